@@ -1,0 +1,60 @@
+package ir
+
+// Program is the result of one compile. A view comes after the views that it reads.
+type Program struct {
+	Views []*View
+}
+
+// View is one maintained view.
+type View struct {
+	Name Name
+	// Query is the view's SELECT as the user wrote it.
+	Query string
+	Declared
+	Sources []*Source
+	// Nodes lists every node after the nodes that feed it.
+	Nodes  []Node
+	Target Target
+	// Repeatable is set when Query gives the same rows, digit for digit, however
+	// PostgreSQL plans it, so that verify may compare the target with it.
+	Repeatable bool
+}
+
+// Declared holds what SET statements before a view say about it.
+type Declared struct {
+	// SearchPath lists the schemas in which Query's names are looked up, without pg_catalog.
+	SearchPath []string
+	// Settings are the declared settings that expressions depend on, such as
+	// TimeZone and lc_monetary, sorted by name.
+	Settings []Setting
+	// ClockTick is how often workers advance the clock, as an interval; empty for the default.
+	ClockTick string
+	// RowSecurityOff accepts sources that have row security.
+	RowSecurityOff bool
+	// TakeOver lets the target replace a plain or materialized view of its name.
+	TakeOver bool
+}
+
+// Setting is a configuration parameter, under PostgreSQL's own spelling of its name.
+type Setting struct {
+	Name, Value string
+}
+
+// Target is the table that has the view's name.
+type Target struct {
+	From    Node
+	Where   []Expr
+	Columns []Output
+	// Keyed is set when Key, a list of indexes into Columns, is unique. A keyed
+	// target with an empty Key has at most one row.
+	Keyed bool
+	Key   []int
+}
+
+// Output is one column of the target.
+type Output struct {
+	Name    string
+	Type    Type
+	NotNull bool
+	Expr    Expr // over the columns of Target.From
+}
