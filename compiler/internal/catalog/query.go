@@ -1,0 +1,77 @@
+package catalog
+
+import (
+	pg "github.com/pganalyze/pg_query_go/v5"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/trellisc/trellisc/ir"
+)
+
+// Query is a parsed SELECT that has not been bound.
+type Query struct {
+	Select  *pg.SelectStmt
+	Aliases []string // the column names given after the view's name
+	// SearchPath is the one in force where the query was written.
+	SearchPath []string
+	// Source is the text that was parsed, into which Select's locations point.
+	// It starts at byte Offset of File.
+	Source string
+	File   string
+	Offset int
+	// Pinned holds what the names of relations meant when Pin was called.
+	Pinned map[*pg.RangeVar]*Pinned
+}
+
+// Pinned is a relation with the columns that it had at some time.
+type Pinned struct {
+	Relation *Relation
+	Columns  []*Column
+	Names    []string // parallel to Columns
+}
+
+// Pin records what the query's relations and their columns are now. As in
+// PostgreSQL, a plain view then follows renames, and its * does not grow.
+func (q *Query) Pin(c *Catalog) {
+	q.Pinned = map[*pg.RangeVar]*Pinned{}
+	Walk(q.Select.ProtoReflect(), func(node protoreflect.ProtoMessage) {
+		if name, ok := node.(*pg.RangeVar); ok {
+			if r := c.Relation(q.SearchPath, ir.Name{Schema: name.Schemaname, Name: name.Relname}); r != nil {
+				q.Pinned[name] = r.Pin()
+			}
+		}
+	})
+}
+
+// Pin returns r with its present columns.
+func (r *Relation) Pin() *Pinned {
+	pinned := &Pinned{Relation: r}
+	for _, column := range r.Columns {
+		pinned.Columns = append(pinned.Columns, column)
+		pinned.Names = append(pinned.Names, column.Name)
+	}
+	return pinned
+}
+
+// Walk calls visit for each node of a parse tree, parents first.
+func Walk(node protoreflect.Message, visit func(protoreflect.ProtoMessage)) {
+	visit(node.Interface())
+	if wrapper, ok := node.Interface().(*pg.Node); ok {
+		// Range would try each of the hundreds of variants in turn.
+		if field := node.WhichOneof(node.Descriptor().Oneofs().Get(0)); wrapper != nil && field != nil {
+			Walk(node.Get(field).Message(), visit)
+		}
+		return
+	}
+	node.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		switch {
+		case field.Message() == nil:
+		case field.IsList():
+			for i := range value.List().Len() {
+				Walk(value.List().Get(i).Message(), visit)
+			}
+		default:
+			Walk(value.Message(), visit)
+		}
+		return true
+	})
+}
