@@ -55,8 +55,8 @@ type Function struct {
 	SQLBody  *pg.Node // a RETURN or BEGIN ATOMIC body, as in CreateFunctionStmt
 	// Settings names the parameters that the function's SET clauses fix, in lower case.
 	Settings []string
-	// Since is the first major version with this built-in function, or 0 if all supported ones have it.
-	Since int
+	// Recent marks a built-in function that the oldest supported server lacks.
+	Recent bool
 }
 
 // Output is one result column of a function. Name may be empty.
