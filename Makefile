@@ -1,0 +1,75 @@
+# Tests use the server in TRELLISC_TEST_DATABASE_URL (a superuser's URL) if that is set.
+# Otherwise they start a throwaway one, installing PostgreSQL if the machine has none.
+
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+
+# The major version of PostgreSQL to test on; by default, whichever is found.
+PG ?=
+PG_VERSIONS ?= 15 16 17 18
+PACKAGES ?= ./...
+TESTFLAGS ?=
+FUZZTIME ?= 30s
+SEED ?= 1000
+SEEDS ?= 2000
+
+WITHDB = $(GO) run ./internal/withdb $(if $(PG),-version $(PG))
+
+# From 15.4 on, macOS has a strchrnul that clashes with the parser's own.
+ifeq ($(shell uname -s),Darwin)
+ifeq ($(shell sw_vers -productVersion | awk -F. '{ print ($$1 * 100 + $$2 >= 1504) }'),1)
+export CGO_CFLAGS := $(or $(CGO_CFLAGS),-O2 -g) -DHAVE_STRCHRNUL
+endif
+endif
+
+.PHONY: build demo test test-short test-matrix property-long fuzz mutants soak bench lint golden generate clean help
+
+build: ## Build bin/trellisc
+	$(GO) build -o bin/trellisc ./cmd/trellisc
+
+demo: build ## Show a maintained view at work on a throwaway server
+	bin/trellisc demo
+
+test: ## Run all tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run Await')
+	$(WITHDB) $(GO) test -count=1 -timeout 20m $(PACKAGES) $(TESTFLAGS)
+
+test-short: ## Run a quick pass of the conformance and golden cases
+	$(WITHDB) $(GO) test -count=1 -short ./internal/conformance ./golden
+
+test-matrix: ## Run all tests on each supported PostgreSQL
+	@for version in $(PG_VERSIONS); do $(MAKE) test PG=$$version || exit 1; done
+
+property-long: ## Run the property test on SEEDS seeds per tier, from SEED
+	$(WITHDB) $(GO) test -count=1 -timeout 0 ./internal/property -seed $(SEED) -seeds $(SEEDS) $(TESTFLAGS)
+
+fuzz: ## Run each fuzz test for FUZZTIME
+	@for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		for name in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
+			$(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$(dirname $$file) || exit 1; \
+		done; \
+	done
+
+mutants: ## Check that the tests notice each of a list of planted faults
+	$(WITHDB) $(GO) run ./internal/mutants
+
+soak: ## Run writers and workers against each other for minutes
+	$(WITHDB) $(GO) test -count=1 -tags soak -timeout 30m ./internal/soak $(TESTFLAGS)
+
+bench: ## Measure the cost of capture and maintenance
+	$(GO) run ./internal/bench
+
+lint: ## Run go vet and golangci-lint
+	$(GO) vet -tags soak ./...
+	$(GOLANGCI_LINT) run ./...
+
+golden: ## Rewrite the expected output of the golden cases
+	$(WITHDB) $(GO) test -count=1 ./golden -update
+
+generate: ## Regenerate the built-in catalog and the examples' code
+	$(GO) generate ./...
+
+clean: ## Delete what was built
+	rm -rf bin
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
