@@ -18,6 +18,8 @@ type View struct {
 	// Repeatable is set when Query gives the same rows, digit for digit, however
 	// PostgreSQL plans it, so that verify may compare the target with it.
 	Repeatable bool
+	// Concurrent is set when pages may run side by side and commit in any order.
+	Concurrent bool
 }
 
 // Declared holds what SET statements before a view say about it.
@@ -25,7 +27,8 @@ type Declared struct {
 	// SearchPath lists the schemas in which Query's names are looked up, without pg_catalog.
 	SearchPath []string
 	// Settings are the declared settings that expressions depend on, such as
-	// TimeZone and lc_monetary, sorted by name.
+	// TimeZone and lc_monetary, sorted by name. An empty TimeZone stands for the
+	// zone of the session that installs the view.
 	Settings []Setting
 	// ClockTick is how often workers advance the clock, as an interval; empty for the default.
 	ClockTick string
@@ -57,4 +60,6 @@ type Output struct {
 	Type    Type
 	NotNull bool
 	Expr    Expr // over the columns of Target.From
+	// Fallible is set when Expr can raise an error for some values.
+	Fallible bool
 }
