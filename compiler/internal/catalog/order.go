@@ -1,0 +1,19 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+)
+
+// SortConstraints orders the keys of r by kind and columns, so that a compile
+// does not depend on the order in which they were made.
+func (r *Relation) SortConstraints() {
+	byPosition := func(a, b *Column) int { return slices.Index(r.Columns, a) - slices.Index(r.Columns, b) }
+	slices.SortStableFunc(r.Constraints, func(a, b *Constraint) int {
+		order := cmp.Or(cmp.Compare(a.Kind, b.Kind), slices.CompareFunc(a.Columns, b.Columns, byPosition))
+		if order == 0 && a.Kind == ForeignKey {
+			order = cmp.Compare(a.References.QualifiedName().String(), b.References.QualifiedName().String())
+		}
+		return order
+	})
+}

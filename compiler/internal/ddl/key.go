@@ -1,0 +1,310 @@
+package ddl
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v5"
+
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/source"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// named is an index, a constraint or both. Later statements find it by its
+// name, so one that was given none must get the name that PostgreSQL gave it.
+type named struct {
+	name         string
+	table        *catalog.Relation
+	columns      []*catalog.Column // dropping any of them drops it
+	isIndex      bool
+	isConstraint bool
+	isNotNull    bool
+	// key is what it adds to the catalog, if anything. A NOT VALID one is not in the table yet.
+	key *catalog.Constraint
+}
+
+func isLive(relation *catalog.Relation) bool {
+	return relation.Schema.Relations[relation.Name] == relation
+}
+
+func (n *named) isLive() bool {
+	return isLive(n.table) && !slices.ContainsFunc(n.columns, func(c *catalog.Column) bool {
+		return !slices.Contains(n.table.Columns, c)
+	})
+}
+
+func (r *Replayer) find(name string, match func(*named) bool) *named {
+	for _, n := range r.names[name] {
+		if match(n) && n.isLive() {
+			return n
+		}
+	}
+	return nil
+}
+
+func (r *Replayer) constraint(table *catalog.Relation, name string) *named {
+	return r.find(name, func(n *named) bool { return n.isConstraint && n.table == table })
+}
+
+func (r *Replayer) index(name ir.Name) *named {
+	for _, s := range r.cat.Search(r.path, name) {
+		if n := r.find(name.Name, func(n *named) bool { return n.isIndex && n.table.Schema == s }); n != nil {
+			return n
+		}
+	}
+	return nil
+}
+
+func (r *Replayer) forget(n *named) {
+	r.names[n.name] = slices.DeleteFunc(r.names[n.name], func(other *named) bool { return other == n })
+}
+
+func (r *Replayer) setName(n *named, name string) {
+	r.forget(n)
+	n.name = name
+	r.names[name] = append(r.names[name], n)
+	if n.key != nil {
+		n.key.Name = name
+	}
+}
+
+// register gives n its name: the one written, else table_columns_label, numbered until it is free.
+func (r *Replayer) register(n *named, written string, columns []string, label string) {
+	name := written
+	for attempt := 0; name == ""; attempt++ {
+		suffix := label
+		if attempt > 0 {
+			suffix += strconv.Itoa(attempt)
+		}
+		if name = defaultName(n.table.Name, strings.Join(columns, "_"), suffix); r.isTaken(n, name) {
+			name = ""
+		}
+	}
+	r.setName(n, name)
+}
+
+func (r *Replayer) isTaken(n *named, name string) bool {
+	return (n.isIndex && n.table.Schema.Relations[name] != nil) || r.find(name, func(other *named) bool {
+		return other.table.Schema == n.table.Schema && ((n.isIndex && other.isIndex) || (n.isConstraint && other.isConstraint))
+	}) != nil
+}
+
+// defaultName joins the parts of a name, shortening the longer of the first two until it fits.
+func defaultName(table, columns, label string) string {
+	room := source.MaxName - len(label) - 1
+	if columns == "" {
+		return source.Truncate(table, room) + "_" + label
+	}
+	left, right := len(table), len(columns)
+	for left+right > room-1 {
+		if left > right {
+			left--
+		} else {
+			right--
+		}
+	}
+	return source.Truncate(table, left) + "_" + source.Truncate(columns, right) + "_" + label
+}
+
+// columnsNamed returns nil unless the table has all the columns.
+func columnsNamed(table *catalog.Relation, names []string) []*catalog.Column {
+	var columns []*catalog.Column
+	for _, name := range names {
+		column := table.Column(name)
+		if column == nil {
+			return nil
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+func columnNames(columns []*catalog.Column) []string {
+	var names []string
+	for _, column := range columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+func (r *Replayer) addConstraint(table *catalog.Relation, def *pg.Constraint, recurse bool) {
+	switch def.Contype {
+	case pg.ConstrType_CONSTR_NOTNULL, pg.ConstrType_CONSTR_IDENTITY:
+		r.addNotNull(table, catalog.NameOf(def.Keys).Name, def, recurse)
+	case pg.ConstrType_CONSTR_CHECK:
+		if call := def.RawExpr.GetFuncCall(); catalog.NameOf(call.GetFuncname()).Name == notNullMark && len(call.Args) == 1 {
+			r.addNotNull(table, catalog.NameOf(call.Args[0].GetColumnRef().GetFields()).Name, def, recurse && !def.IsNoInherit)
+		}
+	case pg.ConstrType_CONSTR_PRIMARY, pg.ConstrType_CONSTR_UNIQUE:
+		r.addKey(table, def, recurse)
+	case pg.ConstrType_CONSTR_FOREIGN:
+		r.addForeignKey(table, def)
+	}
+}
+
+// addNotNull names the constraint, as PostgreSQL 18 does and lets it be dropped by.
+func (r *Replayer) addNotNull(table *catalog.Relation, name string, def *pg.Constraint, recurse bool) {
+	column := table.Column(name)
+	if column == nil {
+		return
+	}
+	n := &named{table: table, columns: []*catalog.Column{column}, isConstraint: true, isNotNull: true}
+	r.register(n, def.GetConname(), []string{name}, "not_null")
+	if !def.GetSkipValidation() {
+		r.setNotNull(table, name, true, recurse)
+	}
+}
+
+func (r *Replayer) setNotNull(table *catalog.Relation, name string, notNull, recurse bool) {
+	for _, column := range r.familyColumns(table, name, recurse) {
+		column.NotNull = notNull
+	}
+}
+
+func (r *Replayer) addKey(table *catalog.Relation, def *pg.Constraint, recurse bool) {
+	var n *named
+	if def.Indexname != "" {
+		if n = r.index(ir.Name{Schema: table.Schema.Name, Name: def.Indexname}); n == nil || n.key == nil {
+			return
+		}
+		r.setName(n, cmp.Or(def.Conname, n.name))
+		n.isConstraint = true
+	} else {
+		names := append(Strings(def.Keys), Strings(def.Including)...)
+		n = &named{table: table, columns: columnsNamed(table, names), isIndex: true, isConstraint: true}
+		if n.columns == nil {
+			return
+		}
+		n.key = &catalog.Constraint{Kind: catalog.Unique, Columns: n.columns[:len(def.Keys)]}
+		if def.Contype == pg.ConstrType_CONSTR_PRIMARY {
+			r.register(n, def.Conname, nil, "pkey")
+		} else {
+			r.register(n, def.Conname, names, "key")
+		}
+		table.Constraints = append(table.Constraints, n.key)
+	}
+	n.key.Deferrable = def.Deferrable
+	if def.Contype == pg.ConstrType_CONSTR_PRIMARY {
+		// A table has one, so any other was dropped under a name that replay did not know.
+		removeKey(table, table.PrimaryKey())
+		n.key.Kind = catalog.PrimaryKey
+		for _, column := range n.key.Columns {
+			r.setNotNull(table, column.Name, true, recurse)
+		}
+	}
+}
+
+func (r *Replayer) addForeignKey(table *catalog.Relation, def *pg.Constraint) {
+	names := Strings(def.FkAttrs)
+	n := &named{table: table, columns: columnsNamed(table, names), isConstraint: true}
+	if target := r.relation(def.Pktable); target != nil && n.columns != nil {
+		n.key = &catalog.Constraint{Kind: catalog.ForeignKey, Columns: n.columns, Deferrable: def.Deferrable, References: target}
+	}
+	r.register(n, def.Conname, names, "fkey")
+	if !def.SkipValidation {
+		r.validate(n)
+	}
+}
+
+func (r *Replayer) validate(n *named) {
+	switch {
+	case n.isNotNull:
+		r.setNotNull(n.table, n.columns[0].Name, true, true)
+	case n.key != nil && !slices.Contains(n.table.Constraints, n.key):
+		n.table.Constraints = append(n.table.Constraints, n.key)
+	}
+}
+
+func (r *Replayer) dropNamed(n *named) {
+	r.forget(n)
+	removeKey(n.table, n.key)
+	if n.isNotNull {
+		r.setNotNull(n.table, n.columns[0].Name, false, true)
+	}
+}
+
+func removeKey(table *catalog.Relation, key *catalog.Constraint) {
+	table.Constraints = slices.DeleteFunc(table.Constraints, func(c *catalog.Constraint) bool { return c == key })
+}
+
+func (r *Replayer) createIndex(stmt *pg.IndexStmt) {
+	table := r.relation(stmt.Relation)
+	if table == nil || !r.owns(&table.Object) {
+		return
+	}
+	if old := r.index(ir.Name{Schema: table.Schema.Name, Name: stmt.Idxname}); old != nil {
+		if stmt.IfNotExists {
+			return
+		}
+		r.dropNamed(old)
+	}
+	n := &named{table: table, isIndex: true}
+	var names []string
+	// With a collation or an operator class of its own, an index may have another idea of equal.
+	isKey := stmt.Unique && stmt.WhereClause == nil
+	for _, node := range slices.Concat(stmt.IndexParams, stmt.IndexIncludingParams) {
+		element := node.GetIndexElem()
+		name := cmp.Or(element.Name, catalog.NameOf(element.Expr.GetColumnRef().GetFields()).Name)
+		names = append(names, cmp.Or(name, catalog.NameOf(element.Expr.GetFuncCall().GetFuncname()).Name, "expr"))
+		column := table.Column(name)
+		if column != nil {
+			n.columns = append(n.columns, column)
+		}
+		isKey = isKey && column != nil && element.Collation == nil && element.Opclass == nil
+	}
+	if isKey {
+		n.key = &catalog.Constraint{Kind: catalog.Unique, Columns: n.columns[:len(stmt.IndexParams)]}
+	}
+	r.register(n, stmt.Idxname, names, "idx")
+	r.validate(n)
+}
+
+// copyIndexes gives table the unique keys of model, as LIKE … INCLUDING INDEXES does.
+func (r *Replayer) copyIndexes(table, model *catalog.Relation) {
+	for _, key := range slices.Concat(model.Constraints, keysFromParents(model)) {
+		if key.Kind != catalog.ForeignKey {
+			r.copyKey(table, key)
+		}
+	}
+}
+
+func (r *Replayer) copyKey(table *catalog.Relation, from *catalog.Constraint) {
+	key, names := *from, columnNames(from.Columns)
+	if key.Columns = columnsNamed(table, names); key.Columns == nil {
+		return
+	}
+	n := &named{table: table, columns: key.Columns, isIndex: key.Kind != catalog.ForeignKey, isConstraint: true, key: &key}
+	switch {
+	case key.Kind == catalog.ForeignKey:
+		r.register(n, key.Name, nil, "")
+	case key.Kind == catalog.PrimaryKey:
+		r.register(n, "", nil, "pkey")
+	case r.find(from.Name, func(other *named) bool { return !other.isConstraint }) != nil:
+		n.isConstraint = false
+		r.register(n, "", names, "idx")
+	default:
+		r.register(n, "", names, "key")
+	}
+	r.validate(n)
+}
+
+// keysFromParents returns the keys that a partition has only because a table above it has them.
+func keysFromParents(table *catalog.Relation) []*catalog.Constraint {
+	var keys []*catalog.Constraint
+	for parent := table.PartitionOf; parent != nil; parent = parent.PartitionOf {
+		for _, from := range parent.Constraints {
+			key := *from
+			key.Columns = columnsNamed(table, columnNames(from.Columns))
+			same := func(other *catalog.Constraint) bool {
+				return other.Kind == key.Kind && other.References == key.References && slices.Equal(other.Columns, key.Columns)
+			}
+			if key.Columns != nil && !slices.ContainsFunc(table.Constraints, same) && !slices.ContainsFunc(keys, same) {
+				keys = append(keys, &key)
+			}
+		}
+	}
+	return keys
+}

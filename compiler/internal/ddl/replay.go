@@ -1,0 +1,318 @@
+// Package ddl replays DDL into a catalog.
+//
+// Replay never fails. It trusts that PostgreSQL accepted the statements, and
+// marks as unknown whatever it cannot follow, which matters only to a view
+// that depends on it.
+package ddl
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v5"
+
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/source"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// Replayer applies statements to a catalog, and remembers what the catalog has no place for.
+type Replayer struct {
+	cat *catalog.Catalog
+	// existing holds what the catalog had at the start. It came from a server,
+	// which knows better than any file, so no statement changes it.
+	existing        map[*catalog.Object]bool
+	existingColumns map[*catalog.Column]bool
+	existingCasts   int
+
+	names     map[string][]*named
+	parents   map[*catalog.Relation]bool // that have had a child
+	inherited map[*catalog.Column]bool   // only from a parent
+	typed     map[*catalog.Relation]*catalog.Relation
+	missing   map[ir.Name]*catalog.Type
+	views     []*catalog.Relation
+
+	statement   source.Statement
+	path        []string
+	sessionPath []string // comes back when a SET LOCAL ends
+	blockDepth  int
+}
+
+// NewReplayer returns a Replayer that adds to cat.
+func NewReplayer(cat *catalog.Catalog) *Replayer {
+	r := &Replayer{
+		cat:             cat,
+		existing:        map[*catalog.Object]bool{},
+		existingColumns: map[*catalog.Column]bool{},
+		existingCasts:   len(cat.Casts),
+		names:           map[string][]*named{},
+		parents:         map[*catalog.Relation]bool{},
+		inherited:       map[*catalog.Column]bool{},
+		typed:           map[*catalog.Relation]*catalog.Relation{},
+		missing:         map[ir.Name]*catalog.Type{},
+	}
+	for _, s := range r.schemas() {
+		for _, object := range members(s) {
+			r.existing[object] = true
+		}
+		for _, relation := range s.Relations {
+			for _, column := range relation.Columns {
+				r.existingColumns[column] = true
+			}
+		}
+	}
+	r.NewSession()
+	return r
+}
+
+// NewSession forgets the settings of earlier statements, as each file should.
+func (r *Replayer) NewSession() { r.path, r.sessionPath = DefaultPath(), DefaultPath() }
+
+// Replay parses and applies a statement, unless it plainly defines nothing that a view could use.
+func (r *Replayer) Replay(statement source.Statement) {
+	r.statement = statement
+	if isIrrelevant(statement) {
+		return
+	}
+	node, problem := Parse(statement)
+	if problem != nil {
+		r.unparsed(problem)
+		return
+	}
+	r.apply(node)
+}
+
+// Apply applies a statement that has been parsed by Parse.
+func (r *Replayer) Apply(statement source.Statement, node *pg.Node) {
+	r.statement = statement
+	r.apply(node)
+}
+
+// Finish completes the catalog after the last statement. It puts keys in an
+// order that does not depend on how the schema was written down.
+func (r *Replayer) Finish() {
+	for _, relation := range r.relations() {
+		relation.Constraints = append(relation.Constraints, keysFromParents(relation)...)
+	}
+	for _, relation := range r.relations() {
+		relation.SortConstraints()
+	}
+}
+
+func (r *Replayer) apply(node *pg.Node) {
+	if setting, ok := SettingOf(node); ok {
+		r.set(setting)
+		return
+	}
+	switch n := node.Node.(type) {
+	case *pg.Node_TransactionStmt:
+		if n.TransactionStmt.Kind == pg.TransactionStmtKind_TRANS_STMT_COMMIT {
+			r.path = r.sessionPath
+		}
+	case *pg.Node_DoStmt:
+		r.doBlock()
+	case *pg.Node_AlterTableStmt:
+		r.alterTable(n.AlterTableStmt)
+	case *pg.Node_AlterEnumStmt:
+		r.alterEnum(n.AlterEnumStmt)
+	case *pg.Node_AlterFunctionStmt:
+		r.alterFunction(n.AlterFunctionStmt)
+	case *pg.Node_RenameStmt:
+		r.rename(n.RenameStmt)
+	case *pg.Node_AlterObjectSchemaStmt:
+		r.setSchema(n.AlterObjectSchemaStmt)
+	case *pg.Node_DropStmt:
+		r.drop(n.DropStmt)
+	default:
+		r.create(node)
+	}
+}
+
+func (r *Replayer) create(node *pg.Node) {
+	switch n := node.Node.(type) {
+	case *pg.Node_CreateSchemaStmt:
+		r.createSchema(n.CreateSchemaStmt)
+	case *pg.Node_CreateExtensionStmt:
+		r.createExtension(n.CreateExtensionStmt.Extname)
+	case *pg.Node_CreateStmt:
+		r.createTable(n.CreateStmt, catalog.Table)
+	case *pg.Node_CreateForeignTableStmt:
+		r.createTable(n.CreateForeignTableStmt.BaseStmt, catalog.ForeignTable)
+	case *pg.Node_CreateTableAsStmt:
+		r.createTableAs(n.CreateTableAsStmt)
+	case *pg.Node_SelectStmt:
+		r.selectInto(n.SelectStmt)
+	case *pg.Node_CreateSeqStmt:
+		r.newRelation(n.CreateSeqStmt.Sequence, catalog.Sequence, true)
+	case *pg.Node_IndexStmt:
+		r.createIndex(n.IndexStmt)
+	case *pg.Node_ViewStmt:
+		r.createView(n.ViewStmt)
+	case *pg.Node_CreateEnumStmt:
+		r.newType(n.CreateEnumStmt.TypeName, catalog.Type{Kind: catalog.Enum, Labels: Strings(n.CreateEnumStmt.Vals)})
+	case *pg.Node_CreateDomainStmt:
+		r.createDomain(n.CreateDomainStmt)
+	case *pg.Node_CompositeTypeStmt:
+		r.createComposite(n.CompositeTypeStmt)
+	case *pg.Node_CreateRangeStmt:
+		r.createRange(n.CreateRangeStmt)
+	case *pg.Node_CreateFunctionStmt:
+		r.createFunction(n.CreateFunctionStmt)
+	case *pg.Node_CreateCastStmt:
+		r.createCast(n.CreateCastStmt)
+	case *pg.Node_DefineStmt:
+		r.define(n.DefineStmt)
+	case *pg.Node_ImportForeignSchemaStmt:
+		r.AddGap("the IMPORT FOREIGN SCHEMA at " + r.place())
+	}
+}
+
+func (r *Replayer) define(stmt *pg.DefineStmt) {
+	switch stmt.Kind {
+	case pg.ObjectType_OBJECT_AGGREGATE:
+		r.createAggregate(stmt)
+	case pg.ObjectType_OBJECT_OPERATOR:
+		r.createOperator(stmt)
+	case pg.ObjectType_OBJECT_COLLATION:
+		r.createCollation(stmt)
+	case pg.ObjectType_OBJECT_TYPE:
+		r.newType(stmt.Defnames, catalog.Type{Object: catalog.Object{Unknown: "it is a base type, defined at " + r.place()}})
+	}
+}
+
+func (r *Replayer) createSchema(stmt *pg.CreateSchemaStmt) {
+	s := r.home(ir.Name{Schema: cmp.Or(stmt.Schemaname, stmt.Authrole.GetRolename())})
+	if s == nil {
+		return
+	}
+	outer := r.path
+	r.path = append([]string{s.Name}, outer...)
+	// PostgreSQL makes the tables first, wherever they are written.
+	for _, tables := range []bool{true, false} {
+		for _, element := range stmt.SchemaElts {
+			if (element.GetCreateStmt() != nil) == tables {
+				r.create(element)
+			}
+		}
+	}
+	r.path = outer
+}
+
+func (r *Replayer) createExtension(name string) {
+	if name != "plpgsql" {
+		r.AddGap("extension " + ir.QuoteIdent(name))
+	}
+}
+
+// AddGap notes something that may define objects which the catalog lacks.
+func (r *Replayer) AddGap(gap string) {
+	if !slices.Contains(r.cat.Gaps, gap) {
+		r.cat.Gaps = append(r.cat.Gaps, gap)
+	}
+}
+
+// IsReserved reports whether a schema is trellisc's own.
+func IsReserved(schema string) bool {
+	return schema == "trellis" || strings.HasPrefix(schema, "trellis_")
+}
+
+// IsSystem reports whether a schema is PostgreSQL's own.
+func IsSystem(schema string) bool {
+	return schema == "information_schema" || strings.HasPrefix(schema, "pg_")
+}
+
+// CreationSchema returns the schema in which an unqualified name is created: the
+// first of path that exists, else the first. It is empty for an empty path.
+func CreationSchema(cat *catalog.Catalog, path []string) string {
+	first := ""
+	for _, name := range path {
+		if cat.Schemas[name] != nil && name != ir.CatalogSchema {
+			return name
+		}
+		first = cmp.Or(first, name)
+	}
+	return first
+}
+
+// home returns the schema for a new object, or nil if the object is not to be kept.
+func (r *Replayer) home(name ir.Name) *catalog.Schema {
+	schema := cmp.Or(name.Schema, CreationSchema(r.cat, r.path))
+	if schema == "" || IsReserved(schema) || IsSystem(schema) {
+		return nil
+	}
+	return r.cat.EnsureSchema(schema)
+}
+
+// owns reports whether statements may change an object.
+func (r *Replayer) owns(object *catalog.Object) bool {
+	return !object.Schema.IsBuiltin() && !r.existing[object]
+}
+
+func (r *Replayer) place() string { return r.statement.File.Place(r.statement.Start) }
+
+func (r *Replayer) schemas() []*catalog.Schema {
+	var schemas []*catalog.Schema
+	for _, s := range r.cat.Schemas {
+		if !s.IsBuiltin() {
+			schemas = append(schemas, s)
+		}
+	}
+	return schemas
+}
+
+func (r *Replayer) relations() []*catalog.Relation {
+	var relations []*catalog.Relation
+	for _, s := range r.schemas() {
+		for _, relation := range s.Relations {
+			relations = append(relations, relation)
+		}
+	}
+	return relations
+}
+
+func members(s *catalog.Schema) []*catalog.Object {
+	var objects []*catalog.Object
+	for _, relation := range s.Relations {
+		objects = append(objects, &relation.Object)
+	}
+	for _, t := range s.Types {
+		objects = append(objects, &t.Object)
+	}
+	for _, collation := range s.Collations {
+		objects = append(objects, &collation.Object)
+	}
+	for _, f := range flatten(s.Functions) {
+		objects = append(objects, &f.Object)
+	}
+	for _, o := range flatten(s.Operators) {
+		objects = append(objects, &o.Object)
+	}
+	return objects
+}
+
+func flatten[T any](overloads map[string][]T) []T {
+	var all []T
+	for _, some := range overloads {
+		all = append(all, some...)
+	}
+	return all
+}
+
+func (r *Replayer) relation(name *pg.RangeVar) *catalog.Relation {
+	return r.cat.Relation(r.path, RelationName(name))
+}
+
+// RelationName returns the name that a RangeVar spells, without any database.
+func RelationName(name *pg.RangeVar) ir.Name {
+	return ir.Name{Schema: name.GetSchemaname(), Name: name.GetRelname()}
+}
+
+// Strings returns the values of a list of String nodes.
+func Strings(nodes []*pg.Node) []string {
+	var values []string
+	for _, node := range nodes {
+		values = append(values, node.GetString_().GetSval())
+	}
+	return values
+}
