@@ -29,6 +29,7 @@ import (
 	"strings"
 
 	"github.com/trellisc/trellisc/internal/oracle"
+	"github.com/trellisc/trellisc/internal/script"
 )
 
 // Case is a parsed case file.
@@ -79,4 +80,18 @@ func (c Case) Options() oracle.Options {
 		FoldCase:       c.Headers["compare"] == "casefold",
 		Ignore:         c.Headers["ignore"],
 	}
+}
+
+// Writes is a step without its statements that use the trellis schema, which a database of plain views lacks.
+func Writes(step string) string {
+	if !strings.Contains(step, "trellis.") {
+		return step
+	}
+	var writes strings.Builder
+	for _, statement := range script.Split(step) {
+		if !strings.Contains(statement.SQL, "trellis.") {
+			writes.WriteString(statement.String())
+		}
+	}
+	return writes.String()
 }

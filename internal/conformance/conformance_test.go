@@ -70,7 +70,7 @@ func runPlain(t *testing.T, c conformance.Case) (want expectation) {
 	db := setUp(t, c)
 	db.write(t, "the plain view", c.View)
 	for number, step := range append([]string{""}, c.Steps...) {
-		db.write(t, fmt.Sprintf("step %d beside the plain view", number), step)
+		db.write(t, fmt.Sprintf("step %d beside the plain view", number), conformance.Writes(step))
 		want.results = append(want.results, db.read(t))
 	}
 	for _, view := range slices.Backward(script.Views(c.View)) {

@@ -72,6 +72,14 @@ func tokenLength(text string) int {
 	return len(token.FindString(text))
 }
 
+// String is the statement as a script would have it.
+func (s Statement) String() string {
+	if copyIn.MatchString(s.SQL) {
+		return s.SQL + ";\n" + s.Input + "\\.\n"
+	}
+	return s.SQL + "\n;\n"
+}
+
 // Run sends the statement alone, so that outside BEGIN it is its own transaction and a CALL may commit.
 func (s Statement) Run(ctx context.Context, conn *pgconn.PgConn) (err error) {
 	if copyIn.MatchString(s.SQL) {

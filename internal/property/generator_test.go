@@ -1,0 +1,117 @@
+package property_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/trellisc/trellisc/internal/conformance"
+	"github.com/trellisc/trellisc/internal/oracle"
+	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/property"
+	"github.com/trellisc/trellisc/internal/script"
+)
+
+// reorder reverses every table's physical order, and has the planner choose other plans.
+const reorder = `
+	SET LOCAL enable_hashagg = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_indexscan = off;
+	DO $$ DECLARE source regclass; place tid; BEGIN
+		FOR source IN SELECT oid FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' LOOP
+			FOR place IN EXECUTE format('SELECT ctid FROM %s ORDER BY ctid DESC', source) LOOP
+				EXECUTE format('UPDATE %s SET qty = qty WHERE ctid = $1', source) USING place;
+			END LOOP;
+		END LOOP;
+	END $$`
+
+// TestCasesHaveOneRightAnswer checks the generator against PostgreSQL alone.
+func TestCasesHaveOneRightAnswer(t *testing.T) {
+	const sessions = 2
+	databases := make(chan *pgtest.DB, sessions)
+	for range sessions {
+		databases <- pgtest.Database(t)
+	}
+	eachSeed(t, func(t *testing.T, tier property.Tier, seed uint64) {
+		db := <-databases
+		defer func() { databases <- db }()
+		try(t, db, tier, seed, plain)
+	})
+}
+
+// plain runs a case with plain views, whose rows must not depend on the plan or on the order of the tables' rows.
+func plain(ctx context.Context, r *trial) *failure {
+	if _, err := r.worker.Exec(ctx, "SET jit = off;"+r.View); err != nil {
+		return r.fail("create", err)
+	}
+	for i, step := range append([]string{""}, r.Steps...) {
+		r.step = i
+		if err := script.Run(ctx, r.writer.PgConn(), conformance.Writes(step)+";RESET ALL"); err != nil {
+			return r.fail("write", err)
+		}
+		bad, err := r.hasBadRows(ctx)
+		if err == nil && !bad {
+			err = r.readBothWays(ctx)
+		}
+		if err != nil {
+			return r.fail("compare", err)
+		}
+	}
+	return nil
+}
+
+func (r *trial) readBothWays(ctx context.Context) error {
+	first, err := oracle.Read(ctx, r.worker, "TABLE v")
+	if err != nil {
+		return err
+	}
+	if _, err := r.worker.Exec(ctx, "BEGIN;"+reorder); err != nil {
+		return err
+	}
+	second, err := oracle.Read(ctx, r.worker, "TABLE v")
+	if err != nil {
+		return err
+	}
+	if _, err := r.worker.Exec(ctx, "ROLLBACK"); err != nil {
+		return err
+	}
+	return oracle.Compare(first, second, r.Options())
+}
+
+func TestASeedAlwaysGivesTheSameCase(t *testing.T) {
+	for _, tier := range property.Tiers {
+		first, again, other := property.Generate(tier, 1), property.Generate(tier, 1), property.Generate(tier, 2)
+		if first != again || first == other {
+			t.Errorf("%s: the case does not follow from the seed", tier)
+		}
+	}
+}
+
+func TestWideCasesUseEveryConstruct(t *testing.T) {
+	var all strings.Builder
+	for seed := range uint64(300) {
+		c, err := conformance.Parse(property.Generate(property.Wide, seed).String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		all.WriteString(c.View)
+	}
+	for _, construct := range []string{
+		"RIGHT JOIN", "FULL JOIN", "CROSS JOIN", "NATURAL", "USING", "LATERAL (", "unnest", "VALUES", "WITH cte", "plain AS", "below AS",
+		"NOT EXISTS", "NOT IN (SELECT", "ANY (", "ALL (", "min(", "count(DISTINCT", "bool_and", "variance", "string_agg", "percentile_cont",
+		"rank()", "lag(", "DISTINCT ON", "LIMIT", "WITH TIES", "UNION\n", "INTERSECT", "EXCEPT", "ROLLUP", "GROUPING SETS", "now()", "current_date",
+	} {
+		if !strings.Contains(all.String(), construct) {
+			t.Errorf("no view has %q", construct)
+		}
+	}
+}
+
+func TestShrinkKeepsWhatFails(t *testing.T) {
+	draft := property.Draft("f(⟦a, ¦⟧⟦⟦g(b)¦b⟧, ¦⟧⟦c, ¦⟧∎)⟦ d¦⟧")
+	if got := draft.String(); got != "f(a, g(b), c) d" {
+		t.Errorf("the draft reads %q", got)
+	}
+	shrunk := draft.Shrink(t.Context(), func(text string) bool { return strings.Contains(text, "b") })
+	if got := shrunk.String(); got != "f(b)" {
+		t.Errorf("it shrinks to %q, want f(b)", got)
+	}
+}

@@ -1,0 +1,205 @@
+package property
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// data fills most tables, and sometimes none, before the install.
+func (g *generator) data() string {
+	var sql string
+	if g.chance(85) {
+		for _, t := range g.tables {
+			if g.chance(90) {
+				sql += optional(g.insert(t, 4+g.IntN(6)))
+			}
+		}
+	}
+	return sql
+}
+
+// history is a series of steps, each of which ends in a drain.
+func (g *generator) history() string {
+	var sql string
+	for i := range 4 + g.IntN(4) {
+		var step string
+		if i == 0 {
+			step += g.maybe(20, "UPDATE trellis.view SET page_bytes = 1;\n") + g.maybe(20, "UPDATE trellis.view SET workers = 3;\n")
+		}
+		for range 1 + g.IntN(5) {
+			step += optional(g.action())
+		}
+		if g.repair && g.chance(40) {
+			step += g.mendAll()
+		}
+		sql += optional("-- step\n" + step)
+	}
+	if g.repair {
+		sql += optional("-- step\n" + g.mendAll())
+	}
+	return sql
+}
+
+func (g *generator) action() string {
+	switch roll := g.IntN(100); {
+	case roll < 18:
+		return g.transaction()
+	case roll < 30:
+		return g.control()
+	case roll < 33:
+		return pick(g, "SET TIME ZONE 'Asia/Tokyo';\n", "SET extra_float_digits = -10;\n", "SET DateStyle = 'German';\n")
+	default:
+		return g.write()
+	}
+}
+
+func (g *generator) transaction() string {
+	sql := "BEGIN" + g.maybe(20, pick(g, " ISOLATION LEVEL REPEATABLE READ", " ISOLATION LEVEL SERIALIZABLE")) + ";\n"
+	for range 2 + g.IntN(3) {
+		if g.chance(15) {
+			sql += optional("SAVEPOINT s;\n" + g.write() + pick(g, "ROLLBACK TO s;\n", "RELEASE s;\n"))
+		} else {
+			sql += optional(g.write())
+		}
+	}
+	return sql + pick(g, "COMMIT;\n", "COMMIT;\n", "COMMIT;\n", "ROLLBACK;\n")
+}
+
+// control is a call that must leave the view's rows as they would have been.
+func (g *generator) control() string {
+	v := pick(g, g.views...)
+	switch roll := g.IntN(100); {
+	case roll < 12:
+		return fmt.Sprintf("CALL trellis.rebuild('%s');\n", v.name)
+	case roll < 20:
+		return fmt.Sprintf("CALL trellis.pause('%s');\n%sCALL trellis.resume('%[1]s');\n", v.name, optional(g.write()))
+	case roll < 50 && g.repair:
+		return fmt.Sprintf("CALL trellis.release('%s');\n", v.name)
+	}
+	keyed := slices.DeleteFunc(slices.Clone(v.sources), func(t *table) bool { return t.key == nil })
+	if len(keyed) == 0 {
+		return g.write()
+	}
+	t := pick(g, keyed...)
+	key := commas(each(t.key, func(name string) string { return fmt.Sprintf("'%s', %[1]s", name) }))
+	return fmt.Sprintf("SELECT trellis.recompute('%s', '%s', jsonb_build_object(%s)%s) FROM %[2]s%[5]s;\n",
+		v.name, t.name, key, g.maybe(50, ", to_jsonb("+t.name+")"), g.rowFilter(t))
+}
+
+// write is one or two statements that cannot fail, whatever the tables hold.
+func (g *generator) write() string {
+	t := pick(g, g.tables...)
+	switch roll := g.IntN(100); {
+	case roll < 30:
+		return g.insert(t, 1+g.IntN(4))
+	case roll < 58:
+		return fmt.Sprintf("UPDATE %s SET %s%s;\n", t.name, g.assignments(t), g.rowFilter(t))
+	case roll < 72:
+		return "DELETE FROM " + t.name + g.rowFilter(t) + ";\n"
+	case roll < 78:
+		return fmt.Sprintf("UPDATE %s SET id = %s WHERE id = %s AND NOT EXISTS (SELECT FROM %[1]s WHERE id = %[2]s);\n",
+			t.name, pick(g, idType.values...), pick(g, smallValues...))
+	case roll < 88:
+		return g.upsert(t)
+	case roll < 93:
+		return fmt.Sprintf("MERGE INTO %s USING (VALUES (%d), (%d)) AS s (x) ON id = x "+
+			"WHEN MATCHED AND qty < 2 THEN DELETE WHEN MATCHED THEN UPDATE SET %s;\n", t.name, 1+g.IntN(3), 4+g.IntN(4), g.assignments(t))
+	default:
+		return g.truncate()
+	}
+}
+
+func (g *generator) truncate() string {
+	tables := some(g, 1+g.IntN(4)/3, g.tables)
+	sql := "TRUNCATE " + commas(each(tables, func(t *table) string { return t.name })) + " CASCADE;\n"
+	for _, t := range tables {
+		sql += g.maybe(75, g.insert(t, 3+g.IntN(4)))
+	}
+	return sql
+}
+
+func (g *generator) insert(t *table, count int) string {
+	var rows []string
+	for range count {
+		row := g.row(t)
+		rows = append(rows, row)
+		if t.key == nil && g.chance(20) {
+			rows = append(rows, row)
+		}
+	}
+	conflict := ""
+	if t.key != nil {
+		conflict = " ON CONFLICT DO NOTHING"
+	}
+	return fmt.Sprintf("%sINSERT INTO %s VALUES %s%s;\n", t.ensureParent(), t.name, list(", ", rows), conflict)
+}
+
+// upsert, on a table with no key, duplicates some rows instead.
+func (g *generator) upsert(t *table) string {
+	if t.key == nil {
+		return fmt.Sprintf("INSERT INTO %s SELECT * FROM %[1]s WHERE id = %s;\n", t.name, pick(g, smallValues...))
+	}
+	return fmt.Sprintf("%sINSERT INTO %s VALUES %s ON CONFLICT (%s) DO UPDATE SET %s;\n",
+		t.ensureParent(), t.name, g.row(t), commas(t.key), g.assignments(t))
+}
+
+// ensureParent gives a foreign key at least one row to point at.
+func (t *table) ensureParent() string {
+	if t.parent == nil {
+		return ""
+	}
+	return optional("INSERT INTO " + t.parent.name + " DEFAULT VALUES ON CONFLICT DO NOTHING;\n")
+}
+
+func (g *generator) row(t *table) string {
+	return "(" + commas(each(t.columns, func(c column) string { return g.value(t, c) })) + ")"
+}
+
+func (g *generator) value(t *table, c column) string {
+	switch {
+	case t.hazard != nil && c.name == t.hazard.name && g.chance(12):
+		return t.hazard.bad
+	case !c.notNull && g.chance(15):
+		return "NULL"
+	case c.name == "k" && t.parent != nil:
+		return fmt.Sprintf("(SELECT id FROM %s ORDER BY id < %s, id LIMIT 1)", t.parent.name, pick(g, c.values...))
+	case c.name == "id" && g.chance(40):
+		return pick(g, smallValues...)
+	}
+	return pick(g, c.values...)
+}
+
+func (g *generator) assignments(t *table) string {
+	free := slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return slices.Contains(t.key, c.name) })
+	return list(", ", each(some(g, 1+g.IntN(4), free), func(c column) string {
+		switch {
+		case c.name == "qty" && g.chance(40):
+			return "qty = 1 - " + t.name + ".qty"
+		case g.chance(5):
+			return fmt.Sprintf("%s = %s.%[1]s", c.name, t.name)
+		}
+		return c.name + " = " + g.value(t, c)
+	}))
+}
+
+func (g *generator) rowFilter(t *table) string {
+	switch roll := g.IntN(100); {
+	case roll < 6:
+		return ""
+	case roll < 35:
+		return " WHERE id = " + pick(g, smallValues...)
+	case roll < 65:
+		return fmt.Sprintf(" WHERE id %% 3 = %d", g.IntN(3))
+	}
+	c := pick(g, t.columns[1:5]...)
+	return fmt.Sprintf(" WHERE %s IS NOT DISTINCT FROM %s", c.name, g.value(t, c))
+}
+
+// mendAll corrects or removes every bad row.
+func (g *generator) mendAll() string {
+	return strings.Join(each(g.tables, func(t *table) string {
+		verb := pick(g, "DELETE FROM "+t.name, fmt.Sprintf("UPDATE %s SET %s = %s", t.name, t.hazard.name, pick(g, t.hazard.values...)))
+		return optional(fmt.Sprintf("%s WHERE %s = %s;\n", verb, t.hazard.name, t.hazard.bad))
+	}), "") + g.maybe(25, "CALL trellis.release('v');\n")
+}
