@@ -3,6 +3,7 @@ package property
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // expr is a typed expression that can stand as an operand without further parentheses.
@@ -225,6 +226,8 @@ func (g *generator) pair(left, right scope) (a, b expr) {
 			switch {
 			case a.link && b.link:
 				likely = append(likely, [2]expr{a, b})
+			case a.class == b.class && a.class.literals != nil && columnName(a) == columnName(b):
+				possible = append(possible, slices.Repeat([][2]expr{{a, b}}, 6)...)
 			case a.class == b.class && a.class.literals != nil:
 				possible = append(possible, [2]expr{a, b})
 			}
@@ -239,6 +242,11 @@ func (g *generator) pair(left, right scope) (a, b expr) {
 	}
 	chosen := pick(g, likely...)
 	return chosen[0], chosen[1]
+}
+
+func columnName(e expr) string {
+	_, name, _ := strings.Cut(e.sql, ".")
+	return name
 }
 
 // equality is a condition that a join can hash on.

@@ -62,6 +62,9 @@ func (g *generator) aliased(r relation) source {
 		s.risky = append(s.risky, risky)
 	}
 	s.items = []scope{columns}
+	if r.table != nil {
+		g.read = append(g.read, r.table)
+	}
 	if r.table != nil && r.table.key != nil {
 		s.keyed = []source{s}
 	}

@@ -36,6 +36,8 @@ type generator struct {
 	*rand.Rand
 	wide, repair bool
 	tables       []*table
+	// read has a table for each time that a query reads it.
+	read []*table
 	// named are the CTEs and views in reach, and unread those that the next FROM items must read.
 	named, unread []relation
 	// budget is how many more FROM items may be added by choice.
@@ -53,10 +55,11 @@ type view struct {
 	sources []*table
 }
 
-// Generate returns a case in the conformance format. The same tier and seed give the same case.
-func Generate(tier Tier, seed uint64) Draft {
+// Generate returns a case in the conformance format. The same arguments give the same case.
+// Each variant of a seed is an unrelated case, for callers that pass over dull ones.
+func Generate(tier Tier, seed uint64, variant int) Draft {
 	stream := fnv.New64a()
-	stream.Write([]byte(tier))
+	_, _ = fmt.Fprint(stream, tier, variant) // A hash accepts every write.
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, stream.Sum64())), repair: tier == Repair}
 	g.wide = tier == Wide || g.repair && g.chance(35)
 
@@ -83,8 +86,8 @@ func (g *generator) maintainedViews() string {
 	if g.wide && g.chance(15) {
 		text = g.namedView("below", g.maintain("below"))
 	}
-	g.budget = 1 + g.IntN(5)
-	top := request{depth: g.IntN(4), top: true, view: g.maintain("v")}
+	g.budget = 2 + g.IntN(5)
+	top := request{depth: pick(g, 0, 1, 1, 2, 2, 3, 3), top: true, view: g.maintain("v")}
 	text += "CREATE VIEW v AS\n" + g.query(top).sql + ";\n"
 	if g.zoned {
 		text = fmt.Sprintf("SET TIME ZONE '%s';\n", pick(g, "UTC", "America/New_York", "Asia/Kolkata")) + text

@@ -33,7 +33,7 @@ func TestCasesHaveOneRightAnswer(t *testing.T) {
 	eachSeed(t, func(t *testing.T, tier property.Tier, seed uint64) {
 		db := <-databases
 		defer func() { databases <- db }()
-		try(t, db, tier, seed, plain)
+		try(t, db, seed, property.Generate(tier, seed, 0), plain)
 	})
 }
 
@@ -42,43 +42,52 @@ func plain(ctx context.Context, r *trial) *failure {
 	if _, err := r.worker.Exec(ctx, "SET jit = off;"+r.View); err != nil {
 		return r.fail("create", err)
 	}
+	var before oracle.Result
 	for i, step := range append([]string{""}, r.Steps...) {
 		r.step = i
 		if err := script.Run(ctx, r.writer.PgConn(), conformance.Writes(step)+";RESET ALL"); err != nil {
 			return r.fail("write", err)
 		}
 		bad, err := r.hasBadRows(ctx)
-		if err == nil && !bad {
-			err = r.readBothWays(ctx)
+		if err != nil {
+			return r.fail("the case itself", err)
 		}
+		if bad {
+			continue
+		}
+		result, err := r.readBothWays(ctx)
 		if err != nil {
 			return r.fail("compare", err)
 		}
+		if before.Columns != nil && oracle.Compare(before, result, r.Options()) != nil {
+			r.changes++
+		}
+		before = result
 	}
 	return nil
 }
 
-func (r *trial) readBothWays(ctx context.Context) error {
+func (r *trial) readBothWays(ctx context.Context) (oracle.Result, error) {
 	first, err := oracle.Read(ctx, r.worker, "TABLE v")
 	if err != nil {
-		return err
+		return first, err
 	}
 	if _, err := r.worker.Exec(ctx, "BEGIN;"+reorder); err != nil {
-		return err
+		return first, err
 	}
 	second, err := oracle.Read(ctx, r.worker, "TABLE v")
 	if err != nil {
-		return err
+		return first, err
 	}
 	if _, err := r.worker.Exec(ctx, "ROLLBACK"); err != nil {
-		return err
+		return first, err
 	}
-	return oracle.Compare(first, second, r.Options())
+	return first, oracle.Compare(first, second, r.Options())
 }
 
 func TestASeedAlwaysGivesTheSameCase(t *testing.T) {
 	for _, tier := range property.Tiers {
-		first, again, other := property.Generate(tier, 1), property.Generate(tier, 1), property.Generate(tier, 2)
+		first, again, other := property.Generate(tier, 1, 0), property.Generate(tier, 1, 0), property.Generate(tier, 2, 0)
 		if first != again || first == other {
 			t.Errorf("%s: the case does not follow from the seed", tier)
 		}
@@ -88,7 +97,7 @@ func TestASeedAlwaysGivesTheSameCase(t *testing.T) {
 func TestWideCasesUseEveryConstruct(t *testing.T) {
 	var all strings.Builder
 	for seed := range uint64(300) {
-		c, err := conformance.Parse(property.Generate(property.Wide, seed).String())
+		c, err := conformance.Parse(property.Generate(property.Wide, seed, 0).String())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -9,10 +9,10 @@ import (
 // data fills most tables, and sometimes none, before the install.
 func (g *generator) data() string {
 	var sql string
-	if g.chance(85) {
+	if g.chance(88) {
 		for _, t := range g.tables {
-			if g.chance(90) {
-				sql += optional(g.insert(t, 4+g.IntN(6)))
+			if g.chance(95) {
+				sql += optional(g.insert(t, 6+g.IntN(8)))
 			}
 		}
 	}
@@ -26,6 +26,9 @@ func (g *generator) history() string {
 		var step string
 		if i == 0 {
 			step += g.maybe(20, "UPDATE trellis.view SET page_bytes = 1;\n") + g.maybe(20, "UPDATE trellis.view SET workers = 3;\n")
+			for _, t := range g.tables {
+				step += g.maybe(70, g.insert(t, 3+g.IntN(4)))
+			}
 		}
 		for range 1 + g.IntN(5) {
 			step += optional(g.action())
@@ -89,7 +92,7 @@ func (g *generator) control() string {
 
 // write is one or two statements that cannot fail, whatever the tables hold.
 func (g *generator) write() string {
-	t := pick(g, g.tables...)
+	t := pick(g, slices.Concat(g.tables, g.read, g.read, g.read)...)
 	switch roll := g.IntN(100); {
 	case roll < 30:
 		return g.insert(t, 1+g.IntN(4))
@@ -114,7 +117,7 @@ func (g *generator) truncate() string {
 	tables := some(g, 1+g.IntN(4)/3, g.tables)
 	sql := "TRUNCATE " + commas(each(tables, func(t *table) string { return t.name })) + " CASCADE;\n"
 	for _, t := range tables {
-		sql += g.maybe(75, g.insert(t, 3+g.IntN(4)))
+		sql += g.maybe(75, g.insert(t, 4+g.IntN(5)))
 	}
 	return sql
 }

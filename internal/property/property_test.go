@@ -53,13 +53,30 @@ func TestTargetsEqualTheirQueries(t *testing.T) {
 		return
 	}
 	eachSeed(t, func(t *testing.T, tier property.Tier, seed uint64) {
-		try(t, pgtest.Database(t), tier, seed, maintained)
+		db := pgtest.Database(t)
+		try(t, db, seed, lively(t, db, tier, seed), maintained)
 	})
 }
 
+// lively returns the first variant of a seed whose writes often change the view's rows.
+// A few dull cases get through, since a view that must stay empty is worth testing too.
+func lively(t *testing.T, db *pgtest.DB, tier property.Tier, seed uint64) (draft property.Draft) {
+	const variants, enough = 4, 2
+	for variant, changes := 0, 0; variant < variants && changes < enough; variant++ {
+		draft = property.Generate(tier, seed, variant)
+		try(t, db, seed, draft, func(ctx context.Context, r *trial) *failure {
+			defer func() { changes = r.changes }()
+			return plain(ctx, r)
+		})
+		if t.Failed() {
+			t.Fatal("the fault is in the generator")
+		}
+	}
+	return draft
+}
+
 // try runs a generated case and, if it fails, prints the smallest case found that fails in the same way.
-func try(t *testing.T, db *pgtest.DB, tier property.Tier, seed uint64, run func(context.Context, *trial) *failure) {
-	draft := property.Generate(tier, seed)
+func try(t *testing.T, db *pgtest.DB, seed uint64, draft property.Draft, run func(context.Context, *trial) *failure) {
 	first := withTrial(t.Context(), db, draft.String(), run)
 	if first == nil {
 		return

@@ -60,6 +60,8 @@ type trial struct {
 	views          []script.View
 	writer, worker *pgx.Conn
 	step           int
+	// changes counts the steps that changed the rows of a plain view.
+	changes int
 }
 
 func (r *trial) fail(stage string, err error) *failure {

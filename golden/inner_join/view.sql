@@ -1,0 +1,5 @@
+CREATE VIEW revenue_by_region AS
+SELECT c.region, count(*) AS orders, sum(o.amount) AS revenue
+FROM orders o
+JOIN customers c ON c.id = o.customer_id
+GROUP BY c.region;

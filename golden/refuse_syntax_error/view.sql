@@ -1,0 +1,2 @@
+CREATE VIEW totals AS
+SELECT customer_id, sum(amount) FROM orders GROUP customer_id;

@@ -1,0 +1,1 @@
+CREATE TABLE readings (id integer PRIMARY KEY, exact numeric, rough double precision, lasted interval);
