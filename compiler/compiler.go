@@ -5,7 +5,17 @@ package compiler
 import (
 	"context"
 	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"strings"
 
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/ddl"
+	"github.com/trellisc/trellisc/compiler/internal/diag"
+	"github.com/trellisc/trellisc/compiler/internal/live"
+	"github.com/trellisc/trellisc/compiler/internal/source"
+	"github.com/trellisc/trellisc/compiler/internal/viewfile"
 	"github.com/trellisc/trellisc/ir"
 )
 
@@ -37,5 +47,90 @@ func Compile(ctx context.Context, in Input) (*Result, error) {
 	if len(in.Files) == 0 {
 		return nil, errors.New("no view file to compile")
 	}
-	return nil, errors.ErrUnsupported
+	c := &compilation{catalog: catalog.New(), files: map[string]*source.File{}}
+	var program *ir.Program
+	var err error
+	c.guard(ir.Span{}, func() { program, err = c.run(ctx, in) })
+	if err != nil {
+		return nil, err
+	}
+	if c.problems.Errors() > 0 {
+		program = nil
+	}
+	return &Result{Program: program, Diagnostics: diagnostics(c.problems.Problems, c.files, in.Files[0]), Inputs: c.inputs}, nil
+}
+
+// compilation is the state of one Compile.
+type compilation struct {
+	catalog  *catalog.Catalog
+	replayer *ddl.Replayer
+	problems diag.List
+
+	files      map[string]*source.File
+	inputs     []string
+	including  []string // the files whose \i is being followed
+	unreadable bool     // a file is not text, so that any name may seem to be missing
+}
+
+func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
+	views, err := c.load(ctx, in)
+	if err != nil || c.unreadable {
+		return nil, err
+	}
+	program := &ir.Program{}
+	for _, bound := range c.bindViews(views) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		c.guard(bound.Span, func() { c.problems.Add(diag.Bug, bound.Span, "lowering is not linked", "") })
+	}
+	return program, nil
+}
+
+// load fills the catalog, and returns the views to maintain.
+func (c *compilation) load(ctx context.Context, in Input) ([]*viewfile.View, error) {
+	if in.DatabaseURL != "" {
+		database, err := live.Read(ctx, in.DatabaseURL)
+		if err != nil {
+			return nil, err
+		}
+		c.catalog = database.Catalog
+		for _, file := range database.Files {
+			c.files[file.Name] = file
+		}
+	}
+	c.replayer = ddl.NewReplayer(c.catalog)
+	if err := c.readSchemas(in); err != nil {
+		return nil, err
+	}
+	views, err := c.readViews(in.Files)
+	c.replayer.Finish()
+	if in.DatabaseURL != "" {
+		// Whatever the files hide, the server has shown.
+		c.catalog.Gaps = nil
+	}
+	return views, err
+}
+
+// guard runs a step, and reports a panic in it as our own fault at span.
+func (c *compilation) guard(span ir.Span, step func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.problems.Add(diag.Bug, span, fmt.Sprintf("%v, in %s", cause, panicSite()),
+				"please report this message with the statement and the tables that it reads")
+		}
+	}()
+	step()
+}
+
+// panicSite names the innermost function of this module on a panicking stack.
+func panicSite() string {
+	callers := make([]uintptr, 32)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	for {
+		frame, more := frames.Next()
+		if strings.Contains(frame.Function, "/trellisc/") || !more {
+			return fmt.Sprintf("%s (%s:%d)", path.Base(frame.Function), path.Base(frame.File), frame.Line)
+		}
+	}
 }

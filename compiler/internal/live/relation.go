@@ -1,0 +1,93 @@
+package live
+
+import (
+	"strings"
+
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/ddl"
+	"github.com/trellisc/trellisc/compiler/internal/source"
+)
+
+type relationRow struct {
+	OID, RowType                       oid
+	Schema, Name, Kind                 string
+	RowSecurity, Unlogged, IsPartition bool
+	Parents                            []oid
+	Query                              string
+}
+
+var relationKinds = map[string]catalog.RelationKind{
+	"r": catalog.Table, "p": catalog.Table, "f": catalog.ForeignTable, "m": catalog.MaterializedView,
+	"v": catalog.PlainView, "S": catalog.Sequence, "c": catalog.CompositeType,
+}
+
+func (b *builder) addRelation(row relationRow) {
+	relation := b.userSchema(row.Schema).AddRelation(&catalog.Relation{
+		Object: catalog.Object{Name: row.Name}, Kind: relationKinds[row.Kind],
+		Partitioned: row.Kind == "p", RowSecurity: row.RowSecurity, Unlogged: row.Unlogged,
+	})
+	b.relations[row.OID] = relation
+	if relation.RowType != nil {
+		b.types[row.RowType] = relation.RowType
+	}
+}
+
+func (b *builder) linkRelation(row relationRow) {
+	relation := b.relations[row.OID]
+	for _, id := range row.Parents {
+		if parent := b.relations[id]; row.IsPartition {
+			relation.PartitionOf = parent
+		} else if parent != nil {
+			relation.Inherits = append(relation.Inherits, parent)
+		}
+	}
+	if relation.Kind != catalog.PlainView {
+		return
+	}
+	file := &source.File{Name: "database view " + relation.QualifiedName().String(), Text: strings.TrimSuffix(row.Query, ";")}
+	statement := source.Statement{File: file, End: len(file.Text)}
+	node, problem := statement.Parse()
+	if problem != nil {
+		relation.Unknown = "its definition does not parse (" + problem.Message + ")"
+		return
+	}
+	// The server has qualified every name that is not built in.
+	relation.Query = ddl.NewQuery(statement, node.GetSelectStmt(), nil, []string{})
+	relation.Query.Pin(b.Catalog)
+	b.Files = append(b.Files, file)
+}
+
+type columnRow struct {
+	Relation, Type, Collation oid
+	Name                      string
+	Modified                  string // the type, if it has a modifier
+	NotNull, Virtual          bool
+}
+
+func (b *builder) addColumn(row columnRow) {
+	relation := b.relations[row.Relation]
+	relation.Columns = append(relation.Columns, &catalog.Column{
+		Name: row.Name, Use: b.use(row.Type, row.Modified, row.Collation), NotNull: row.NotNull, Virtual: row.Virtual,
+	})
+}
+
+type keyRow struct {
+	Relation, Target oid
+	Name, Kind       string
+	Deferrable       bool
+	Columns          []string
+}
+
+var keyKinds = map[string]catalog.ConstraintKind{"p": catalog.PrimaryKey, "u": catalog.Unique, "f": catalog.ForeignKey}
+
+func (b *builder) addKey(row keyRow) {
+	relation := b.relations[row.Relation]
+	key := &catalog.Constraint{Name: row.Name, Kind: keyKinds[row.Kind], Deferrable: row.Deferrable, References: b.relations[row.Target]}
+	if key.Kind == catalog.ForeignKey && key.References == nil {
+		return
+	}
+	for _, name := range row.Columns {
+		key.Columns = append(key.Columns, relation.Column(name))
+	}
+	relation.Constraints = append(relation.Constraints, key)
+}

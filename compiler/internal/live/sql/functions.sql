@@ -1,0 +1,22 @@
+-- The users' functions, and the built-in ones behind their operators, casts and aggregates.
+-- Objects made after initdb have OIDs from 16384.
+SELECT p.oid, n.nspname AS schema, p.proname AS name,
+    CASE WHEN a.aggkind <> 'n' THEN 'o' ELSE p.prokind::text END AS kind,
+    coalesce(p.proallargtypes, ARRAY(SELECT unnest(p.proargtypes))) AS types,
+    coalesce(p.proargmodes::text[], '{}') AS modes, coalesce(p.proargnames, '{}') AS names,
+    p.pronargdefaults AS defaults, coalesce(a.aggnumdirectargs, 0) AS direct_args,
+    p.prorettype AS result, p.proretset AS returns_set, p.proisstrict AS strict, p.provolatile::text AS volatility,
+    array_remove(array_remove(ARRAY[a.aggtransfn::oid, a.aggfinalfn::oid], 0::oid), NULL) AS support,
+    lower(l.lanname) AS language, p.prosrc AS body, coalesce(pg_get_function_sqlbody(p.oid), '') AS sql_body,
+    ARRAY(SELECT lower(split_part(setting, '=', 1)) FROM unnest(p.proconfig) setting) AS settings
+FROM pg_proc p
+JOIN pg_namespace n ON n.oid = p.pronamespace
+JOIN pg_language l ON l.oid = p.prolang
+LEFT JOIN pg_aggregate a ON a.aggfnoid = p.oid
+WHERE n.nspname = ANY ($1::text[]) OR p.oid IN (
+    SELECT oprcode::oid FROM pg_operator WHERE oid >= 16384
+    UNION ALL
+    SELECT castfunc FROM pg_cast WHERE oid >= 16384
+    UNION ALL
+    SELECT unnest(ARRAY[aggtransfn::oid, aggfinalfn::oid]) FROM pg_aggregate WHERE aggfnoid::oid >= 16384)
+ORDER BY p.oid

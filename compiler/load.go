@@ -1,0 +1,175 @@
+package compiler
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/trellisc/trellisc/compiler/internal/diag"
+	"github.com/trellisc/trellisc/compiler/internal/migrate"
+	"github.com/trellisc/trellisc/compiler/internal/source"
+	"github.com/trellisc/trellisc/compiler/internal/viewfile"
+)
+
+// maxIncludeDepth bounds \i within \i.
+const maxIncludeDepth = 8
+
+func (c *compilation) readSchemas(in Input) error {
+	schemas := in.Schemas
+	if beside := filepath.Join(filepath.Dir(in.Files[0]), "schema.sql"); len(schemas) == 0 && isFile(beside) {
+		schemas = []string{beside}
+	}
+	for _, schema := range schemas {
+		paths, err := c.schemaFiles(schema)
+		if err != nil {
+			return err
+		}
+		for _, path := range paths {
+			// A view file may well lie among the migrations.
+			if containsFile(in.Files, path) {
+				continue
+			}
+			statements, err := c.read(path)
+			if err != nil {
+				return err
+			}
+			c.replayer.NewSession()
+			for _, statement := range statements {
+				c.guard(statement.Span(), func() { c.replayer.Replay(statement) })
+			}
+		}
+	}
+	return nil
+}
+
+func (c *compilation) schemaFiles(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	if !info.IsDir() {
+		return []string{path}, nil
+	}
+	folder, err := migrate.Read(path)
+	for _, program := range folder.Code {
+		c.replayer.AddGap("the migration " + program)
+	}
+	return folder.Files, err
+}
+
+func (c *compilation) readViews(paths []string) ([]*viewfile.View, error) {
+	reader := viewfile.Reader{Catalog: c.catalog, Replayer: c.replayer, Problems: &c.problems}
+	var empty []*source.File
+	for i, path := range paths {
+		if containsFile(paths[:i], path) {
+			continue
+		}
+		errorsBefore := c.problems.Errors()
+		statements, err := c.read(path)
+		if err != nil {
+			return nil, err
+		}
+		c.guard(c.files[path].Span(0, 0), func() {
+			if !reader.Read(statements) && c.problems.Errors() == errorsBefore {
+				empty = append(empty, c.files[path])
+			}
+		})
+	}
+	class := diag.Invalid
+	if len(reader.Views) > 0 {
+		class = diag.Warning
+	}
+	for _, file := range empty {
+		c.problems.Add(class, file.Span(0, 0), "the file defines no view",
+			"write CREATE VIEW name AS before the query; a file of tables goes after --schema")
+	}
+	return reader.Views, nil
+}
+
+// read returns the SQL statements of a file and of the files that it includes.
+func (c *compilation) read(path string) ([]source.Statement, error) {
+	file, problem, err := source.Read(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	c.files[path] = file
+	if !slices.Contains(c.inputs, path) {
+		c.inputs = append(c.inputs, path)
+	}
+	if problem != nil {
+		c.problems.Problems = append(c.problems.Problems, *problem)
+		c.unreadable = true
+		return nil, nil
+	}
+	written, generated := migrate.Up(file)
+	if generated {
+		c.replayer.AddGap("what trellisc generated in " + path)
+	}
+	var statements []source.Statement
+	for _, statement := range written {
+		if !strings.HasPrefix(statement.Text(), `\`) {
+			statements = append(statements, statement)
+			continue
+		}
+		included, err := c.command(statement)
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, included...)
+	}
+	return statements, nil
+}
+
+// command follows a psql command that includes a file. The others define nothing.
+func (c *compilation) command(statement source.Statement) ([]source.Statement, error) {
+	name, argument := statement.Command()
+	switch name {
+	case "if":
+		c.problems.Add(diag.Warning, statement.Span(), `\if is not followed: every branch is read`,
+			"keep only the branch that applies")
+	case "i", "include", "ir", "include_relative":
+		path := strings.Trim(argument, "'; ")
+		beside := filepath.Join(filepath.Dir(statement.File.Name), path)
+		if !filepath.IsAbs(path) && (name == "ir" || name == "include_relative" || !isFile(path)) {
+			path = beside
+		}
+		switch {
+		case !isFile(path):
+			c.problems.Add(diag.Warning, statement.Span(), "the included file is not found, so nothing in it is known",
+				"correct the path, or name the file with --schema")
+		case len(c.including) >= maxIncludeDepth || containsFile(c.including, path):
+			c.problems.Add(diag.Invalid, statement.Span(),
+				fmt.Sprintf("files include one another in a circle, or more than %d deep", maxIncludeDepth), "remove this line")
+		default:
+			c.including = append(c.including, statement.File.Name)
+			defer func() { c.including = c.including[:len(c.including)-1] }()
+			return c.read(path)
+		}
+	}
+	return nil, nil
+}
+
+func unreadable(path string, err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	return fmt.Errorf("cannot read %s: %w", source.Printable(path), err)
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// containsFile reports whether one of paths leads to the same file as path.
+func containsFile(paths []string, path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(paths, func(other string) bool {
+		otherInfo, err := os.Stat(other)
+		return err == nil && os.SameFile(info, otherInfo)
+	})
+}

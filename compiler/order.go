@@ -1,0 +1,130 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trellisc/trellisc/compiler/internal/bind"
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/ddl"
+	"github.com/trellisc/trellisc/compiler/internal/diag"
+	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/compiler/internal/viewfile"
+)
+
+// target is a maintained view on its way through binding.
+type target struct {
+	view     *viewfile.View
+	relation *catalog.Relation
+	visited  bool
+	// sound is set once the view is bound, or has failed only by faults of its own.
+	sound bool
+}
+
+// sorter binds each view after the maintained views that it reads.
+type sorter struct {
+	*compilation
+	targets map[*catalog.Relation]*target
+	trail   []*target // the views being visited, each reading the next
+	bound   []*plan.View
+}
+
+func (c *compilation) bindViews(views []*viewfile.View) []*plan.View {
+	s := sorter{compilation: c, targets: map[*catalog.Relation]*target{}}
+	var targets []*target
+	for _, view := range views {
+		if relation := c.register(view); relation != nil {
+			s.targets[relation] = &target{view: view, relation: relation}
+			targets = append(targets, s.targets[relation])
+		}
+	}
+	for _, t := range targets {
+		s.visit(t)
+	}
+	return s.bound
+}
+
+// register puts a view's target into the catalog. A table or view of its name is
+// that target as installed earlier, or what it takes over, and its readers read the new one.
+func (c *compilation) register(view *viewfile.View) *catalog.Relation {
+	schema, name := c.catalog.EnsureSchema(view.Name.Schema), view.Name.Name
+	old := schema.Relations[name]
+	switch {
+	case old == nil && schema.Types[name] == nil:
+		return schema.AddRelation(&catalog.Relation{Object: catalog.Object{Name: name}, Kind: catalog.MaintainedView})
+	case old == nil || old.Kind == catalog.CompositeType || old.Kind == catalog.Sequence:
+		c.problems.Add(diag.Invalid, view.Span, fmt.Sprintf("a type or sequence is already named %s", view.Name), "give the view another name")
+		return nil
+	}
+	*old = catalog.Relation{Object: catalog.Object{Schema: schema, Name: name}, Kind: catalog.MaintainedView, RowType: old.RowType}
+	return old
+}
+
+func (s *sorter) visit(t *target) {
+	if i := slices.Index(s.trail, t); i >= 0 {
+		s.reportCycle(s.trail[i:])
+	}
+	if t.visited {
+		return
+	}
+	t.visited, s.trail = true, append(s.trail, t)
+	sound := s.prepare(&t.view.Query, map[*catalog.Relation]bool{})
+	s.trail = s.trail[:len(s.trail)-1]
+	if t.sound = sound; !sound {
+		return
+	}
+	s.guard(t.view.Span, func() {
+		if bound := bind.View(s.catalog, t.view.Statement, t.view.Declared, &s.problems); bound != nil {
+			s.bound = append(s.bound, bound)
+		}
+	})
+}
+
+// prepare gives columns to the maintained views that a query reads, directly or
+// through plain views. It fails only where a problem has been reported.
+func (s *sorter) prepare(query *catalog.Query, seen map[*catalog.Relation]bool) bool {
+	ok := true
+	for _, name := range ddl.Reads(query.Select) {
+		relation, pinned := s.catalog.Relation(query.SearchPath, ddl.RelationName(name)), query.Pinned[name]
+		if pinned != nil {
+			relation = pinned.Relation
+		}
+		if t := s.targets[relation]; t != nil {
+			s.visit(t)
+			ok = s.fillColumns(t) && ok
+			if pinned != nil {
+				*pinned = *relation.Pin()
+			}
+		} else if relation != nil && relation.Kind == catalog.PlainView && relation.Query != nil && !seen[relation] {
+			seen[relation] = true
+			ok = s.prepare(relation.Query, seen) && ok
+		}
+	}
+	return ok
+}
+
+func (s *sorter) fillColumns(t *target) bool {
+	if t.sound && t.relation.Columns == nil {
+		// Binding the view has reported these problems already.
+		s.guard(t.view.Span, func() { t.relation.Columns = bind.Columns(s.catalog, t.view.Query, &diag.List{}) })
+		t.sound = t.relation.Columns != nil || s.problems.Errors() == 0
+	}
+	return t.sound
+}
+
+func (s *sorter) reportCycle(cycle []*target) {
+	first := cycle[0].view
+	if len(cycle) == 1 {
+		s.problems.Add(diag.Invalid, first.Span, fmt.Sprintf("view %s reads itself", first.Name),
+			"give the view a name of its own, or write the schema before the table that it reads")
+		return
+	}
+	var names []string
+	for _, t := range cycle[1:] {
+		names = append(names, t.view.Name.String())
+	}
+	s.problems.Add(diag.Invalid, first.Span,
+		fmt.Sprintf("view %s reads itself through %s", first.Name, strings.Join(names, " and ")),
+		"make one of them read tables instead")
+}
