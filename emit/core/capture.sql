@@ -1,0 +1,216 @@
+-- Capture. The views that read a table share one set of triggers and one log, so
+-- these are put together at install from the columns that the views' anchors read.
+-- For a table orders, trellis_log holds:
+--
+--   orders_anchor         a plain view of the columns logged, which the triggers depend on
+--   orders_log            the parent of the slots orders_log_0, _1 and _2
+--   orders_slot           a sequence that says which slot writers use
+--   orders_insert() ...   the trigger functions
+--   orders_probe()        whether the log has a change between two snapshots
+
+-- Which column of its table each column of an anchor reads. This follows renames and restores.
+CREATE OR REPLACE FUNCTION trellis.anchored(anchor regclass)
+RETURNS TABLE (place bigint, name name, relation oid, attnum smallint)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT origin.place, a.attname, origin.parts[1]::oid, origin.parts[2]::smallint
+  FROM pg_rewrite AS r,
+    regexp_matches(r.ev_action::text, ' :resorigtbl (\d+) :resorigcol (-?\d+)', 'g') WITH ORDINALITY AS origin (parts, place)
+    JOIN pg_attribute AS a ON a.attrelid = anchor AND a.attnum = origin.place
+  WHERE r.ev_class = anchor;
+END;
+
+CREATE OR REPLACE FUNCTION trellis.anchored_table(anchor regclass) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (
+  SELECT d.refobjid FROM pg_rewrite AS r JOIN pg_depend AS d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+  WHERE r.ev_class = anchor AND d.refclassid = 'pg_class'::regclass AND d.refobjid <> anchor
+  LIMIT 1);
+
+-- A column's present name, even for a transaction whose snapshot is older than a rename.
+CREATE OR REPLACE FUNCTION trellis.column_name(relation oid, attnum integer) RETURNS text
+LANGUAGE sql STABLE
+RETURN (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names[3];
+
+-- Whether the columns still have these names. It is marked IMMUTABLE so that a
+-- trigger function asks once per plan: a plan that holds a table's OID as a
+-- constant is thrown away when that table is altered.
+CREATE OR REPLACE FUNCTION trellis.has_names(relation oid, attnums smallint[], names text[]) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  RETURN NOT EXISTS (
+    SELECT FROM unnest(attnums, names) AS c (attnum, name)
+    WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
+END $$;
+
+-- The statement that appends images to a slot. Each image is a sign, the name of
+-- a row and an optional FROM clause; leaf is the expression for the row's partition.
+CREATE OR REPLACE FUNCTION trellis.log_statement(stem name, slot bigint, images text[], leaf text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  anchor regclass := format('trellis_log.%I', stem || '_anchor');
+  targets text;
+  selects text[];
+  image text[];
+BEGIN
+  IF trellis.anchored_table(anchor) IS NULL THEN
+    RAISE undefined_object USING MESSAGE = 'capture was set up after this transaction took its snapshot';
+  END IF;
+  SELECT string_agg(format(', %I', name), '' ORDER BY place) INTO targets FROM trellis.anchored(anchor);
+  FOREACH image SLICE 1 IN ARRAY images LOOP
+    selects := selects || format(
+      'SELECT pg_current_xact_id(), pg_current_wal_insert_lsn(), statement_timestamp(), %s%s%s',
+      image[1],
+      (SELECT string_agg(', ' || CASE WHEN attnum < 0 THEN leaf
+                                      ELSE format('%s.%I', image[2], trellis.column_name(relation, attnum)) END,
+                         '' ORDER BY place)
+       FROM trellis.anchored(anchor)),
+      image[3]);
+  END LOOP;
+  RETURN format('INSERT INTO trellis_log.%I (_xid, _position, _logged_at, _n%s) %s',
+    stem || '_log_' || slot, targets, array_to_string(selects, ' UNION ALL '));
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.active_slot(stem name) RETURNS bigint
+LANGUAGE sql
+RETURN coalesce(pg_sequence_last_value(format('trellis_log.%I', stem || '_slot')::regclass), 0);
+
+-- The body of a trigger function for one event: a static statement per slot, and
+-- a dynamic one for when a column has been renamed since. It never fails a write:
+-- what it cannot log it marks as a gap.
+CREATE OR REPLACE FUNCTION trellis.capture_body(stem name, images text[], dynamic_images text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  anchor regclass := format('trellis_log.%I', stem || '_anchor');
+BEGIN
+  RETURN format($body$
+  CASE CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END
+    WHEN 0 THEN %s;
+    WHEN 1 THEN %s;
+    WHEN 2 THEN %s;
+    ELSE
+      BEGIN
+        EXECUTE trellis.log_statement(%8$L, trellis.active_slot(%8$L), %9$L, '$3') USING OLD, NEW, TG_RELID;
+      EXCEPTION WHEN OTHERS THEN
+        INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
+      END;
+  END CASE;$body$,
+    trellis.anchored_table(anchor)::oid,
+    ARRAY(SELECT attnum FROM trellis.anchored(anchor) ORDER BY place),
+    ARRAY(SELECT trellis.column_name(relation, attnum) FROM trellis.anchored(anchor) ORDER BY place),
+    format('trellis_log.%I', stem || '_slot'),
+    trellis.log_statement(stem, 0, images, 'TG_RELID'),
+    trellis.log_statement(stem, 1, images, 'TG_RELID'),
+    trellis.log_statement(stem, 2, images, 'TG_RELID'),
+    stem, dynamic_images);
+END $$;
+
+-- Marks a table or a leaf as emptied, then logs whatever it holds: another
+-- TRUNCATE trigger may have put rows back, and a new leaf may come with some.
+CREATE OR REPLACE FUNCTION trellis.log_restart(stem name, relation regclass, leaf oid) RETURNS void
+LANGUAGE plpgsql SET row_security = off AS $$
+BEGIN
+  INSERT INTO trellis.marker (stem, leaf) VALUES (stem, leaf);
+  IF pg_relation_size(relation) = 0 THEN
+    RETURN;
+  END IF;
+  BEGIN
+    EXECUTE trellis.log_statement(stem, trellis.active_slot(stem),
+      ARRAY[['1', 'r', format(' FROM ONLY %s AS r', relation)]], 'r.tableoid');
+  EXCEPTION WHEN OTHERS THEN
+    INSERT INTO trellis.marker (stem, gap) VALUES (stem, format('%s could not be read: %s', relation, SQLERRM));
+  END;
+END $$;
+
+-- Makes or replaces the trigger functions, with the columns' present names.
+CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  old_rows constant text[] := ARRAY[['-1', 'r', ' FROM old_rows AS r']];
+  new_rows constant text[] := ARRAY[['1', 'r', ' FROM new_rows AS r']];
+  event text;
+  body text;
+BEGIN
+  FOR event, body IN VALUES
+    ('insert', trellis.capture_body(c.stem, new_rows, new_rows)),
+    ('update', trellis.capture_body(c.stem, old_rows || new_rows, old_rows || new_rows)),
+    ('delete', trellis.capture_body(c.stem, old_rows, old_rows)),
+    ('row', format(E'\n  IF TG_OP <> ''INSERT'' THEN%s\n  END IF;\n  IF TG_OP <> ''DELETE'' THEN%s\n  END IF;',
+      trellis.capture_body(c.stem, ARRAY[['-1', 'OLD', '']], ARRAY[['-1', '($1)', '']]),
+      trellis.capture_body(c.stem, ARRAY[['1', 'NEW', '']], ARRAY[['1', '($2)', '']]))),
+    -- A leaf's trigger has an argument, and outlives the leaf's DETACH until the next audit.
+    ('truncate', format($body$
+  IF TG_NARGS = 0 THEN
+    PERFORM trellis.log_restart(%1$L, TG_RELID, 0);
+  ELSIF trellis.anchored_table(%2$L) IN (SELECT relid FROM pg_partition_ancestors(TG_RELID)) THEN
+    PERFORM trellis.log_restart(%1$L, TG_RELID, TG_RELID);
+  END IF;$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor')))
+  LOOP
+    EXECUTE format(
+      'CREATE OR REPLACE FUNCTION trellis_log.%I() RETURNS trigger LANGUAGE plpgsql '
+      'SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
+      c.stem || '_' || event, format(E'BEGIN%s\n  RETURN NULL;\nEND', body));
+  END LOOP;
+  PERFORM trellis.make_private('trellis_log', c.stem || '_');
+  UPDATE trellis.capture SET functions = trellis.function_state(c), columns = trellis.column_state(c) WHERE stem = c.stem;
+END $$;
+
+-- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.
+CREATE OR REPLACE FUNCTION trellis.create_trigger(
+  stem name, relation regclass, event text, timing text, options text, mode text,
+  condition text DEFAULT '', argument text DEFAULT ''
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  name constant name := 'trellis_' || stem || '_' || event;
+BEGIN
+  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (NULL::trellis_log.%I[] IS NULL%s) '
+                 'EXECUTE FUNCTION trellis_log.%I(%s)',
+    name, timing, relation, options, stem || '_anchor', condition, stem || '_' || event, argument);
+  EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER %I', relation, mode, name);
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.leaves(relation regclass) RETURNS oid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  -- pg_partition_tree would lock every partition.
+  RETURN ARRAY(
+    WITH RECURSIVE tree (member) AS (
+      SELECT inhrelid FROM pg_inherits WHERE inhparent = relation
+      UNION ALL
+      SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = member)
+    SELECT member FROM tree JOIN pg_class ON oid = member WHERE relkind <> 'p' ORDER BY 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.watch_leaf(stem name, leaf regclass) RETURNS void
+LANGUAGE sql
+RETURN trellis.create_trigger(stem, leaf, 'truncate', 'TRUNCATE', '', 'ALWAYS', argument => 'leaf');
+
+-- Statement triggers are the cheapest, but miss writes that go through a parent
+-- or straight to a partition, and rows that a subscription applies. Those take
+-- the row trigger. Exactly one of the two kinds fires for any write.
+CREATE OR REPLACE FUNCTION trellis.create_triggers(c trellis.capture) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  partitioned constant boolean := (SELECT relkind = 'p' FROM pg_class WHERE oid = c.relation);
+  known_leaves constant oid[] := trellis.leaves(c.relation);
+BEGIN
+  IF partitioned OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.relation) THEN
+    PERFORM trellis.create_trigger(c.stem, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'ALWAYS');
+  ELSE
+    PERFORM trellis.create_trigger(c.stem, c.relation, 'insert', 'INSERT', 'REFERENCING NEW TABLE new_rows', '');
+    PERFORM trellis.create_trigger(c.stem, c.relation, 'update', 'UPDATE', 'REFERENCING OLD TABLE old_rows NEW TABLE new_rows', '');
+    PERFORM trellis.create_trigger(c.stem, c.relation, 'delete', 'DELETE', 'REFERENCING OLD TABLE old_rows', '');
+    PERFORM trellis.create_trigger(c.stem, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'REPLICA',
+      condition => ' AND current_setting(''session_replication_role'') = ''replica''');
+  END IF;
+  IF partitioned THEN
+    PERFORM trellis.watch_leaf(c.stem, leaf) FROM unnest(known_leaves) AS leaf;
+  ELSE
+    PERFORM trellis.create_trigger(c.stem, c.relation, 'truncate', 'TRUNCATE', '', 'ALWAYS');
+  END IF;
+  UPDATE trellis.capture
+  SET leaves = known_leaves, leaf_states = trellis.leaf_states(c), triggers = trellis.trigger_state(c.stem, c.relation)
+  WHERE stem = c.stem;
+  INSERT INTO trellis.survivor VALUES (c.stem) ON CONFLICT DO NOTHING;
+END $$;

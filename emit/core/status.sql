@@ -1,0 +1,78 @@
+-- trellis.status and trellis.held.
+
+CREATE OR REPLACE FUNCTION trellis.held_count(view_id integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT coalesce(sum(held), 0) FROM trellis.source WHERE view = view_id)
+    + (SELECT count(*) FROM trellis.quarantine WHERE view = view_id);
+END $$;
+
+-- How many row images, truncates and image-less changes wait, since when, and the size of the logs that hold them.
+CREATE OR REPLACE FUNCTION trellis.backlog(v trellis.view, OUT pending bigint, OUT oldest timestamptz, OUT log_bytes bigint, OUT error text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  s trellis.source;
+  images bigint;
+  first timestamptz;
+BEGIN
+  SELECT count(*), min(logged_at), 0 INTO pending, oldest, log_bytes
+  FROM (SELECT logged_at FROM trellis.pending_markers(v.id) WHERE v.built
+        UNION ALL SELECT logged_at FROM trellis.request WHERE view = v.id) AS waiting;
+  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
+    log_bytes := log_bytes + coalesce(trellis.log_bytes(s.stem), 0);
+    CONTINUE WHEN NOT v.built;
+    EXECUTE format('SELECT count(*), min(_logged_at) FROM %s', trellis.hidden(v, s.label, 'pending')) INTO images, first;
+    pending := pending + images;
+    oldest := least(oldest, first);
+  END LOOP;
+EXCEPTION WHEN undefined_table OR invalid_schema_name THEN
+  error := 'something that it reads was dropped; install the view again';
+END $$;
+
+CREATE OR REPLACE VIEW trellis.status AS
+SELECT v.target AS view,
+  CASE
+    WHEN v.detached THEN 'detached'
+    WHEN coalesce(v.error, b.error) IS NOT NULL THEN 'stopped'
+    WHEN v.paused THEN 'paused'
+    WHEN NOT v.built THEN 'building'
+    WHEN trellis.held_count(v.id) > 0 THEN 'degraded'
+    WHEN b.pending > 0 THEN 'behind'
+    ELSE 'current'
+  END AS state,
+  b.pending,
+  greatest(clock_timestamp() - b.oldest, '0') AS lag,
+  trellis.held_count(v.id) AS held,
+  coalesce(v.error, b.error) AS error,
+  b.log_bytes,
+  v.workers,
+  v.build_reason,
+  v.name
+FROM trellis.view AS v, trellis.backlog(v) AS b
+ORDER BY v.name;
+
+CREATE OR REPLACE FUNCTION trellis.held_rows(v trellis.view, s trellis.source)
+RETURNS TABLE (key jsonb, error text, attempts integer, held_at timestamptz, retry_at timestamptz, image jsonb, n integer)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
+BEGIN
+  IF s.held = 0 THEN
+    RETURN;
+  END IF;
+  RETURN QUERY EXECUTE format($sql$
+    WITH names AS MATERIALIZED (
+      SELECT name, trellis.column_name(relation, attnum) AS present FROM trellis.anchored($1) WHERE attnum > 0)
+    SELECT shown.key, h._error, h._attempts, h._held_at, h._retry_at, shown.image, h._n
+    FROM %s AS h, LATERAL (
+      SELECT jsonb_object_agg(present, to_jsonb(h.*) -> name) FILTER (WHERE $2 = '{}' OR name = ANY ($2)),
+             jsonb_object_agg(present, to_jsonb(h.*) -> name)
+      FROM names) AS shown (key, image)$sql$, trellis.hidden(v, s.label, 'held'))
+  USING to_regclass(trellis.hidden(v, s.label, 'source')), s.key;
+END $$;
+
+-- A row per held row, which the view leaves out (or, with a negative n, still counts), and per quarantined value, which is NULL.
+CREATE OR REPLACE VIEW trellis.held AS
+SELECT v.target AS view, c.relation AS source, h.key, NULL::name AS output, h.error, h.attempts, h.held_at, h.retry_at, h.image, h.n
+FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem), trellis.held_rows(v, s) AS h
+UNION ALL
+SELECT v.target, NULL, q.key, q.output, q.error, NULL, q.held_at, NULL, NULL, q.n::integer
+FROM trellis.view AS v JOIN trellis.quarantine AS q ON q.view = v.id;

@@ -1,0 +1,154 @@
+-- Housekeeping, in transactions of its own.
+
+-- The drained snapshots of the views that still need a log.
+CREATE OR REPLACE FUNCTION trellis.frontiers(stem name) RETURNS SETOF pg_snapshot
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT p.drained
+  FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view JOIN trellis.progress AS p ON p.view = v.id
+  WHERE s.stem = frontiers.stem AND v.built;
+END;
+
+CREATE OR REPLACE FUNCTION trellis.slot_needed(stem name, slot regclass) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  drained pg_snapshot;
+  needed boolean;
+BEGIN
+  FOR drained IN SELECT trellis.frontiers(stem) LOOP
+    EXECUTE format('SELECT EXISTS (SELECT FROM %1$s WHERE _xid >= $1) OR EXISTS (SELECT FROM %1$s WHERE _xid = ANY ($2))', slot)
+    INTO needed USING pg_snapshot_xmax(drained), trellis.in_progress(drained);
+    IF needed THEN
+      RETURN true;
+    END IF;
+  END LOOP;
+  RETURN false;
+END $$;
+
+-- Empties a slot that writers have left and every view has drained. A build holds
+-- a lock on the slots, so none can be running with a snapshot that misses these rows.
+CREATE OR REPLACE FUNCTION trellis.retire_slot(stem name, slot regclass) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+BEGIN
+  IF trellis.slot_needed(stem, slot) THEN
+    RETURN false;
+  END IF;
+  -- Busy pages could keep NOWAIT out for ever, so a large slot is worth holding them up a moment.
+  EXECUTE format('LOCK %s %s', slot, CASE WHEN pg_relation_size(slot) < 32 * 1024 * 1024 THEN 'NOWAIT' END);
+  IF trellis.slot_needed(stem, slot) THEN
+    RETURN false;
+  END IF;
+  EXECUTE format('TRUNCATE %s', slot);
+  DELETE FROM trellis.marker AS m
+  WHERE m.stem = retire_slot.stem
+    AND NOT EXISTS (SELECT FROM trellis.frontiers(m.stem) AS drained WHERE NOT pg_visible_in_snapshot(m.xid, drained));
+  RETURN true;
+END $$;
+
+-- Gives up the log for each view that is further behind than it may be.
+CREATE OR REPLACE FUNCTION trellis.bound_log(stem name) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  bytes constant bigint := trellis.log_bytes(stem);
+  v trellis.view;
+BEGIN
+  FOR v IN
+    SELECT * FROM trellis.view
+    WHERE built AND max_log_bytes < bytes AND id IN (SELECT s.view FROM trellis.source AS s WHERE s.stem = bound_log.stem)
+  LOOP
+    IF (SELECT trellis.has_changes(stem, drained, pg_current_snapshot()) FROM trellis.progress WHERE view = v.id)
+       AND trellis.lock_view(v.id, exclusive => true, wait => false) THEN
+      PERFORM trellis.require_build(v.id, format('its log outgrew max_log_bytes (%s)', pg_size_pretty(v.max_log_bytes)));
+    END IF;
+  END LOOP;
+END $$;
+
+-- Retires one slot of a log, or else moves writers on to an empty one.
+-- Never both: they would wait for the truncate to commit.
+CREATE OR REPLACE FUNCTION trellis.tidy_log(stem name) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  active bigint;
+  slots regclass[];
+  sizes bigint[];
+  empty integer;
+BEGIN
+  active := trellis.active_slot(stem) + 1;
+  FOR slot IN 1..3 LOOP
+    slots[slot] := format('trellis_log.%I', stem || '_log_' || slot - 1);
+    sizes[slot] := pg_relation_size(slots[slot]);
+  END LOOP;
+  IF sizes[active] < 1024 * 1024 AND sizes[active] = sizes[1] + sizes[2] + sizes[3] THEN
+    RETURN false;
+  END IF;
+  IF NOT pg_try_advisory_xact_lock('trellis.capture'::regclass::oid::integer, hashtext(stem))
+     OR active <> trellis.active_slot(stem) + 1 THEN
+    RETURN false;
+  END IF;
+  PERFORM trellis.bound_log(stem);
+  FOR slot IN 1..3 LOOP
+    CONTINUE WHEN slot = active;
+    IF sizes[slot] = 0 THEN
+      empty := slot;
+      CONTINUE;
+    END IF;
+    BEGIN
+      IF trellis.retire_slot(stem, slots[slot]) THEN
+        RETURN true;
+      END IF;
+    EXCEPTION WHEN lock_not_available THEN
+      NULL;  -- a slow writer or a reader still has it
+    END;
+  END LOOP;
+  IF empty IS NULL OR sizes[active] < 1024 * 1024 THEN
+    RETURN false;
+  END IF;
+  PERFORM setval(format('trellis_log.%I', stem || '_slot'), empty - 1);
+  RETURN true;
+END $$;
+
+-- Deletes the J rows that a truncate left counting nothing, and folds drained segments into the prefix.
+CREATE OR REPLACE FUNCTION trellis.tidy_view(v trellis.view) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  side trellis.side;
+BEGIN
+  IF NOT trellis.lock_view(v.id, exclusive => v.littered, wait => false) THEN
+    RETURN false;
+  END IF;
+  IF NOT v.littered THEN
+    PERFORM trellis.fold_segments(v.id);
+    RETURN false;
+  END IF;
+  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND cells LIKE '%\_matches' LOOP
+    EXECUTE format('DELETE FROM %I.%I WHERE %s', v.home, side.cells,
+      trellis.each((trellis.layout(format('%I.%I', v.home, side.cells)::regclass)).partials, '%I = 0', ' AND '));
+  END LOOP;
+  UPDATE trellis.view SET littered = false WHERE id = v.id;
+  RETURN true;
+END $$;
+
+-- Does one piece of housekeeping, and says whether to commit and call again. With nothing to do it writes nothing.
+CREATE OR REPLACE FUNCTION trellis.tidy() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+DECLARE
+  v trellis.view;
+  c trellis.capture;
+BEGIN
+  FOR v IN
+    SELECT * FROM trellis.view
+    WHERE built AND error IS NULL AND (littered OR id IN (SELECT view FROM trellis.segment WHERE drained))
+  LOOP
+    IF trellis.tidy_view(v) THEN
+      RETURN true;
+    END IF;
+  END LOOP;
+  FOR c IN SELECT * FROM trellis.capture LOOP
+    IF trellis.tidy_log(c.stem) THEN
+      RETURN true;
+    END IF;
+  END LOOP;
+  RETURN false;
+EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
+  RETURN false;  -- an install or a page is in the way
+END $$;
