@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,6 +90,9 @@ func try(t *testing.T, db *pgtest.DB, seed uint64, draft property.Draft, run fun
 	defer cancel()
 	last := first
 	draft = draft.Shrink(ctx, func(text string) bool {
+		if strings.Contains(text, "SELECT \n") {
+			return false // A view with no columns is valid, but shows nothing of the fault.
+		}
 		f := withTrial(t.Context(), db, text, run)
 		if f == nil || f.kind() != first.kind() {
 			return false
