@@ -3,10 +3,21 @@
 package bind
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/ir"
+)
+
+// Limits on what a view may grow to once the views and CTEs that it reads are expanded.
+const (
+	maxQueryDepth = 100
+	maxReads      = 1000
+	// maxCopied bounds the expression nodes that BETWEEN, IN and CASE repeat.
+	maxCopied = 200_000
 )
 
 // Statement is a CREATE VIEW to maintain.
@@ -18,16 +29,113 @@ type Statement struct {
 	Query catalog.Query
 }
 
+// binder is the state of binding one statement.
+type binder struct {
+	catalog  *catalog.Catalog
+	declared ir.Declared
+	problems *diag.List
+	// typesOnly drops the refusals that leave the query's types known.
+	typesOnly bool
+	failed    bool
+	reported  map[diag.Problem]bool
+
+	types  map[*catalog.Type]*ir.Type
+	tables map[*catalog.Relation]*plan.Table
+	views  map[*catalog.Relation]*query // nil while the view is being bound
+	// vetted holds, for each function looked at, what its body reads that changes, or "".
+	vetted  map[*catalog.Function]string
+	proving map[*catalog.Function]bool
+	notNull map[*ir.Column]bool // the columns that are declared so
+	clocked map[*ir.Column]bool // the columns that are computed from the clock
+
+	// parameterList is what $1 and so on mean, in the body of a function.
+	parameterList []field
+
+	references []reference
+	needs      []need
+	readsClock bool
+	depth      int
+	reads      int
+	copied     int
+}
+
+func newBinder(cat *catalog.Catalog, declared ir.Declared, problems *diag.List) *binder {
+	return &binder{
+		catalog: cat, declared: declared, problems: problems,
+		reported: map[diag.Problem]bool{},
+		types:    map[*catalog.Type]*ir.Type{},
+		tables:   map[*catalog.Relation]*plan.Table{},
+		views:    map[*catalog.Relation]*query{},
+		vetted:   map[*catalog.Function]string{},
+		proving:  map[*catalog.Function]bool{},
+		notNull:  map[*ir.Column]bool{},
+		clocked:  map[*ir.Column]bool{},
+	}
+}
+
 // View binds a view. It returns nil if it reports an error.
 func View(cat *catalog.Catalog, stmt Statement, declared ir.Declared, problems *diag.List) *plan.View {
-	problems.Add(diag.Bug, stmt.Span, "binding is not written yet", "")
-	return nil
+	b := newBinder(cat, declared, problems)
+	stmt.Query.SearchPath = declared.SearchPath
+	s := b.newScope(&origin{Query: &stmt.Query})
+	q := s.statement(asResult)
+	if len(q.fields) == 0 && !b.failed {
+		b.report(diag.Unsupported, stmt.Span, "the view has no columns", "select at least one column")
+	}
+	view := &plan.View{Name: stmt.Name, Span: stmt.Span, Query: stmt.Text, Root: q.exactly()}
+	view.Declared = b.settle()
+	if b.failed {
+		return nil
+	}
+	notNull := newNullability(b.notNull).of(view.Root)
+	for _, f := range q.fields {
+		view.Outputs = append(view.Outputs, plan.Output{Name: f.name, Type: f.expr.Type(), NotNull: notNull[f.column()]})
+	}
+	return view
 }
 
 // Columns returns the columns that a table made from query would have, as for
 // CREATE TABLE AS or the target of a maintained view. It reports only what
 // keeps it from knowing them, and then returns nil. NotNull is never set.
 func Columns(cat *catalog.Catalog, query catalog.Query, problems *diag.List) []*catalog.Column {
-	problems.Add(diag.Bug, ir.Span{File: query.File}, "binding is not written yet", "")
-	return nil
+	b := newBinder(cat, ir.Declared{SearchPath: query.SearchPath}, problems)
+	b.typesOnly = true
+	q := b.newScope(&origin{Query: &query}).statement(asResult)
+	if b.failed {
+		return nil
+	}
+	columns := make([]*catalog.Column, len(q.fields))
+	for i, f := range q.fields {
+		columns[i] = &catalog.Column{Name: f.name, Use: catalog.Use{Type: f.typ.Type, Modifier: f.typ.modifier, Collation: f.typ.collation}}
+	}
+	return columns
+}
+
+// statement binds the whole query of a view, and names its columns.
+func (s *scope) statement(use usage) *query {
+	q := s.query(s.origin.Select, use)
+	q.fields = s.renamed(q.fields, s.origin.Aliases, q.open, s.origin.Select, "the view")
+	if use == asResult {
+		s.checkOutputs(q.fields)
+	}
+	return q
+}
+
+func (s *scope) checkOutputs(fields []field) {
+	seen := map[string]bool{}
+	for _, f := range fields {
+		name := ir.QuoteIdent(f.name)
+		switch {
+		case f.bad():
+			continue
+		case seen[f.name]:
+			s.invalid(f.at, "column name "+name+" is given more than once", "give one of them another name with AS")
+		case !f.expr.Type().Storable():
+			s.invalid(f.at, fmt.Sprintf("column %s has pseudo-type %s", name, f.typ), "select its fields one by one, or convert it with to_jsonb")
+		case slices.Contains(systemColumns, f.name):
+			s.refuse(f.at, "a table cannot have a column named "+name, "give it another name with AS")
+		}
+		s.requireCollation(f.value)
+		seen[f.name] = true
+	}
 }

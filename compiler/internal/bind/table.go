@@ -1,0 +1,210 @@
+package bind
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v5"
+
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// namedItem binds a table, view or CTE in FROM.
+func (s *scope) namedItem(ref *pg.RangeVar) item {
+	name := ir.Name{Schema: ref.Schemaname, Name: ref.Relname}
+	if c := s.cteNamed(name); c != nil {
+		if c.query == nil {
+			s.unsupported(ref, "recursive query "+name.String()+" cannot be maintained: one change can reach any number of its rows",
+				"join a fixed number of levels, or keep the closure in a table")
+			return failedItem(ref.Relname, ref.Alias)
+		}
+		return s.sharedItem(ref, c.query)
+	}
+	pinned := s.origin.Pinned[ref]
+	if pinned == nil {
+		relation := s.catalog.Relation(s.origin.SearchPath, name)
+		if relation == nil {
+			s.noRelation(ref, name)
+			return failedItem(ref.Relname, ref.Alias)
+		}
+		pinned = relation.Pin()
+	}
+	switch relation := pinned.Relation; {
+	case relation.Unknown != "":
+		s.undefined(ref, name.String(), relation.Unknown)
+	case relation.Kind == catalog.Sequence:
+		s.unsupported(ref, name.String()+" is a sequence, whose changes cannot be captured", "read the table that it numbers")
+	case relation.Kind == catalog.CompositeType:
+		s.invalid(ref, name.String()+" is a composite type, not a table", "")
+	case relation.Kind == catalog.PlainView:
+		return s.viewItem(ref, relation)
+	default:
+		s.checkSource(ref, relation)
+		return s.tableItem(ref, pinned)
+	}
+	return failedItem(ref.Relname, ref.Alias)
+}
+
+func (s *scope) noRelation(ref *pg.RangeVar, name ir.Name) {
+	if name.Schema == ir.CatalogSchema || name.Schema == "information_schema" || (name.Schema == "" && strings.HasPrefix(name.Name, "pg_")) {
+		s.unsupported(ref, name.String()+" is a system catalog, whose changes cannot be captured", "copy what the view needs into a table")
+		return
+	}
+	names := namesIn(s, name, func(in *catalog.Schema) map[string]*catalog.Relation { return in.Relations })
+	for _, c := range s.ctes {
+		names = append(names, c.name)
+	}
+	remedy := suggest(name.Name, names)
+	for _, schema := range slices.Sorted(maps.Keys(s.catalog.Schemas)) {
+		if other := s.catalog.Schemas[schema].Relations[name.Name]; other != nil && remedy == "" {
+			remedy = "did you mean " + other.QualifiedName().String() + "?"
+		}
+	}
+	s.invalid(ref, "table "+name.String()+" does not exist", cmp.Or(remedy, "give the file that creates it with --schema, or "+useDatabase))
+}
+
+// checkSource refuses a table whose changes cannot all be captured.
+func (s *scope) checkSource(ref *pg.RangeVar, r *catalog.Relation) {
+	name := ir.QuoteIdent(r.Name)
+	switch {
+	case r.Kind == catalog.ForeignTable:
+		s.refuse(ref, name+" is a foreign table, whose changes cannot be captured", "copy its rows into a local table")
+	case r.Kind == catalog.MaterializedView:
+		s.refuse(ref, name+" is a materialized view, and REFRESH fires no trigger", "maintain it with trellisc too, or make it a plain view")
+	case r.Partitioned && !ref.Inh:
+		s.refuse(ref, "ONLY "+name+" has no rows, as the table is partitioned", "remove ONLY")
+	case r.Partitioned:
+		s.checkPartitions(ref, r, map[*catalog.Relation]bool{})
+	case len(s.catalog.Children(r)) > 0:
+		s.refuse(ref, name+" has inheritance children, whose changes its triggers cannot tell from its own", "use declarative partitioning")
+	case len(r.Inherits) > 0:
+		s.refuse(ref, name+" inherits from "+ir.QuoteIdent(r.Inherits[0].Name)+", and a write through that table bypasses its statement triggers",
+			"use declarative partitioning")
+	}
+	if r.RowSecurity && !s.declared.RowSecurityOff {
+		s.refuse(ref, name+" has row security, and the maintained table would show what its policies hide",
+			"to accept that, put `SET row_security = off;` before the view, and protect the maintained table yourself")
+	}
+}
+
+func (s *scope) checkPartitions(ref *pg.RangeVar, r *catalog.Relation, seen map[*catalog.Relation]bool) {
+	seen[r] = true
+	for _, child := range s.catalog.Children(r) {
+		if child.Kind == catalog.ForeignTable {
+			s.refuse(ref, "partition "+ir.QuoteIdent(child.Name)+" is a foreign table, whose changes cannot be captured", "read the local partitions")
+		}
+		if child.Partitioned && !seen[child] {
+			s.checkPartitions(ref, child, seen)
+		}
+	}
+}
+
+func (s *scope) tableItem(ref *pg.RangeVar, pinned *catalog.Pinned) item {
+	r := pinned.Relation
+	if !s.countReads(ref, 1) {
+		return failedItem(ref.Relname, ref.Alias)
+	}
+	e := &entry{alias: cmp.Or(ref.Alias.GetAliasname(), ref.Relname), aliased: ref.Alias != nil, relation: r}
+	e.scan = &plan.Scan{Table: s.table(r), Alias: e.alias, Span: s.origin.span(ref)}
+	fields := map[*catalog.Column]field{}
+	for _, column := range r.Columns {
+		f := s.newColumn(ref, column.Name, e.alias, declaredAs(column.Use))
+		if f.missing = unknownColumn(column, map[*catalog.Type]bool{}); column.Virtual {
+			f.missing = &missing{"column " + ir.QuoteIdent(column.Name), "it is a virtual generated column, which triggers cannot read"}
+		}
+		s.notNull[f.column()] = column.NotNull || inPrimaryKey(r, column)
+		fields[column], e.scan.Columns = f, append(e.scan.Columns, f.column())
+	}
+	for i, column := range pinned.Columns {
+		if f, ok := fields[column]; ok {
+			f.name = pinned.Names[i]
+			e.fields = append(e.fields, f)
+		}
+	}
+	e.fields = s.renamed(e.fields, words(ref.Alias.GetColnames()), false, ref, ir.QuoteIdent(e.alias))
+	return item{rel: e.scan, entries: []*entry{e}}
+}
+
+func inPrimaryKey(r *catalog.Relation, column *catalog.Column) bool {
+	key := r.PrimaryKey()
+	return key != nil && slices.Contains(key.Columns, column)
+}
+
+func (b *binder) table(r *catalog.Relation) *plan.Table {
+	if b.tables[r] != nil {
+		return b.tables[r]
+	}
+	table := &plan.Table{Name: r.QualifiedName(), Partitioned: r.Partitioned}
+	for _, column := range r.Columns {
+		table.Columns = append(table.Columns, ir.Field{Name: column.Name, Type: b.irType(declaredAs(column.Use))})
+	}
+	for _, constraint := range r.Constraints {
+		var columns []int
+		for _, column := range constraint.Columns {
+			columns = append(columns, slices.Index(r.Columns, column))
+		}
+		switch {
+		case len(columns) == 0 || slices.Contains(columns, -1):
+		case constraint.Kind == catalog.ForeignKey:
+			if constraint.References != nil {
+				table.References = append(table.References, plan.Reference{Columns: columns, Table: constraint.References.QualifiedName()})
+			}
+		case constraint.Deferrable:
+		case constraint.Kind == catalog.PrimaryKey:
+			table.Key = columns
+		default:
+			table.Unique = append(table.Unique, columns)
+		}
+	}
+	b.tables[r] = table
+	return table
+}
+
+func (s *scope) viewItem(ref *pg.RangeVar, view *catalog.Relation) item {
+	name := ir.QuoteIdent(view.Name)
+	q, started := s.views[view]
+	switch {
+	case view.Query == nil:
+		s.undefined(ref, "view "+name, "its query could not be read")
+		return failedItem(ref.Relname, ref.Alias)
+	case started && q == nil:
+		s.invalid(ref, "view "+name+" reads itself", "")
+		return failedItem(ref.Relname, ref.Alias)
+	case !started:
+		from := &origin{Query: view.Query}
+		if view.Query.File == "" {
+			at := s.origin.span(ref)
+			from.readAt, from.context = &at, "in view "+name+": "
+		}
+		s.views[view] = nil
+		reads := s.reads
+		q = s.newScope(from).statement(asSource)
+		s.views[view], s.reads = q, reads
+	}
+	it := s.sharedItem(ref, q)
+	it.top().relation = view
+	return it
+}
+
+// sharedItem is one use of a CTE or view.
+func (s *scope) sharedItem(ref *pg.RangeVar, q *query) item {
+	if !s.countReads(ref, max(q.reads, 1)) {
+		return failedItem(ref.Relname, ref.Alias)
+	}
+	return s.queryItem(ref, q, ref.Relname, ref.Alias)
+}
+
+// countReads reports whether the query can take n more reads of tables.
+func (s *scope) countReads(at node, n int) bool {
+	if s.reads += n; s.reads > maxReads && !s.failed {
+		s.unsupported(at, fmt.Sprintf("the view reads tables more than %d times once its views and CTEs are expanded", maxReads),
+			"maintain an inner view on its own, and read that")
+	}
+	s.reads = min(s.reads, maxReads+1)
+	return s.reads <= maxReads
+}
