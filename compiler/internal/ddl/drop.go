@@ -47,18 +47,24 @@ func (r *Replayer) dropObject(kind pg.ObjectType, object *pg.Node, cascade bool)
 }
 
 func (r *Replayer) dropRelation(relation *catalog.Relation, cascade bool) {
-	if relation == nil || !r.owns(&relation.Object) || !isLive(relation) {
+	if relation == nil || !isLive(relation) {
 		return
 	}
-	relation.Drop()
-	for _, child := range r.children(relation) {
-		r.dropRelation(child, cascade)
+	owned := r.owns(&relation.Object)
+	if owned {
+		relation.Drop()
+		for _, child := range r.children(relation) {
+			r.dropRelation(child, cascade)
+		}
 	}
 	if !cascade {
 		return
 	}
 	for _, view := range r.readers(relation) {
 		r.dropRelation(view, true)
+	}
+	if !owned {
+		return
 	}
 	for _, other := range r.relations() {
 		other.Constraints = slices.DeleteFunc(other.Constraints, func(c *catalog.Constraint) bool { return c.References == relation })

@@ -115,8 +115,7 @@ func (w *rewriter) constraint(i int) int {
 		}
 		return w.replace(i, i+3, `CHECK ("`+notNullMark+`"(`+w.tokens[i+2].Text+`))`)
 	case w.at(i, "not", "null", "no", "inherit"):
-		// Children would inherit a plain NOT NULL; knowing less is safe.
-		return w.replace(i, i+4, "NULL")
+		return w.replace(i, i+2, `CHECK ("`+notNullMark+`"())`)
 	case w.at(i, "alter", "constraint", "", "not", "enforced"):
 		return w.replace(i, i+5, "DROP CONSTRAINT "+w.tokens[i+2].Text)
 	case w.at(i, "alter", "constraint", "", "inherit"):

@@ -135,8 +135,12 @@ func (r *Replayer) addConstraint(table *catalog.Relation, def *pg.Constraint, re
 	case pg.ConstrType_CONSTR_NOTNULL, pg.ConstrType_CONSTR_IDENTITY:
 		r.addNotNull(table, catalog.NameOf(def.Keys).Name, def, recurse)
 	case pg.ConstrType_CONSTR_CHECK:
-		if call := def.RawExpr.GetFuncCall(); catalog.NameOf(call.GetFuncname()).Name == notNullMark && len(call.Args) == 1 {
-			r.addNotNull(table, catalog.NameOf(call.Args[0].GetColumnRef().GetFields()).Name, def, recurse && !def.IsNoInherit)
+		if call := def.RawExpr.GetFuncCall(); catalog.NameOf(call.GetFuncname()).Name == notNullMark {
+			column := def.Keys
+			if len(call.Args) > 0 {
+				column = call.Args[0].GetColumnRef().GetFields()
+			}
+			r.addNotNull(table, catalog.NameOf(column).Name, def, recurse && !def.IsNoInherit)
 		}
 	case pg.ConstrType_CONSTR_PRIMARY, pg.ConstrType_CONSTR_UNIQUE:
 		r.addKey(table, def, recurse)
@@ -153,6 +157,7 @@ func (r *Replayer) addNotNull(table *catalog.Relation, name string, def *pg.Cons
 	}
 	n := &named{table: table, columns: []*catalog.Column{column}, isConstraint: true, isNotNull: true}
 	r.register(n, def.GetConname(), []string{name}, "not_null")
+	r.noInherit[column] = def.GetIsNoInherit()
 	if !def.GetSkipValidation() {
 		r.setNotNull(table, name, true, recurse)
 	}
@@ -212,7 +217,7 @@ func (r *Replayer) addForeignKey(table *catalog.Relation, def *pg.Constraint) {
 func (r *Replayer) validate(n *named) {
 	switch {
 	case n.isNotNull:
-		r.setNotNull(n.table, n.columns[0].Name, true, true)
+		r.setNotNull(n.table, n.columns[0].Name, true, !r.noInherit[n.columns[0]])
 	case n.key != nil && !slices.Contains(n.table.Constraints, n.key):
 		n.table.Constraints = append(n.table.Constraints, n.key)
 	}

@@ -128,9 +128,13 @@ func (r *Replayer) moveCollation(collation *catalog.Collation, to ir.Name) {
 	if collation == nil {
 		return
 	}
-	if s, name := r.destination(&collation.Object, to); s != nil && s.Collations[name] == nil {
-		r.doubtMentions(collation.Name, "collation "+collation.Name+" was renamed or moved")
-		delete(collation.Schema.Collations, collation.Name)
+	s, name := r.destination(&collation.Object, to)
+	if s == nil {
+		return
+	}
+	r.doubtMentions(collation.Name, "collation "+collation.Name+" was renamed or moved")
+	delete(collation.Schema.Collations, collation.Name)
+	if s.Collations[name] == nil {
 		collation.Schema, collation.Name = s, name
 		s.Collations[name] = collation
 	}
@@ -163,7 +167,11 @@ func (r *Replayer) renameColumn(table *catalog.Relation, from, to string) {
 
 func (r *Replayer) renameSchema(from, to string) {
 	s := r.cat.Schemas[from]
-	if s == nil || s.IsBuiltin() || r.cat.Schemas[to] != nil || r.holdsExisting(s) {
+	if s == nil || s.IsBuiltin() || r.holdsExisting(s) {
+		return
+	}
+	if r.cat.Schemas[to] != nil {
+		r.dropSchema(s)
 		return
 	}
 	for name := range s.Types {

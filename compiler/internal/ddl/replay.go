@@ -29,6 +29,7 @@ type Replayer struct {
 	names     map[string][]*named
 	parents   map[*catalog.Relation]bool // that have had a child
 	inherited map[*catalog.Column]bool   // only from a parent
+	noInherit map[*catalog.Column]bool   // whose NOT NULL children do not get
 	typed     map[*catalog.Relation]*catalog.Relation
 	missing   map[ir.Name]*catalog.Type
 	views     []*catalog.Relation
@@ -49,6 +50,7 @@ func NewReplayer(cat *catalog.Catalog) *Replayer {
 		names:           map[string][]*named{},
 		parents:         map[*catalog.Relation]bool{},
 		inherited:       map[*catalog.Column]bool{},
+		noInherit:       map[*catalog.Column]bool{},
 		typed:           map[*catalog.Relation]*catalog.Relation{},
 		missing:         map[ir.Name]*catalog.Type{},
 	}

@@ -164,11 +164,12 @@ func (r *Replayer) inheritColumns(table, parent *catalog.Relation) {
 }
 
 func (r *Replayer) inheritColumn(table *catalog.Relation, from *catalog.Column) {
+	column := *from
+	column.NotNull = from.NotNull && !r.noInherit[from]
 	if own := table.Column(from.Name); own != nil {
-		own.NotNull = own.NotNull || from.NotNull
+		own.NotNull = own.NotNull || column.NotNull
 		return
 	}
-	column := *from
 	table.Columns = append(table.Columns, &column)
 	r.inherited[&column] = true
 }
@@ -191,7 +192,7 @@ func (r *Replayer) like(table *catalog.Relation, clause *pg.TableLikeClause) *ca
 	for _, from := range columns {
 		r.inheritColumn(table, from)
 		column := table.Column(from.Name)
-		column.Virtual = column.Virtual && clause.Options&likeGenerated != 0
+		column.NotNull, column.Virtual = from.NotNull, from.Virtual && clause.Options&likeGenerated != 0
 		delete(r.inherited, column)
 	}
 	return model
@@ -234,7 +235,7 @@ func columnConstraints(def *pg.ColumnDef) []*pg.Constraint {
 				constraints[len(constraints)-1].Deferrable = true
 			}
 		case pg.ConstrType_CONSTR_PRIMARY, pg.ConstrType_CONSTR_UNIQUE, pg.ConstrType_CONSTR_FOREIGN,
-			pg.ConstrType_CONSTR_NOTNULL, pg.ConstrType_CONSTR_IDENTITY:
+			pg.ConstrType_CONSTR_NOTNULL, pg.ConstrType_CONSTR_IDENTITY, pg.ConstrType_CONSTR_CHECK:
 			constraint.Keys, constraint.FkAttrs = name, name
 			constraints = append(constraints, constraint)
 		}

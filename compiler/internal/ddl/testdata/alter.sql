@@ -1,0 +1,42 @@
+CREATE TABLE a (id int PRIMARY KEY, x int UNIQUE, y int NOT NULL, z text, w int, owner text, UNIQUE (y) INCLUDE (w));
+CREATE TABLE b (id int, a int REFERENCES a, note varchar(10) COLLATE "C");
+ALTER TABLE a RENAME TO first;
+ALTER TABLE first RENAME x TO swap;
+ALTER TABLE first RENAME COLUMN z TO x;
+ALTER TABLE first RENAME owner TO holder;
+-- Constraints keep the names that they were born with, and new ones avoid them.
+CREATE TABLE a (id int PRIMARY KEY, x int UNIQUE);
+ALTER TABLE first DROP CONSTRAINT a_x_key, DROP COLUMN w, ALTER y DROP NOT NULL, ALTER x SET NOT NULL;
+ALTER TABLE a DROP CONSTRAINT a_pkey1, ADD PRIMARY KEY (x, later), ADD COLUMN later int;
+ALTER TABLE a ADD COLUMN IF NOT EXISTS later text, DROP COLUMN IF EXISTS never, ADD n serial UNIQUE;
+ALTER TABLE IF EXISTS never ADD x int;
+ALTER TABLE b ALTER note TYPE text, ALTER COLUMN id SET DATA TYPE bigint USING id + 1;
+CREATE INDEX ON b (id);
+CREATE UNIQUE INDEX ON b (id);
+CREATE UNIQUE INDEX ON b (note);
+DROP INDEX b_id_idx;
+ALTER TABLE b ADD CONSTRAINT b_key PRIMARY KEY USING INDEX b_id_idx1;
+ALTER INDEX b_note_idx RENAME TO by_note;
+CREATE UNIQUE INDEX IF NOT EXISTS by_note ON b (a);
+ALTER TABLE b RENAME CONSTRAINT b_a_fkey TO b_first;
+ALTER TABLE b ADD CONSTRAINT unchecked FOREIGN KEY (id) REFERENCES first NOT VALID;
+ALTER TABLE b ADD CONSTRAINT checked FOREIGN KEY (a) REFERENCES a (n) NOT VALID;
+ALTER TABLE b VALIDATE CONSTRAINT checked, ALTER CONSTRAINT b_first DEFERRABLE;
+CREATE TABLE a_table_with_a_very_long_name_that_goes_on_and_on_größe_größe (
+    a_column_with_a_very_long_name_too_that_goes_on int UNIQUE, id int PRIMARY KEY,
+    a_column_with_a_very_long_name_too_that_goes_on_2 int UNIQUE);
+CREATE SCHEMA old;
+ALTER TABLE b SET SCHEMA old;
+ALTER SCHEMA old RENAME TO new;
+DROP INDEX new.by_note;
+CREATE TABLE gone (id int PRIMARY KEY);
+CREATE TABLE keeps (id int REFERENCES gone, whole gone, many gone[]);
+CREATE VIEW on_gone AS SELECT id FROM gone;
+CREATE VIEW on_on_gone AS SELECT id FROM on_gone;
+CREATE VIEW only_a_cte AS WITH gone AS (SELECT 1 AS id) SELECT id FROM gone;
+DROP TABLE IF EXISTS never, gone CASCADE;
+CREATE TABLE gone (id text PRIMARY KEY);
+CREATE SCHEMA doomed CREATE TABLE t (id int);
+CREATE TYPE doomed.mood AS ENUM ('ok');
+ALTER TABLE keeps ADD mood doomed.mood;
+DROP SCHEMA doomed CASCADE;

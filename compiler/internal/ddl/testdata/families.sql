@@ -1,0 +1,26 @@
+CREATE TABLE kinds (id int PRIMARY KEY);
+CREATE TABLE events (id int, day date, kind int REFERENCES kinds, old text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+CREATE TABLE events_1 PARTITION OF events (kind NOT NULL) FOR VALUES FROM ('2020-01-01') TO ('2021-01-01') PARTITION BY HASH (id);
+CREATE TABLE events_1_0 PARTITION OF events_1 FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+CREATE TABLE events_2 (old text, kind int, day date NOT NULL, id int NOT NULL);
+ALTER TABLE events ATTACH PARTITION events_2 DEFAULT;
+CREATE TABLE events_3 PARTITION OF events FOR VALUES FROM ('2021-01-01') TO ('2022-01-01');
+ALTER TABLE events DETACH PARTITION events_3;
+ALTER TABLE events ADD amount numeric(8,2) NOT NULL, DROP old;
+ALTER TABLE events RENAME kind TO sort;
+ALTER TABLE events ALTER amount TYPE numeric;
+CREATE TABLE notes (id int, day date, FOREIGN KEY (id, day) REFERENCES events);
+CREATE TABLE dropped (id int) PARTITION BY LIST (id);
+CREATE TABLE dropped_1 PARTITION OF dropped DEFAULT;
+DROP TABLE dropped;
+
+CREATE TABLE animal (id int PRIMARY KEY, name text, legs int, shared int);
+CREATE TABLE pet (keeper text, shared int);
+CREATE TABLE dog (breed text, name text NOT NULL) INHERITS (animal, pet);
+CREATE TABLE stray (keeper text, shared int);
+ALTER TABLE stray INHERIT pet;
+CREATE TABLE wolf () INHERITS (animal);
+ALTER TABLE wolf NO INHERIT animal;
+ALTER TABLE animal DROP name, DROP legs, DROP shared, ADD born date;
+ALTER TABLE pet ALTER keeper SET NOT NULL;
+ALTER TABLE ONLY pet DROP shared;
