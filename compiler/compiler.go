@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
@@ -56,6 +57,7 @@ func Compile(ctx context.Context, in Input) (*Result, error) {
 	}
 	if c.problems.Errors() > 0 {
 		program = nil
+		c.warnSkipped()
 	}
 	return &Result{Program: program, Diagnostics: diagnostics(c.problems.Problems, c.files, in.Files[0]), Inputs: c.inputs}, nil
 }
@@ -68,8 +70,9 @@ type compilation struct {
 
 	files      map[string]*source.File
 	inputs     []string
-	including  []string // the files whose \i is being followed
-	unreadable bool     // a file is not text, so that any name may seem to be missing
+	including  []string       // the files whose \i is being followed
+	skipped    []diag.Problem // of statements in the schemas
+	unreadable bool           // a file is not text, so that any name may seem to be missing
 }
 
 func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
@@ -103,6 +106,7 @@ func (c *compilation) load(ctx context.Context, in Input) ([]*viewfile.View, err
 	if err := c.readSchemas(in); err != nil {
 		return nil, err
 	}
+	c.skipped = slices.Clone(c.replayer.Skipped)
 	views, err := c.readViews(in.Files)
 	c.replayer.Finish()
 	if in.DatabaseURL != "" {

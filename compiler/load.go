@@ -37,6 +37,7 @@ func (c *compilation) readSchemas(in Input) error {
 			if err != nil {
 				return err
 			}
+			c.warnUnclosed(statements)
 			c.replayer.NewSession()
 			for _, statement := range statements {
 				c.guard(statement.Span(), func() { c.replayer.Replay(statement) })
@@ -44,6 +45,26 @@ func (c *compilation) readSchemas(in Input) error {
 		}
 	}
 	return nil
+}
+
+// warnUnclosed reports a quote that swallows the rest of a schema file, where a later ALTER may be lost.
+func (c *compilation) warnUnclosed(statements []source.Statement) {
+	if len(statements) == 0 {
+		return
+	}
+	if problem := statements[len(statements)-1].Unclosed(); problem != nil {
+		c.problems.Add(diag.Warning, problem.Span, "the rest of the file is skipped: "+problem.Message, problem.Remedy)
+	}
+}
+
+// maxSkipped bounds the warnings about one schema, which may not be SQL at all.
+const maxSkipped = 3
+
+// warnSkipped shows the statements that replay could make nothing of, as they may be why a compile failed.
+func (c *compilation) warnSkipped() {
+	for _, problem := range c.skipped[:min(len(c.skipped), maxSkipped)] {
+		c.problems.Add(diag.Warning, problem.Span, "a statement of the schema is skipped: "+problem.Message, problem.Remedy)
+	}
 }
 
 func (c *compilation) schemaFiles(path string) ([]string, error) {

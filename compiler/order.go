@@ -94,7 +94,7 @@ func (s *sorter) prepare(query *catalog.Query, seen map[*catalog.Relation]bool) 
 			s.visit(t)
 			ok = s.fillColumns(t) && ok
 			if pinned != nil {
-				*pinned = *relation.Pin()
+				repin(pinned)
 			}
 		} else if relation != nil && relation.Kind == catalog.PlainView && relation.Query != nil && !seen[relation] {
 			seen[relation] = true
@@ -102,6 +102,18 @@ func (s *sorter) prepare(query *catalog.Query, seen map[*catalog.Relation]bool) 
 		}
 	}
 	return ok
+}
+
+// repin points a plain view at the new columns of a target. It keeps to the names that it knew.
+func repin(pinned *catalog.Pinned) {
+	if pinned.Columns == nil {
+		*pinned = *pinned.Relation.Pin()
+	}
+	for i, old := range pinned.Columns {
+		if column := pinned.Relation.Column(old.Name); column != nil {
+			pinned.Columns[i] = column
+		}
+	}
 }
 
 func (s *sorter) fillColumns(t *target) bool {

@@ -110,7 +110,7 @@ func typeName(t *catalog.Type) string {
 
 func describeUse(use catalog.Use) string {
 	text := fmt.Sprint(typeName(use.Type), use.Modifier)
-	if use.Collation != nil {
+	if use.Collation != nil && use.Collation != catalog.DefaultCollation() {
 		text += " collate " + use.Collation.QualifiedName().String()
 	}
 	return text

@@ -41,7 +41,7 @@ func (r *Replayer) dropObject(kind pg.ObjectType, object *pg.Node, cascade bool)
 	case kind == pg.ObjectType_OBJECT_SCHEMA:
 		r.dropSchema(r.cat.Schemas[object.GetString_().GetSval()])
 	case kind == pg.ObjectType_OBJECT_EXTENSION:
-		gap := "extension " + ir.QuoteIdent(object.GetString_().GetSval())
+		gap := extensionGap + ir.QuoteIdent(object.GetString_().GetSval())
 		r.cat.Gaps = slices.DeleteFunc(r.cat.Gaps, func(other string) bool { return other == gap })
 	}
 }

@@ -104,8 +104,8 @@ func (r *Replayer) unparsed(problem *diag.Problem) {
 			known = r.markUnknown(verb, kind, name, why) || known
 		}
 	}
-	if !known || r.statement.Unclosed() != nil {
-		r.AddGap(fmt.Sprintf("a statement that does not parse (%s: %s)", place, problem.Message))
+	if !known && r.statement.Unclosed() == nil {
+		r.Skipped = append(r.Skipped, *problem)
 	}
 }
 
@@ -139,7 +139,7 @@ func (r *Replayer) markUnknown(verb, kind string, name ir.Name, why string) bool
 		for _, f := range r.overloads(name) {
 			mark(&f.Object)
 		}
-		return false
+		r.AddGap("the " + kind + " at " + r.place() + ", which does not parse")
 	}
 	return true
 }

@@ -7,18 +7,23 @@ package ddl
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/ir"
 )
 
 // Replayer applies statements to a catalog, and remembers what the catalog has no place for.
 type Replayer struct {
+	// Skipped holds the syntax errors of statements that might have defined anything.
+	Skipped []diag.Problem
+
 	cat *catalog.Catalog
 	// existing holds what the catalog had at the start. It came from a server,
 	// which knows better than any file, so no statement changes it.
@@ -100,6 +105,28 @@ func (r *Replayer) Finish() {
 	for _, relation := range r.relations() {
 		relation.SortConstraints()
 	}
+	r.cat.Gaps = shorten(r.cat.Gaps)
+}
+
+const (
+	extensionGap = "extension "
+	maxGaps      = 5
+)
+
+// shorten keeps as many gaps as fit into a message, extensions first.
+func shorten(gaps []string) []string {
+	var extensions, others []string
+	for _, gap := range gaps {
+		if strings.HasPrefix(gap, extensionGap) {
+			extensions = append(extensions, gap)
+		} else {
+			others = append(others, gap)
+		}
+	}
+	if gaps = slices.Concat(extensions, others); len(gaps) <= maxGaps {
+		return gaps
+	}
+	return append(gaps[:maxGaps-1], fmt.Sprintf("one of %d other parts of the schema that are not read", len(gaps)-maxGaps+1))
 }
 
 func (r *Replayer) apply(node *pg.Node) {
@@ -203,7 +230,7 @@ func (r *Replayer) createSchema(stmt *pg.CreateSchemaStmt) {
 
 func (r *Replayer) createExtension(name string) {
 	if name != "plpgsql" {
-		r.AddGap("extension " + ir.QuoteIdent(name))
+		r.AddGap(extensionGap + ir.QuoteIdent(name))
 	}
 }
 

@@ -94,6 +94,10 @@ func (r *Reader) addView(statement source.Statement, def definition) {
 			"security_invoker has no effect: whoever may read the target sees all of its rows",
 			"grant SELECT on the target only to roles that may see every row of its sources, and remove the option")
 	}
+	if hidden := r.hiddenBuiltin(); hidden != "" {
+		r.Problems.Add(diag.Unsupported, span, "search_path puts "+hidden+" before the built-in one of that name",
+			"take pg_catalog out of search_path, and write the schema wherever the query means "+hidden)
+	}
 	declared := r.settings.declared()
 	query := ddl.NewQuery(statement, def.query, def.aliases, declared.SearchPath)
 	r.Views = append(r.Views, &View{

@@ -129,6 +129,7 @@ func TestProblems(t *testing.T) {
 		{"CREATE VIEW trellis_x.v AS SELECT 1", diag.Unsupported, "reserved"},
 		{"SET search_path = '';" + view, diag.Invalid, "no schema"},
 		{"SET search_path = reports, public;" + view, diag.Warning, "goes into schema public"},
+		{"SET search_path = public, pg_catalog; CREATE FUNCTION lower(text) RETURNS int RETURN 1;" + view, diag.Unsupported, "public.lower"},
 		{"CREATE SCHEMA s CREATE VIEW v AS SELECT 1", diag.Unsupported, "within CREATE SCHEMA"},
 		{"CREATE VIEW v WITH (security_invoker) AS SELECT 1", diag.Warning, "security_invoker"},
 		{view + "\nCREATE OR REPLACE VIEW public.v AS SELECT 2", diag.Invalid, "already defined at view.sql:1"},
