@@ -1,0 +1,16 @@
+// Package shop is an example: a shop's tables, and a view of its revenue by region.
+package shop
+
+import _ "embed" // for the SQL files
+
+//go:generate go run github.com/trellisc/trellisc/cmd/trellisc compile view.sql
+
+// Schema creates the tables, unless they exist.
+//
+//go:embed schema.sql
+var Schema string
+
+// View is the file that trellisc compiles.
+//
+//go:embed view.sql
+var View string
