@@ -84,12 +84,13 @@ func isIrrelevant(statement source.Statement) bool {
 	if verb == "" {
 		return head[0].Is(otherVerbs...) || (head[0].Is("select") && head[1].Is("pg_catalog") && !head[3].Is("set_config"))
 	}
-	for i := range len(head) - 3 {
-		if head[i].Is("owner") && head[i+1].Is("to") && head[i+3].Kind == source.End && !head[i-1].Is("rename", "column", "constraint", "attribute") {
-			return true
-		}
-	}
-	return slices.Contains(otherKinds, kind) || (verb == "create" && IsReserved(name.Schema))
+	return slices.Contains(otherKinds, kind) || (verb == "create" && IsReserved(name.Schema)) || onlySetsOwner(head)
+}
+
+func onlySetsOwner(head []source.Token) bool {
+	end := slices.IndexFunc(head, func(t source.Token) bool { return t.Kind == source.End })
+	return end > 5 && head[end-3].Is("owner") && head[end-2].Is("to") &&
+		!head[end-4].Is(",", "rename", "column", "constraint", "attribute")
 }
 
 // unparsed marks as unknown what a statement that does not parse seems to

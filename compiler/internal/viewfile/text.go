@@ -40,17 +40,7 @@ var trailers = [][]string{
 
 // queryText returns the SELECT of a CREATE VIEW that has parsed.
 func queryText(statement source.Statement, tokens []source.Token) string {
-	depth := 0
-	for i, token := range tokens {
-		if token.Is("(") {
-			depth++
-		} else if token.Is(")") {
-			depth--
-		} else if token.Is("as") && depth == 0 && !tokens[i-1].Is(".") {
-			tokens = tokens[i+1:]
-			break
-		}
-	}
+	tokens = afterAs(tokens)
 	for _, trailer := range trailers {
 		rest := len(tokens) - len(trailer)
 		if rest > 0 && slices.EqualFunc(tokens[rest:], trailer, func(t source.Token, word string) bool { return t.Is(word) }) {
@@ -59,4 +49,20 @@ func queryText(statement source.Statement, tokens []source.Token) string {
 		}
 	}
 	return statement.File.Text[tokens[0].Start:tokens[len(tokens)-1].End()]
+}
+
+// afterAs returns the tokens that follow the AS of a CREATE VIEW.
+func afterAs(tokens []source.Token) []source.Token {
+	depth := 0
+	for i, token := range tokens {
+		switch {
+		case token.Is("("):
+			depth++
+		case token.Is(")"):
+			depth--
+		case token.Is("as") && depth == 0 && !tokens[i-1].Is("."):
+			return tokens[i+1:]
+		}
+	}
+	return tokens
 }
