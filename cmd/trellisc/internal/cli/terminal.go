@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// terminal prints results and diagnostics. Whatever came from a user or a server passes through printable.
+type terminal struct {
+	stdout *stickyWriter
+	stderr io.Writer
+	// secrets hides the passwords of the command line, which a message may quote back.
+	secrets *strings.Replacer
+}
+
+// stickyWriter keeps the first error, so that a result that was cut short is not taken for success.
+type stickyWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *stickyWriter) Write(p []byte) (n int, err error) {
+	if w.err == nil {
+		n, w.err = w.to.Write(p)
+	}
+	return n, w.err
+}
+
+var passwordPatterns = []*regexp.Regexp{
+	regexp.MustCompile(`(?s)(://[^:/]*:).*(@)`),
+	regexp.MustCompile(`(?is)(password\s*=).*()`),
+}
+
+func newTerminal(stdout, stderr io.Writer, args []string) terminal {
+	var pairs []string
+	for _, arg := range args {
+		for _, pattern := range passwordPatterns {
+			if parts := pattern.FindStringSubmatch(arg); parts != nil {
+				hidden := parts[1] + "xxxxx" + parts[2]
+				pairs = append(pairs, parts[0], hidden, strings.Trim(fmt.Sprintf("%q", parts[0]), `"`), hidden)
+			}
+		}
+	}
+	return terminal{stdout: &stickyWriter{to: stdout}, stderr: stderr, secrets: strings.NewReplacer(pairs...)}
+}
+
+// line prints one line of the result.
+func (t terminal) line(format string, args ...any) {
+	fmt.Fprintln(t.stdout, printable(fmt.Sprintf(format, args...), ""))
+}
+
+// text prints a result that has lines and tabs of its own.
+func (t terminal) text(text string) {
+	fmt.Fprintln(t.stdout, printable(strings.TrimSuffix(text, "\n"), "\n\t"))
+}
+
+// note prints one line of diagnostics.
+func (t terminal) note(format string, args ...any) {
+	fmt.Fprintln(t.stderr, printable(t.secrets.Replace(fmt.Sprintf(format, args...)), ""))
+}
+
+func (t terminal) table(rows [][]string) {
+	table := tabwriter.NewWriter(t.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		var cells []string
+		for _, cell := range row {
+			cells = append(cells, printable(cell, ""))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	table.Flush()
+}
+
+// printJSON also escapes the control characters that JSON allows as they are.
+func (t terminal) printJSON(result any) error {
+	var encoded, safe strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsPrint(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(t.stdout, safe.String())
+	return err
+}
+
+// complain prints each error that err joins, with what the server added to it.
+func (t terminal) complain(err error) {
+	for _, err := range split(err) {
+		t.note("trellisc: %v", err)
+		if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+			if server.Detail != "" {
+				t.note("  detail: %s", server.Detail)
+			}
+			if server.Hint != "" {
+				t.note("  remedy: %s", server.Hint)
+			}
+		}
+	}
+}
+
+// misused explains a wrong command line. Cobra's suggestions take several lines.
+func (t terminal) misused(err error, command string) {
+	fmt.Fprintln(t.stderr, "trellisc: "+printable(strings.TrimSpace(t.secrets.Replace(err.Error())), "\n\t"))
+	t.note("Run '%s --help' for usage.", command)
+}
+
+// split undoes errors.Join.
+func split(err error) []error {
+	if err == nil {
+		return nil
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	// An error made with several %w also has parts, but a message of its own.
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return []error{err}
+	}
+	var all []error
+	for _, part := range joined.Unwrap() {
+		all = append(all, split(part)...)
+	}
+	return all
+}
+
+// printable spells out what a terminal would obey or hide, except for the characters in keep.
+func printable(text, keep string) string {
+	var out strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&out, `\x%02X`, text[0])
+		case unicode.IsPrint(r) || strings.ContainsRune(keep, r):
+			out.WriteRune(r)
+		case r > 0xFFFF:
+			fmt.Fprintf(&out, `\U%08X`, r)
+		default:
+			fmt.Fprintf(&out, `\u%04X`, r)
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// count is "1 view" or "2 views".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
