@@ -52,7 +52,7 @@ func (s *scope) aggregateCall(written *pg.FuncCall) value {
 	if call.Distinct {
 		s.checkDistinct(values, keys)
 	} else if len(order) == 0 && dependsOnOrder(match.Function) {
-		call.Order = s.level.order
+		call.Order = s.level.inputOrder()
 	}
 	return s.aggregated(written, call, t)
 }

@@ -14,8 +14,9 @@ import (
 
 // Limits on what a view may grow to once the views and CTEs that it reads are expanded.
 const (
-	maxQueryDepth = 100
-	maxReads      = 1000
+	maxQueryDepth   = 100
+	maxReads        = 1000
+	maxRecordFields = 5000
 	// maxCopied bounds the expression nodes that BETWEEN, IN and CASE repeat.
 	maxCopied = 200_000
 )

@@ -68,6 +68,10 @@ func (s *scope) convert(v value, t typ, context catalog.CastContext) value {
 	case v.typ.is("record") && t.isRow():
 		return s.castRow(v, t)
 	}
+	// Dumps of old databases spell the clock as 'now'::text::date.
+	if text, _ := textOf(v.expr); text == "now" && v.typ.is("text") && t.is(timeTypes...) {
+		return s.convert(s.clock(v.at), t, catalog.Explicit)
+	}
 	result := s.derived(t.Type, v)
 	result.modifier = t.modifier
 	if own := collationOf(t.Type); t.Kind == catalog.Domain && own != nil && own != catalog.DefaultCollation() {

@@ -15,8 +15,16 @@ type item struct {
 	rel plan.Rel
 	// entries ends with the one that stands for the whole item.
 	entries []*entry
-	// order is that of the rows, if the item is one ordered subquery.
+	// order is that of the rows, if they come from an ordered subquery or a function.
 	order []ir.Order
+}
+
+// joinedOrder returns the order of a join's rows. Only joining a function keeps any.
+func joinedOrder(left, right item) []ir.Order {
+	if _, ok := right.rel.(*plan.Function); !ok {
+		return nil
+	}
+	return slices.Concat(left.order, right.order)
 }
 
 func (it item) top() *entry { return it.entries[len(it.entries)-1] }
@@ -40,6 +48,7 @@ func (s *scope) from(nodes []*pg.Node) item {
 		all = item{
 			rel:     &plan.Join{Left: all.rel, Right: next.rel, Span: s.origin.span(n)},
 			entries: slices.Concat(all.entries, next.entries),
+			order:   joinedOrder(all, next),
 		}
 	}
 	return all

@@ -39,15 +39,16 @@ func (s *scope) join(j *pg.JoinExpr) item {
 	if j.Alias != nil {
 		joined.alias, joined.aliased = j.Alias.Aliasname, true
 		joined.fields = s.renamed(joined.fields, words(j.Alias.Colnames), joined.open, j, ir.QuoteIdent(joined.alias))
-		return item{rel: join, entries: []*entry{joined}}
+		return item{rel: join, entries: []*entry{joined}, order: joinedOrder(left, right)}
 	}
 	if j.JoinUsingAlias != nil {
 		inputs = append(inputs, &entry{alias: j.JoinUsingAlias.Aliasname, fields: merged})
+		s.level.add(inputs[len(inputs)-1])
 	}
 	for _, e := range inputs {
 		e.qualifiedOnly = true
 	}
-	return item{rel: join, entries: append(inputs, joined)}
+	return item{rel: join, entries: append(inputs, joined), order: joinedOrder(left, right)}
 }
 
 // extend gives a join its kind, and tells the entries that it can make NULL.

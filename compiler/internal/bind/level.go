@@ -23,8 +23,10 @@ type level struct {
 	// extended lists the nullable inputs of outer joins, lowest first.
 	extended []*plan.Rel
 	// order is that in which FROM gives its rows, if it has one.
-	order   []ir.Order
-	windows map[string]*pg.WindowDef
+	order []ir.Order
+	// numbered holds the functions in FROM by the ordinality column that each can give.
+	numbered map[*ir.Column]*plan.Function
+	windows  map[string]*pg.WindowDef
 
 	pending map[*ir.Column]*pending
 	created []*pending
@@ -42,6 +44,8 @@ type pending struct {
 	span   ir.Span
 	// written is the syntax of a subquery, where an equal one may share its column.
 	written *pg.SubLink
+	// ordinality numbers the rows of a set, where their order matters.
+	ordinality *ir.Column
 
 	aggregate *ir.AggregateCall
 	grouping  []ir.Expr
@@ -53,7 +57,8 @@ type pending struct {
 func newLevel(depth int) *level {
 	return &level{
 		depth: depth, owners: map[*ir.Column]*entry{}, windows: map[string]*pg.WindowDef{},
-		pending: map[*ir.Column]*pending{}, scalarNames: map[*pg.SubLink]string{},
+		numbered: map[*ir.Column]*plan.Function{},
+		pending:  map[*ir.Column]*pending{}, scalarNames: map[*pg.SubLink]string{},
 	}
 }
 
@@ -62,6 +67,16 @@ func (l *level) add(e *entry) {
 	for _, column := range ir.Columns(exprsOf(valuesOf(e.fields))...) {
 		l.owners[column] = cmp.Or(l.owners[column], e)
 	}
+}
+
+// inputOrder returns the order of FROM's rows, and has its functions number theirs.
+func (l *level) inputOrder() []ir.Order {
+	for _, column := range ir.Columns(orderExprs(l.order)...) {
+		if function := l.numbered[column]; function != nil {
+			function.Ordinality = column
+		}
+	}
+	return l.order
 }
 
 // postpone registers p, and returns the value that stands for it.
@@ -168,6 +183,7 @@ func (l *level) attachSets(rel plan.Rel, exprs []ir.Expr) plan.Rel {
 		for _, p := range l.missingFrom(rel, exprs) {
 			if p.set != nil && !slices.ContainsFunc(l.missingFrom(rel, p.inputs()), isSet) {
 				function.Calls, function.Span = append(function.Calls, *p.set), cmp.Or(function.Span, p.span)
+				function.Ordinality = cmp.Or(function.Ordinality, p.ordinality)
 				arguments = append(arguments, p.inputs()...)
 			}
 		}

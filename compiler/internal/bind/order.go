@@ -79,18 +79,37 @@ func (sel *selection) bindOrderBy(kept bool) {
 	}
 }
 
-// inheritOrder keeps the order of the one subquery that the SELECT reads, as PostgreSQL does in practice.
+// inheritOrder keeps the order of the rows of FROM, as PostgreSQL does in practice.
 func (sel *selection) inheritOrder() {
-	if slices.ContainsFunc(sel.level.created, func(p *pending) bool { return p.subquery == nil }) {
+	if slices.ContainsFunc(sel.level.created, func(p *pending) bool { return p.window != nil }) {
 		return
 	}
-	for _, key := range sel.level.order {
+	for _, key := range sel.level.inputOrder() {
 		i := slices.IndexFunc(sel.targets, func(f field) bool { return f.expr == key.Expr })
 		if i < 0 {
 			i = len(sel.targets)
 			sel.targets = append(sel.targets, field{name: "sort_key", value: value{expr: key.Expr}})
 		}
 		sel.order = append(sel.order, sortKey{target: i, Order: key})
+	}
+}
+
+// orderBySets breaks ties by the order in which the select list's set-returning calls give their rows.
+func (sel *selection) orderBySets() {
+	depths, deepest := map[*pending]int{}, 0
+	for _, p := range sel.level.needed(exprsOf(valuesOf(sel.targets)), nil) {
+		for _, inner := range sel.level.needed(p.inputs(), nil) {
+			depths[p] = max(depths[p], depths[inner])
+		}
+		if p.set == nil {
+			continue
+		}
+		// Calls of one depth advance together, so one of them numbers the rows for all.
+		if depths[p]++; depths[p] > deepest {
+			deepest, p.ordinality = depths[p], &ir.Column{Name: "ordinality", Result: ir.Bigint}
+			sel.order = append(sel.order, sortKey{target: len(sel.targets)})
+			sel.targets = append(sel.targets, field{name: "sort_key", value: value{expr: p.ordinality}})
+		}
 	}
 }
 

@@ -48,7 +48,11 @@ func (s *scope) refuse(at node, message, remedy string) {
 
 // undefined reports an object whose definition the catalog lacks.
 func (s *scope) undefined(at node, what, because string) value {
-	return s.unsupported(at, "the definition of "+what+" is not known, because "+because, useDatabase)
+	return s.unreadable(at, unknownBecause(what, because))
+}
+
+func (s *scope) unreadable(at node, gap *missing) value {
+	return s.unsupported(at, gap.message, gap.remedy)
 }
 
 // notFound reports a type, function or operator that something unread may define.

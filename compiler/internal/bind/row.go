@@ -22,9 +22,29 @@ func (s *scope) row(e *pg.RowExpr) value {
 			fields[i].literal = literal
 		}
 	}
+	if !s.fitsRecord(e, fields) {
+		return poison(e)
+	}
 	t := builtin("record")
 	t.fields = fields
 	return value{expr: &ir.Row{Operands: s.operands(t, valuesOf(fields)...)}, typ: t, at: e}
+}
+
+// fitsRecord reports whether a record of these fields stays within the limit, and says so if not.
+func (s *scope) fitsRecord(at node, fields []field) bool {
+	if countFields(fields) > maxRecordFields {
+		s.unsupported(at, fmt.Sprintf("the row has more than %d fields, counting those of rows within it", maxRecordFields), "convert the inner rows with to_jsonb")
+		return false
+	}
+	return true
+}
+
+func countFields(fields []field) int {
+	count := len(fields)
+	for _, f := range fields {
+		count += countFields(f.typ.fields)
+	}
+	return count
 }
 
 // rowOf returns a row of type t made of named fields.
@@ -47,7 +67,7 @@ func (s *scope) wholeRow(owner *scope, e *entry, at node) value {
 		fields[i].value = s.read(owner, f, at)
 	}
 	switch {
-	case anyBad(valuesOf(fields)):
+	case anyBad(valuesOf(fields)) || !s.fitsRecord(at, fields):
 		return poison(at)
 	case e.scalar:
 		return fields[0].value

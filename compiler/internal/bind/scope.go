@@ -30,6 +30,9 @@ type clause struct {
 	aggregates, windows, sets bool
 }
 
+// readsGroups reports whether the clause is GROUP BY, or one that is matched against it.
+func (c clause) readsGroups() bool { return c.aggregates || c.sets }
+
 // entry is a FROM item, as names see it.
 type entry struct {
 	alias  string // empty for a join that has none
@@ -80,7 +83,7 @@ func (s scope) seeing(entries []*entry) *scope {
 // read notes that the query uses f, which belongs to the query of owner.
 func (s *scope) read(owner *scope, f field, at node) value {
 	if f.missing != nil {
-		return s.undefined(at, f.missing.what, f.missing.because)
+		return s.unreadable(at, f.missing)
 	}
 	s.references = append(s.references, reference{level: owner.level, expr: f.expr, at: at})
 	f.at = at

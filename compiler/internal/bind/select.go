@@ -56,21 +56,33 @@ func (s *scope) selectFrom(stmt *pg.SelectStmt, from item, use usage) *query {
 	sel.bindOrderBy(ordered)
 	sel.bindDistinct()
 	sel.checkSetRows()
-	s.level.markRows()
+	// A set-returning call multiplies the rows even if only ORDER BY has it.
+	ordered = ordered || slices.ContainsFunc(s.level.needed(exprsOf(valuesOf(sel.targets[sel.visible:])), nil), isSet)
+	return sel.finish(sel.rows(from.rel, where, ordered, top != nil && top.WithTies), top)
+}
 
-	rel := s.filter(from.rel, where)
-	if s.level.grouped || stmt.HavingClause != nil || len(stmt.GroupClause) > 0 {
-		rel = sel.aggregate(rel, ordered)
-	} else {
-		s.level.inheritWindowOrder()
-		if ordered && len(sel.order) == 0 && (len(stmt.DistinctClause) == 0 || sel.hasDistinctOn()) {
+// rows returns the relation over which the targets are computed, and settles its order.
+func (sel *selection) rows(from plan.Rel, where ir.Expr, ordered, withTies bool) plan.Rel {
+	grouped := sel.level.grouped || sel.having != nil || len(sel.stmt.GroupClause) > 0
+	keepsOrder := ordered && !withTies && (len(sel.stmt.DistinctClause) == 0 || sel.hasDistinctOn())
+	if !grouped {
+		sel.level.inheritWindowOrder()
+		if keepsOrder && len(sel.order) == 0 {
 			sel.inheritOrder()
 		}
+	}
+	sel.level.markRows()
+	rel := sel.filter(from, where)
+	if grouped {
+		rel = sel.aggregate(rel, ordered)
+	}
+	if keepsOrder {
+		sel.orderBySets()
 	}
 	if !ordered {
 		sel.targets, sel.order = sel.targets[:sel.visible], nil
 	}
-	return sel.finish(s.filter(rel, sel.having), top)
+	return sel.filter(rel, sel.having)
 }
 
 func (s *scope) filter(rel plan.Rel, where ir.Expr) plan.Rel {
@@ -106,7 +118,7 @@ func (sel *selection) bindTargets(use usage) {
 // target returns a target that something is known to read.
 func (sel *selection) target(i int) value {
 	if f := &sel.targets[i]; f.missing != nil {
-		f.value, f.missing = sel.undefined(f.at, f.missing.what, f.missing.because), nil
+		f.value, f.missing = sel.unreadable(f.at, f.missing), nil
 	}
 	return sel.targets[i].value
 }

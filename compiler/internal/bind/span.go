@@ -59,7 +59,7 @@ func (o *origin) extent(at node) (first, last int) {
 	}
 	catalog.Walk(at.ProtoReflect(), func(part node) {
 		located, ok := part.(interface{ GetLocation() int32 })
-		if !ok {
+		if !ok || located.GetLocation() <= 0 { // no part of a query comes before its first keyword
 			return
 		}
 		i, found := slices.BinarySearchFunc(o.tokens, located.GetLocation(), func(t *pg.ScanToken, location int32) int {

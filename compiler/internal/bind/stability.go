@@ -1,7 +1,6 @@
 package bind
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -171,87 +170,4 @@ func (s *scope) zoneFree(at node, f *catalog.Function, args []value) (value, boo
 	midnight := s.convert(args[0], builtin("timestamp"), catalog.Explicit)
 	v, _ := s.invoke(at, f.QualifiedName(), arguments{values: []value{midnight, args[1]}})
 	return v, true
-}
-
-// checkCast is checkCall for the conversion of one value to another.
-func (s *scope) checkCast(from, to value) {
-	where := site{at: from.at, what: fmt.Sprintf("the cast from %s to %s", from.typ, to.typ)}
-	if to.expr.Type().Contains(isObjectName) {
-		s.refuseObjectName(where.at, where.what)
-		return
-	}
-	switch conversion := s.resolver().Convert(from.typ.Type, to.typ.Type, catalog.Explicit); conversion.Method {
-	case resolve.ByFunction:
-		if text, _ := textOf(from.expr); text != "0" || !to.typ.is("money") {
-			s.checkCall(where, conversion.Function, []value{from}, to.expr.Type())
-		}
-	case resolve.ByText:
-		s.checkOutput(where, from.expr.Type())
-		s.checkText(where, to.expr.Type())
-	}
-}
-
-func isObjectName(t ir.Type) bool {
-	return t.Name.Schema == ir.CatalogSchema && strings.HasPrefix(t.Name.Name, "reg") && !t.Is("regconfig", "regdictionary")
-}
-
-func (s *scope) refuseObjectName(at node, what string) {
-	s.refuse(at, what+" looks up a reg* name in the system catalogs, whose changes cannot be captured", "store the name as text, or the number as oid")
-}
-
-// checkOutput notes what printing a value of type t depends on.
-func (s *scope) checkOutput(where site, t ir.Type) {
-	if t.Contains(func(part ir.Type) bool { return part.Is("timestamptz") || (part.Is("record") && len(part.Fields) == 0) }) {
-		s.need(site{where.at, where.what + ", which prints a timestamptz,"}, timeZone)
-	}
-	if t.Contains(func(part ir.Type) bool { return part.Is("money") }) {
-		s.need(where, lcMonetary)
-	}
-	if t.Contains(isObjectName) {
-		s.refuseObjectName(where.at, where.what)
-	}
-}
-
-// checkInput notes what a function that reads values of type t from JSON depends on.
-func (s *scope) checkInput(at node, function string, t ir.Type) {
-	s.checkText(site{at, "function " + function}, t)
-}
-
-// checkText notes what reading a value of type t from text that is not known depends on.
-func (s *scope) checkText(where site, t ir.Type) {
-	if t.Contains(func(part ir.Type) bool { return part.Is("timestamptz", "timetz") }) {
-		s.need(where, timeZone)
-	}
-	if t.Contains(func(part ir.Type) bool { return part.Is("money") }) {
-		s.need(where, lcMonetary)
-	}
-}
-
-var (
-	relativeTime = regexp.MustCompile(`(?i)\b(now|today|yesterday|tomorrow)\b`)
-	timeLiteral  = regexp.MustCompile(`[^",()\[\]{}]*\w[^",()\[\]{}]*`)
-	// zonedTime matches a time that has an offset or a zone's name, or needs neither.
-	zonedTime = regexp.MustCompile(`(?i)^\s*([-+]?infinity|epoch|empty|null|allballs)\s*$|` +
-		`\d:\d[\d:.]*\s*([ap]m\s*)?([-+]\d[\d:]*|z|[a-z]+/[\w/+-]+|[a-z]{2,3}[tc]([-+]\d+)?)(\s+bc)?\s*$|\d\s+(z|utc|gmt|[a-z]+/[\w/+-]+)\s*$`)
-	zeroAmount = regexp.MustCompile(`^0+$`)
-)
-
-// checkLiteral notes what reading text as type t depends on.
-func (s *scope) checkLiteral(at node, text string, t ir.Type) {
-	where := site{at, "the " + t.String() + " literal " + ir.QuoteLiteral(text)}
-	has := func(names ...string) bool { return t.Contains(func(part ir.Type) bool { return part.Is(names...) }) }
-	if word := relativeTime.FindString(text); word != "" && has("date", "time", "timetz", "timestamp", "timestamptz") {
-		s.refuse(at, ir.QuoteLiteral(word)+" is read once, when the view is created, and would be read again at other times here",
-			"write now(), current_date or current_date - 1, or a fixed time")
-		return
-	}
-	zoneless := func(part string) bool { return !zonedTime.MatchString(part) }
-	switch {
-	case t.Contains(isObjectName):
-		s.refuseObjectName(at, where.what)
-	case has("timestamptz", "timetz") && slices.ContainsFunc(timeLiteral.FindAllString(text, -1), zoneless):
-		s.need(site{at, where.what + ", which has no offset,"}, timeZone)
-	case has("money") && !zeroAmount.MatchString(text):
-		s.need(where, lcMonetary)
-	}
 }

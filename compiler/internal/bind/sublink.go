@@ -34,15 +34,15 @@ func (s *scope) sublink(link *pg.SubLink) value {
 	}
 	sub.Result, sub.Span = result.column(), s.origin.span(link)
 	p := &pending{result: result.value, subquery: sub}
-	if s.clause.sets {
+	if s.clause.readsGroups() {
 		p.written = link
 	}
 	return s.level.postpone(p)
 }
 
-// equalSublink finds a subquery of the select list that GROUP BY, ORDER BY or DISTINCT ON spells again.
+// equalSublink finds a subquery of the select list that a later clause spells again.
 func (s *scope) equalSublink(link *pg.SubLink) *pending {
-	if !s.clause.sets || !s.level.listed {
+	if !s.clause.readsGroups() || !s.level.listed {
 		return nil
 	}
 	for _, p := range s.level.created {

@@ -82,6 +82,9 @@ func (s *scope) checkSource(ref *pg.RangeVar, r *catalog.Relation) {
 		s.checkPartitions(ref, r, map[*catalog.Relation]bool{})
 	case len(s.catalog.Children(r)) > 0:
 		s.refuse(ref, name+" has inheritance children, whose changes its triggers cannot tell from its own", "use declarative partitioning")
+	case r.PartitionOf != nil:
+		s.refuse(ref, name+" is a partition, and a write through its parent bypasses its statement triggers",
+			"read "+ir.QuoteIdent(r.PartitionOf.Name)+" with a WHERE condition on the partition key")
 	case len(r.Inherits) > 0:
 		s.refuse(ref, name+" inherits from "+ir.QuoteIdent(r.Inherits[0].Name)+", and a write through that table bypasses its statement triggers",
 			"use declarative partitioning")
@@ -96,7 +99,7 @@ func (s *scope) checkPartitions(ref *pg.RangeVar, r *catalog.Relation, seen map[
 	seen[r] = true
 	for _, child := range s.catalog.Children(r) {
 		if child.Kind == catalog.ForeignTable {
-			s.refuse(ref, "partition "+ir.QuoteIdent(child.Name)+" is a foreign table, whose changes cannot be captured", "read the local partitions")
+			s.refuse(ref, "partition "+ir.QuoteIdent(child.Name)+" is a foreign table, whose changes cannot be captured", "detach it, or copy its rows into a local partition")
 		}
 		if child.Partitioned && !seen[child] {
 			s.checkPartitions(ref, child, seen)
@@ -115,7 +118,8 @@ func (s *scope) tableItem(ref *pg.RangeVar, pinned *catalog.Pinned) item {
 	for _, column := range r.Columns {
 		f := s.newColumn(ref, column.Name, e.alias, declaredAs(column.Use))
 		if f.missing = unknownColumn(column, map[*catalog.Type]bool{}); column.Virtual {
-			f.missing = &missing{"column " + ir.QuoteIdent(column.Name), "it is a virtual generated column, which triggers cannot read"}
+			f.missing = &missing{"column " + ir.QuoteIdent(column.Name) + " is a virtual generated column, which triggers cannot read",
+				"write its expression in the view, or make the column STORED"}
 		}
 		s.notNull[f.column()] = column.NotNull || inPrimaryKey(r, column)
 		fields[column], e.scan.Columns = f, append(e.scan.Columns, f.column())

@@ -46,21 +46,21 @@ func (s *scope) functionItem(from *pg.RangeFunction) item {
 		e.fields, calls = append(e.fields, fields...), append(calls, call)
 		e.scalar = len(written) == 1 && !from.Ordinality && !result.typ.isRow()
 	}
-	if from.Ordinality {
-		ordinality := s.newColumn(from, "ordinality", e.alias, builtin("int8"))
+	ordinality := s.newColumn(from, "ordinality", e.alias, builtin("int8"))
+	if s.level.numbered[ordinality.column()] = function; from.Ordinality {
 		e.fields, function.Ordinality = append(e.fields, ordinality), ordinality.column()
 	}
 	e.fields = s.renamed(e.fields, words(from.Alias.GetColnames()), false, from, ir.QuoteIdent(e.alias))
-	s.nameColumns(function, e)
-	if len(s.level.subqueries(calls...)) == 0 {
-		return item{rel: function, entries: []*entry{e}}
+	nameColumns(function, e)
+	it := item{rel: function, entries: []*entry{e}, order: []ir.Order{{Expr: ordinality.expr}}}
+	if len(s.level.subqueries(calls...)) > 0 {
+		it.rel = &plan.Join{Left: s.level.attach(oneRow(), calls...), Right: function, Span: function.Span}
 	}
-	arguments := s.level.attach(oneRow(), calls...)
-	return item{rel: passThrough(&plan.Join{Left: arguments, Right: function, Span: function.Span}, plan.Columns(function)), entries: []*entry{e}}
+	return it
 }
 
 // nameColumns gives a function's columns the names of the alias, unless a definition list needs its own.
-func (s *scope) nameColumns(function *plan.Function, e *entry) {
+func nameColumns(function *plan.Function, e *entry) {
 	if !slices.ContainsFunc(function.Calls, func(c ir.TableCall) bool { return c.Defined }) {
 		for _, f := range e.fields {
 			f.column().Name = f.name

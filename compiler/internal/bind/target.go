@@ -49,7 +49,7 @@ func (s *scope) expand(nodes []*pg.Node) (fields []field, open bool) {
 		}
 		for _, f := range parts {
 			if f.missing != nil {
-				f.value = s.undefined(n, f.missing.what, f.missing.because)
+				f.value = s.unreadable(n, f.missing)
 			}
 			fields = append(fields, f)
 		}

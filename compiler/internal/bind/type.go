@@ -140,7 +140,8 @@ func (b *binder) irType(t typ) ir.Type {
 	}
 	result := b.shape(t.Type)
 	result.Modifiers, result.IntervalFields = t.modifier.Parts, t.modifier.IntervalFields
-	if t.collation != nil && t.collation != catalog.DefaultCollation() {
+	// The default is spelled out only where it overrides the type's own collation.
+	if standard := catalog.DefaultCollation(); t.collation != nil && (t.collation != standard || collationOf(t.Type) != standard) {
 		result.Collation, result.Nondeterministic = t.collation.QualifiedName(), t.collation.Nondeterministic
 	}
 	for _, f := range t.fields {
@@ -196,13 +197,13 @@ func unknownPart(t *catalog.Type, seen map[*catalog.Type]bool) *missing {
 	what := "type " + plain(t).String()
 	switch {
 	case t.Unknown != "":
-		return &missing{what, t.Unknown}
+		return unknownBecause(what, t.Unknown)
 	case t.Kind != catalog.Composite:
 		return unknownPart(cmp.Or(t.Over.Type, t.Elem), seen)
 	case t.Relation.Unknown != "":
-		return &missing{what, t.Relation.Unknown}
+		return unknownBecause(what, t.Relation.Unknown)
 	case t.Relation.Kind == catalog.PlainView && len(t.Relation.Columns) == 0:
-		return &missing{what, "it is the row type of a view"}
+		return unknownBecause(what, "it is the row type of a view")
 	}
 	for _, column := range t.Relation.Columns {
 		if gap := unknownColumn(column, seen); gap != nil {
@@ -215,9 +216,9 @@ func unknownPart(t *catalog.Type, seen map[*catalog.Type]bool) *missing {
 func unknownColumn(column *catalog.Column, seen map[*catalog.Type]bool) *missing {
 	switch {
 	case column.Unknown != "" || column.Type == nil:
-		return &missing{"column " + ir.QuoteIdent(column.Name), cmp.Or(column.Unknown, "it has no type")}
+		return unknownBecause("column "+ir.QuoteIdent(column.Name), cmp.Or(column.Unknown, "it has no type"))
 	case column.Collation != nil && column.Collation.Unknown != "":
-		return &missing{"collation " + ir.QuoteIdent(column.Collation.Name), column.Collation.Unknown}
+		return unknownBecause("collation "+ir.QuoteIdent(column.Collation.Name), column.Collation.Unknown)
 	}
 	return unknownPart(column.Type, seen)
 }
@@ -226,7 +227,7 @@ func unknownColumn(column *catalog.Column, seen map[*catalog.Type]bool) *missing
 func (s *scope) known(at node, t *catalog.Type) bool {
 	gap := unknownPart(t, map[*catalog.Type]bool{})
 	if gap != nil {
-		s.undefined(at, gap.what, gap.because)
+		s.unreadable(at, gap)
 	}
 	return gap == nil
 }

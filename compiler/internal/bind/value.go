@@ -29,8 +29,12 @@ type field struct {
 	missing *missing
 }
 
-// missing is a column whose definition is not known.
-type missing struct{ what, because string }
+// missing is the problem of a column or type that cannot be used.
+type missing struct{ message, remedy string }
+
+func unknownBecause(what, because string) *missing {
+	return &missing{"the definition of " + what + " is not known, because " + because, useDatabase}
+}
 
 // poison stands for an expression whose problem has been reported. Whatever uses it stays quiet.
 func poison(at node) value {

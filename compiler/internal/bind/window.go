@@ -101,7 +101,7 @@ func (l *level) inheritWindowOrder() {
 	for _, p := range l.created {
 		if call := p.window; call != nil && len(call.Order) == 0 && call.Frame == nil && call.Func.Schema == ir.CatalogSchema &&
 			slices.Contains([]string{"row_number", "lag", "lead", "ntile"}, call.Func.Name) {
-			call.Order = l.order
+			call.Order = l.inputOrder()
 		}
 	}
 }

@@ -25,7 +25,9 @@ type builtinCatalog struct {
 // record is the fields of one line. Those that the line leaves off are empty.
 type record [10]string
 
-var builtins = sync.OnceValue(func() *builtinCatalog {
+var builtins = sync.OnceValue(loadBuiltins)
+
+func loadBuiltins() *builtinCatalog {
 	b := &builtinCatalog{schema: newSchema(ir.CatalogSchema), casts: map[[2]*Type]*Cast{}}
 	elems := map[*Type]string{}
 	for line := range strings.Lines(builtinText) {
@@ -50,7 +52,7 @@ var builtins = sync.OnceValue(func() *builtinCatalog {
 		}
 	}
 	return b
-})
+}
 
 var (
 	typeKinds    = map[string]TypeKind{"b": Base, "p": Pseudo, "r": Range, "m": Multirange}

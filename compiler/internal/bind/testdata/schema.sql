@@ -1,0 +1,67 @@
+CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad');
+CREATE TYPE pair AS (x integer, label varchar(5));
+CREATE TYPE floatrange AS RANGE (subtype = float8);
+CREATE DOMAIN positive AS integer CHECK (VALUE > 0);
+CREATE DOMAIN code AS varchar(8) COLLATE "C";
+CREATE DOMAIN price AS numeric(8,2);
+CREATE DOMAIN tags AS varchar(4)[];
+CREATE DOMAIN flag AS boolean;
+
+CREATE TABLE t (
+    id integer PRIMARY KEY, s smallint, i integer, b bigint, n numeric(10,2), nn numeric, r real, f double precision,
+    tx text, vc varchar(10), ch char(3), nm name, posix text COLLATE "POSIX", ok boolean, d date, tm time(3), ts timestamp(2),
+    tz timestamptz, iv interval, ym interval year to month, j json, jb jsonb, u uuid, raw bytea, m money, ip inet, bits bit(4),
+    ia integer[], va varchar(4)[], e mood, ea mood[], p pair, pa pair[], pos positive, cd code, pr price, tg tags, fl flag,
+    ir int4range, fr floatrange, pt point, tv tsvector
+);
+INSERT INTO t VALUES
+    (1, 1, 2, 3, 4.50, 5.125, 1.5, 2.25, 'Ab c', 'abc', 'ab', 'nm', 'Z', true, '2024-02-29', '10:11:12.5', '2024-03-10 02:30:00',
+     '2024-03-10 07:30:00+00', '1 day 02:00', '1-2', '{"a": [1, 2], "b": "x"}', '{"a": [1, 2], "b": "x", "n": null}',
+     'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '\x0102', '1.25', '10.0.0.1/8', '1010', '{1,2,NULL}', '{a,bb}', 'ok', '{sad,glad}',
+     (1, 'one'), ARRAY[(2, 'two')::pair], 7, 'Cd', 9.99, '{x,y}', true, '[1,5)', '[0.5,1.5]', '(1,2)', 'fat cat'),
+    (2, 3, 1, 2, 1.25, 7, 4, 8, '12', 'x_y', 'abc', 'abc', 'a', false, '1999-12-31', '00:00', '2000-01-01',
+     '2000-01-01 00:00:00+00', '3 hours', '0-3', '{"a": [], "b": null}', '{"a": [3]}',
+     'b0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '\x', '3', '::1', '0001', '{3}', '{}', 'glad', '{}',
+     (NULL, NULL), '{}', 1, 'ab', 1, '{}', false, '[2,3)', 'empty', '(0,0)', 'dog');
+INSERT INTO t (id) VALUES (3);
+
+CREATE TABLE customers (id bigint PRIMARY KEY, name varchar(20) NOT NULL, region text, since date);
+CREATE TABLE orders (
+    id bigint PRIMARY KEY, customer_id integer REFERENCES customers, region varchar(8), qty integer NOT NULL,
+    amount numeric(12,2), labels text[], at timestamptz, doc jsonb, UNIQUE (customer_id, qty)
+);
+INSERT INTO customers VALUES (1, 'Ann', 'north', '2020-01-01'), (2, 'Bo', 'north', NULL), (3, 'Cy', NULL, '2021-06-30'), (4, 'Di', 'south', NULL);
+INSERT INTO orders VALUES
+    (1, 1, 'north', 2, 10.50, '{a,b}', '2024-01-01 10:00+00', '[{"k": 1, "v": "p"}, {"k": 2}]'),
+    (2, 1, 'south', 1, NULL, '{b}', '2024-01-02 23:30+00', '[]'),
+    (3, 2, 'north', 5, 3.25, '{}', NULL, NULL),
+    (5, NULL, NULL, 7, 1, NULL, '2024-02-01 00:00+00', '[{"k": 3, "v": "q"}]'),
+    (6, 3, 'east', 2, 8, '{c,a,a}', '2023-12-31 00:00+00', '[]');
+
+CREATE VIEW totals (customer, spent) AS SELECT customer_id, sum(amount), count(*) FROM orders GROUP BY 1;
+CREATE VIEW newest AS SELECT id, customer_id FROM orders ORDER BY qty DESC, id;
+CREATE TABLE before_rename (a integer, b integer);
+INSERT INTO before_rename VALUES (1, 2);
+CREATE VIEW frozen AS SELECT * FROM before_rename WHERE before_rename.a = 1;
+ALTER TABLE before_rename RENAME a TO c;
+ALTER TABLE before_rename RENAME b TO a;
+ALTER TABLE before_rename ADD d integer;
+ALTER TABLE before_rename RENAME TO renamed;
+
+CREATE SCHEMA other;
+CREATE TABLE other.customers (id integer PRIMARY KEY, "Odd Name" text);
+INSERT INTO other.customers VALUES (1, 'odd');
+
+CREATE FUNCTION scale_by(value numeric, factor integer DEFAULT 2, shift numeric DEFAULT 0) RETURNS numeric
+    LANGUAGE sql IMMUTABLE STRICT AS 'SELECT value * factor + shift';
+CREATE FUNCTION total(VARIADIC parts bigint[]) RETURNS numeric LANGUAGE sql IMMUTABLE AS 'SELECT sum(part) FROM unnest(parts) part';
+CREATE FUNCTION kind(integer) RETURNS text LANGUAGE sql IMMUTABLE RETURN 'integer';
+CREATE FUNCTION kind(positive) RETURNS text LANGUAGE sql IMMUTABLE RETURN 'positive';
+CREATE FUNCTION either(anycompatible, anycompatible) RETURNS anycompatiblearray LANGUAGE sql IMMUTABLE AS 'SELECT ARRAY[$1, $2]';
+CREATE FUNCTION initials(c customers) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT left(c.name, 1)';
+CREATE FUNCTION halves(n integer, OUT low integer, OUT high integer) LANGUAGE sql IMMUTABLE AS 'SELECT n / 2, n - n / 2';
+CREATE FUNCTION undeclared(n integer) RETURNS integer LANGUAGE sql AS 'SELECT n + $1';
+CREATE FUNCTION year_of(orders date) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN extract(year FROM orders); END';
+CREATE FUNCTION keep_first(anyelement, anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE STRICT AS 'SELECT $1';
+CREATE AGGREGATE first(anyelement) (SFUNC = keep_first, STYPE = anyelement);
+CREATE OPERATOR <+> (LEFTARG = numeric, RIGHTARG = numeric, FUNCTION = numeric_add);
