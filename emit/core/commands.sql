@@ -182,14 +182,9 @@ BEGIN
 END $$;
 
 -- Changes a view's state between pages. Going on after an error starts from one segment, so that a bad row and its mending meet.
-CREATE OR REPLACE PROCEDURE trellis.change_state(view regclass, command text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  view_id integer;
+CREATE OR REPLACE FUNCTION trellis.set_state(view_id integer, command text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  CALL trellis.begin_command(command);
-  PERFORM trellis.adopt();
-  view_id := (trellis.find_view(view)).id;
   PERFORM trellis.lock_view(view_id, exclusive => true, wait => true);
   IF command = 'pause' THEN
     UPDATE trellis.view SET paused = true WHERE id = view_id;
@@ -199,6 +194,14 @@ BEGIN
     UPDATE trellis.view SET paused = false, error = NULL WHERE id = view_id;
     PERFORM trellis.unseal(view_id);
   END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE trellis.change_state(view regclass, command text)
+LANGUAGE plpgsql AS $$
+BEGIN
+  CALL trellis.begin_command(command);
+  PERFORM trellis.adopt();
+  PERFORM trellis.set_state((trellis.find_view(view)).id, command);
   CALL trellis.next_transaction();
 END $$;
 
