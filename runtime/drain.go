@@ -1,0 +1,137 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Drain builds what is unbuilt and applies everything committed before the
+// call, to views or else to all of the runtime's. It is safe beside Run.
+//
+// A view that cannot be made exact does not keep the others from it. The result
+// joins an [*Error] for each such view, which wraps [ErrHeld], [ErrPaused],
+// [ErrStopped], [ErrDetached] or what else went wrong.
+func (r *Runtime) Drain(ctx context.Context, views ...View) error {
+	return errors.Join(r.drain(ctx, r.orConfigured(views)), r.tidyAfterDrain(ctx))
+}
+
+// tidyAfterDrain says nothing that the drain has said already.
+func (r *Runtime) tidyAfterDrain(ctx context.Context) error {
+	if err := r.tidy(ctx); err != nil && ctx.Err() == nil && !transient(err) && !errors.Is(err, ErrNotInstalled) {
+		return fmt.Errorf("retire logs: %w", err)
+	}
+	return nil
+}
+
+func (r *Runtime) drain(ctx context.Context, views []View) error {
+	var chain []installed
+	err := r.retry(ctx, maxAttempts, func() (err error) {
+		chain, err = r.chain(ctx, views)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, v := range chain {
+		err := r.retry(ctx, maxAttempts, func() error {
+			if err := r.catchUp(ctx, v, false); err != nil {
+				return err
+			}
+			return r.obstacle(ctx, v)
+		})
+		failures = append(failures, about(v.Name, err))
+		if ctx.Err() != nil && err != nil {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// cut is the transactions to wait for, and the time to advance the clock to.
+type cut struct {
+	Snapshot string
+	AsOf     time.Time
+}
+
+func (r *Runtime) takeCut(ctx context.Context) (cut, error) {
+	return queryRow(ctx, r.pool, read, pgx.RowToStructByPos[cut], "SELECT pg_current_snapshot()::text, clock_timestamp()")
+}
+
+// catchUp steps one view until everything committed so far is applied, or it cannot go on.
+func (r *Runtime) catchUp(ctx context.Context, v installed, evenPaused bool) error {
+	c, err := r.takeCut(ctx)
+	pauses := busyBackoff()
+	for err == nil {
+		var result outcome
+		result, err = r.step(ctx, v.Name, write, "SELECT trellis.step($1, $2, $3, $4)", v.ID, c.Snapshot, c.AsOf, evenPaused)
+		switch {
+		case err != nil:
+		case result == busy:
+			err = sleep(ctx, pauses.next())
+		case result == audited:
+			// The audit may have logged changes of its own.
+			var later cut
+			later, err = r.takeCut(ctx)
+			c.Snapshot = later.Snapshot
+		case result == idle || result == applied:
+			return nil
+		case !result.more():
+			// If it was resumed in the meantime, there is still work to do.
+			if err = r.obstacle(ctx, v); errors.Is(err, ErrHeld) || (evenPaused && errors.Is(err, ErrPaused)) {
+				err = nil
+			}
+			if err == nil {
+				err = sleep(ctx, pauses.next())
+			}
+		}
+	}
+	return err
+}
+
+// condition is what can keep a view from being exact.
+type condition struct {
+	Name             string
+	Fingerprint      string
+	Detached, Paused bool
+	Error            string
+	Held             int64
+}
+
+const conditionSQL = "SELECT name, fingerprint, detached, paused, coalesce(error, ''), trellis.held_count(id) FROM trellis.view"
+
+// halt returns why the view is not maintained, if it is not.
+func (c condition) halt() error {
+	switch {
+	case c.Detached:
+		return ErrDetached
+	case c.Error != "":
+		return fmt.Errorf("%w: %s", ErrStopped, c.Error)
+	case c.Paused:
+		return ErrPaused
+	}
+	return nil
+}
+
+// obstacle returns what keeps a view from being exact, if anything does.
+func (r *Runtime) obstacle(ctx context.Context, v installed) error {
+	c, err := queryRow(ctx, r.pool, read, pgx.RowToStructByPos[condition], conditionSQL+" WHERE id = $1", v.ID)
+	if err != nil {
+		return err
+	}
+	if err := c.halt(); err != nil || c.Held == 0 {
+		return err
+	}
+	first, err := query(ctx, r.pool, read, scanHeld, heldSQL+" LIMIT 1", []string{v.Name})
+	switch {
+	case err != nil || len(first) == 0:
+		return err
+	case c.Held == 1:
+		return fmt.Errorf("%w: %v", ErrHeld, first[0])
+	}
+	return fmt.Errorf("%w: %v, and %d more", ErrHeld, first[0], c.Held-1)
+}

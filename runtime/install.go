@@ -1,0 +1,73 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// installAttempts is small, as each attempt waits up to a minute for its locks.
+const installAttempts = 5
+
+// Install installs the configured views, in one transaction per generated
+// package. It does not build them: Run, Drain or Await does.
+//
+// Any number of processes may call it at once, and a view that is already
+// installed is left alone. One installed from another compile is replaced, even
+// by an older program, as a fingerprint has no order.
+func (r *Runtime) Install(ctx context.Context) error {
+	if len(r.views) == 0 {
+		return errors.New("the configuration has no views to install")
+	}
+	var done []string
+	for _, view := range r.views {
+		if slices.Contains(done, view.InstallSQL) {
+			continue
+		}
+		if err := r.InstallScript(ctx, view.InstallSQL); err != nil {
+			return about(view.Name, err)
+		}
+		done = append(done, view.InstallSQL)
+	}
+	return r.retry(ctx, maxAttempts, func() error {
+		names, err := r.names(ctx, r.views)
+		if err != nil {
+			return err
+		}
+		return r.storeWorkers(ctx, names)
+	})
+}
+
+// InstallScript runs the text of an install.sql as Install does, for a program that has no generated package.
+func (r *Runtime) InstallScript(ctx context.Context, sql string) error {
+	if strings.TrimSpace(sql) == "" {
+		return errors.New("there is no SQL to install")
+	}
+	err := r.retry(ctx, installAttempts, func() error {
+		return withConn(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) error {
+			// The server decodes and parses a message whole, so the settings must come before it. No
+			// lock waits for a COMMIT to travel: it is in the script's message.
+			if err := conn.PgConn().Exec(ctx, strings.Join(writeOnPath, "; ")).Close(); err != nil {
+				return err
+			}
+			return conn.PgConn().Exec(ctx, sql+"\n;COMMIT").Close()
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("install: %w", err)
+	}
+	return nil
+}
+
+// storeWorkers stores Config.WorkersPerView, if it is set, with the named views.
+func (r *Runtime) storeWorkers(ctx context.Context, names []string) error {
+	if r.workersPerView == 0 || len(names) == 0 {
+		return nil
+	}
+	return execute(ctx, r.pool, write,
+		"UPDATE trellis.view SET workers = $1 WHERE workers <> $1 AND name = ANY ($2)", r.workersPerView, names)
+}

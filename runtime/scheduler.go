@@ -1,0 +1,203 @@
+package runtime
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// Polls come quickly after a page, and slow down while there is nothing to do.
+	minPollInterval = 10 * time.Millisecond
+	maxPollInterval = 50 * time.Millisecond
+	// pollTimeout gives up on a connection that has gone silent.
+	pollTimeout = 10 * time.Second
+)
+
+// dueView is a running view, as a poll finds it.
+type dueView struct {
+	ID      int32
+	Name    string
+	Workers int
+	Due     bool
+	Built   bool
+}
+
+const dueSQL = "SELECT id, d.name, d.workers, d.due, v.built FROM trellis.due() AS d JOIN trellis.view AS v USING (id)"
+
+// lane is what the scheduler knows about one view.
+type lane struct {
+	dueView
+	active    int       // steps that are running
+	started   time.Time // the latest of them
+	notBefore time.Time
+	busy      backoff
+	failing   backoff
+}
+
+// report is the end of a step.
+type report struct {
+	lane   *lane
+	build  bool
+	result outcome
+	err    error
+}
+
+// scheduler hands out workers one step at a time, first to the view that has waited longest.
+// Only the goroutine in run touches it.
+type scheduler struct {
+	*Runtime
+	covers  func(name string) bool
+	lanes   map[int32]*lane
+	reports chan report
+	// active counts the running steps, and builds those of them that build.
+	active, builds int
+	nextPoll       time.Time
+	quiet, failing backoff
+}
+
+func newScheduler(r *Runtime, covers func(string) bool) *scheduler {
+	return &scheduler{
+		Runtime: r, covers: covers, reports: make(chan report, r.workers),
+		quiet: backoff{first: minPollInterval, limit: maxPollInterval}, failing: errorBackoff(),
+	}
+}
+
+func (s *scheduler) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if !time.Now().Before(s.nextPoll) {
+			s.poll(ctx)
+		}
+		s.dispatch(ctx)
+		select {
+		case ended := <-s.reports:
+			s.settle(ctx, ended)
+		case <-time.After(time.Until(s.nextPoll)):
+		case <-ctx.Done():
+		}
+	}
+	for range s.active {
+		<-s.reports
+	}
+}
+
+func (s *scheduler) poll(ctx context.Context) {
+	asking, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	views, err := query(asking, s.pool, read, pgx.RowToStructByPos[dueView], dueSQL)
+	if err != nil {
+		if ctx.Err() == nil {
+			s.meter.fail()
+			s.log.WarnContext(ctx, "cannot poll for changes", "error", err)
+		}
+		s.nextPoll = time.Now().Add(s.failing.next())
+		return
+	}
+	s.meter.polled()
+	s.failing.reset()
+	s.nextPoll = time.Now().Add(s.quiet.next())
+
+	lanes := make(map[int32]*lane, len(views))
+	for _, view := range views {
+		if !s.covers(view.Name) {
+			continue
+		}
+		l := s.lanes[view.ID]
+		if l == nil {
+			l = &lane{busy: busyBackoff(), failing: errorBackoff()}
+		}
+		if !view.Due && l.busy.last > 0 && l.failing.last == 0 {
+			// Whoever was in the way has done the work.
+			l.busy.reset()
+			l.notBefore = time.Time{}
+		}
+		l.dueView = view
+		lanes[view.ID] = l
+	}
+	s.lanes = lanes
+}
+
+func (s *scheduler) dispatch(ctx context.Context) {
+	if s.failing.last > 0 {
+		return // the server is out of reach
+	}
+	now := time.Now()
+	for _, l := range slices.SortedFunc(maps.Values(s.lanes), func(a, b *lane) int { return a.started.Compare(b.started) }) {
+		if l.wantsStep(now) && s.hasRoom(l) {
+			s.start(ctx, l, now)
+		}
+	}
+}
+
+// wantsStep also holds for a view with no work that has not been audited lately.
+func (l *lane) wantsStep(now time.Time) bool {
+	if l.active >= l.Workers || now.Before(l.notBefore) {
+		return false
+	}
+	return l.Due || (l.active == 0 && now.Sub(l.started) >= choreInterval)
+}
+
+// hasRoom keeps the last worker from builds, which may take minutes, and from a view that has one already.
+func (s *scheduler) hasRoom(l *lane) bool {
+	free := s.workers - s.active
+	switch {
+	case free == 0:
+		return false
+	case l.active > 0:
+		return free > 1 || len(s.lanes) == 1
+	case !l.Built:
+		return s.builds < max(s.workers-1, 1)
+	}
+	return true
+}
+
+func (s *scheduler) start(ctx context.Context, l *lane, now time.Time) {
+	view := l.dueView
+	s.active++
+	if !view.Built {
+		s.builds++
+		if l.notBefore.IsZero() {
+			s.log.InfoContext(ctx, "building", "view", view.Name)
+		}
+	}
+	l.active++
+	l.started = now
+	go func() {
+		result, err := s.step(ctx, view.Name, writeLazily, "SELECT trellis.step($1)", view.ID)
+		s.reports <- report{lane: l, build: !view.Built, result: result, err: err}
+	}()
+}
+
+func (s *scheduler) settle(ctx context.Context, ended report) {
+	l, now := ended.lane, time.Now()
+	s.active--
+	l.active--
+	if ended.build {
+		s.builds--
+	}
+	if ended.err != nil {
+		l.notBefore = now.Add(l.failing.next())
+		if ctx.Err() == nil {
+			s.log.WarnContext(ctx, "a page failed, and will be tried again", "view", l.Name, "error", ended.err)
+		}
+		return
+	}
+	l.failing.reset()
+	if ended.result == busy {
+		l.notBefore = now.Add(l.busy.next())
+		return
+	}
+	l.busy.reset()
+	l.notBefore = time.Time{}
+	// After an audit the view may need a build, which the next poll tells.
+	l.Due = ended.result == advanced
+	if ended.result == applied || ended.result.more() {
+		s.quiet.reset()
+		if soon := now.Add(minPollInterval); soon.Before(s.nextPoll) {
+			s.nextPoll = soon
+		}
+	}
+}
