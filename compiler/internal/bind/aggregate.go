@@ -49,6 +49,9 @@ func (s *scope) aggregateCall(written *pg.FuncCall) value {
 	for i, v := range values[direct:] {
 		call.Order[i].Expr = v.expr
 	}
+	if call.WithinGroup && len(ir.Columns(call.Args...)) > 0 {
+		s.refuse(list(written.Args...), "the arguments before WITHIN GROUP must be constants", "compute the aggregate for each value that you need, and choose with CASE")
+	}
 	if call.Distinct {
 		s.checkDistinct(values, keys)
 	} else if len(order) == 0 && dependsOnOrder(match.Function) {

@@ -106,7 +106,7 @@ func (s *scope) queryItem(at node, q *query, name string, alias *pg.Alias) item 
 	own := map[ir.Expr]ir.Expr{}
 	for _, f := range s.renamed(q.fields, words(alias.GetColnames()), q.open, at, ir.QuoteIdent(e.alias)) {
 		out, computed := s.project(f, e.alias)
-		out.literal, own[f.expr] = nil, out.expr
+		out.literal, out.collated, own[f.expr] = nil, false, out.expr
 		e.fields, project.Items = append(e.fields, out), append(project.Items, computed)
 	}
 	order := slices.Clone(q.order)

@@ -272,18 +272,16 @@ func (g *grouper) carry(column *ir.Column) ir.Expr {
 	return carried
 }
 
-// determined reports whether e is a table whose primary key is in every grouping set.
+// determined reports whether the whole row of e, or its primary key, is in every grouping set.
 func (g *grouper) determined(e *entry) bool {
-	if e.scan == nil || len(e.scan.Table.Key) == 0 {
-		return false
+	inEverySet := func(key int) bool {
+		return !slices.ContainsFunc(g.groupBy.sets, func(set []int) bool { return !slices.Contains(set, key) })
 	}
-	for _, position := range e.scan.Table.Key {
-		i := g.keyIndex(e.scan.Columns[position])
-		if slices.ContainsFunc(g.groupBy.sets, func(set []int) bool { return !slices.Contains(set, i) }) {
-			return false
-		}
+	if inEverySet(slices.IndexFunc(g.groupBy.keys, func(key field) bool { return key.rowOf == e })) {
+		return true
 	}
-	return true
+	return e.scan != nil && len(e.scan.Table.Key) > 0 &&
+		!slices.ContainsFunc(e.scan.Table.Key, func(position int) bool { return !inEverySet(g.keyIndex(e.scan.Columns[position])) })
 }
 
 func (g *grouper) reportUngrouped(column *ir.Column) {

@@ -122,6 +122,7 @@ var unsupported = []refusal{
 	{"SELECT id FROM (SELECT DISTINCT «*» FROM places) p", "--database-url"},
 	{"SELECT (SELECT «sum(o.qty)» FROM customers) FROM orders o", "outer query"},
 	{"SELECT (SELECT id FROM t LIMIT «o.qty») FROM orders o", "constant"},
+	{"SELECT percentile_disc(«f») WITHIN GROUP (ORDER BY i) FROM t GROUP BY f", "constants"},
 	{"SELECT «unnest(pa)» FROM t", "call it in FROM"},
 	{"SELECT «xmlelement(name a, i)» FROM t", "XML"},
 	{"SELECT «date_trunc('day', tz)» FROM t", "SET TIME ZONE"},

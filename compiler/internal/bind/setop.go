@@ -53,6 +53,9 @@ func (f field) asWritten() value {
 	if f.literal != nil {
 		return value{expr: f.literal, typ: builtin("unknown"), at: f.at}
 	}
+	if f.collated {
+		f.typ.strength = explicit
+	}
 	return f.value
 }
 

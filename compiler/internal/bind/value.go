@@ -25,6 +25,8 @@ type field struct {
 	value
 	// literal is the untyped literal that a query's column holds, for a set operation to type.
 	literal *ir.Const
+	// collated is set where a query's column has a COLLATE clause, which also counts in a set operation.
+	collated bool
 	// missing, unless nil, says why the field cannot be read.
 	missing *missing
 }
@@ -126,7 +128,7 @@ func (b *binder) project(f field, of string) (field, plan.Item) {
 	}
 	out := b.newColumn(f.at, f.name, of, f.typ)
 	out.column().Result = f.expr.Type()
-	out.literal, out.missing = f.literal, f.missing
+	out.literal, out.missing, out.collated = f.literal, f.missing, f.collated || f.typ.strength == explicit
 	b.clocked[out.column()] = b.overClock(f.expr)
 	return out, plan.Item{Column: out.column(), Expr: f.expr}
 }
