@@ -111,11 +111,10 @@ func spelling(text string, t typ) (string, bool) {
 }
 
 func booleanSpelling(text string) (string, bool) {
-	switch {
-	case text == "":
-	case text == "1", text == "on", strings.HasPrefix("true", text), strings.HasPrefix("yes", text):
+	switch text {
+	case "t", "tr", "tru", "true", "y", "ye", "yes", "on", "1":
 		return "true", true
-	case text == "0", text == "of", text == "off", strings.HasPrefix("false", text), strings.HasPrefix("no", text):
+	case "f", "fa", "fal", "fals", "false", "n", "no", "of", "off", "0":
 		return "false", true
 	}
 	return text, false

@@ -52,7 +52,7 @@ var invalid = []refusal{
 	{"SELECT 1 FROM orders o, (SELECT «o.id») x", "LATERAL"},
 	{"SELECT 1 FROM orders, «orders»", "more than once"},
 	{"SELECT «p.x» FROM t", "write (p).field"},
-	{"SELECT «lenght(tx)» FROM t", "did you mean length?"},
+	{"SELECT «lengtth(tx)» FROM t", "did you mean length?"},
 	{"SELECT «round(f, 2)» FROM t", "round(numeric, integer)"},
 	{"SELECT «kind(s)» FROM t", "not unique"},
 	{"SELECT «tx + 1» FROM t", "operator text + integer does not exist"},
@@ -170,7 +170,7 @@ func TestEachProblemIsReportedOnceInItsPlace(t *testing.T) {
 }
 
 func TestAllProblemsAreReportedAtOnce(t *testing.T) {
-	_, problems := bindView(t, newCatalog(t, ""), undeclared, "SELECT nope, random(), lenght(tx) FROM t WHERE tz::date = d AND i = 'x'")
+	_, problems := bindView(t, newCatalog(t, ""), undeclared, "SELECT nope, random(), lengtth(tx) FROM t WHERE tz::date = d AND i = 'x'")
 	if len(problems) != 5 {
 		t.Errorf("got %v, want five problems", problems)
 	}
