@@ -30,13 +30,9 @@ func codeComment(text string) []string {
 	var lines []string
 	for line := range strings.Lines(strings.TrimSpace(text)) {
 		line = printable(strings.TrimRightFunc(line, unicode.IsSpace))
-		if len(lines) > 0 && constraint.IsPlusBuild("// "+line) {
-			// On a line of its own, gofmt would make it the file's build constraint.
-			for lines[len(lines)-1] == "//" {
-				lines = lines[:len(lines)-1]
-			}
-			lines[len(lines)-1] += " " + strings.TrimSpace(line)
-			continue
+		if constraint.IsPlusBuild("// " + line) {
+			// gofmt would make this line the file's build constraint.
+			line = "/**/" + line
 		}
 		lines = append(lines, strings.TrimSuffix("//\t"+line, "\t"))
 	}
