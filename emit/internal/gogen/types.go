@@ -124,7 +124,7 @@ func mapType(t ir.Type, enums map[ir.Name]string) mapping {
 			notNull: array, nullable: array, wire: ir.ArrayOf(wire),
 			cast: m.cast || base.Elem.Kind == ir.DomainType, encodeAs: known.oid + "ArrayOID",
 		}
-	case !m.cast && (elem.Kind == ir.RangeType || elem.Is("jsonb")):
+	case !m.cast && (elem.Kind == ir.RangeType || elem.Is("jsonb", "inet", "cidr", "macaddr")):
 		m.encodeAs = known.oid + "OID"
 	}
 	return m
