@@ -176,6 +176,8 @@ func syntaxRemedy(tokens []Token, at Token) string {
 		return "close the open parenthesis"
 	case at.Is(`\`, ":"):
 		return "psql commands and variables cannot be part of a statement: write plain SQL"
+	case at.Kind == Symbol && unicode.IsControl(rune(at.Text[0])):
+		return "delete the control character; text copied from a terminal may hold escape codes"
 	case at.Is("`") || before.Is("`"):
 		return `write names between double quotes: "Name"`
 	}

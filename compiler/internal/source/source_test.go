@@ -127,6 +127,7 @@ func TestParseSaysWhereAndWhy(t *testing.T) {
 		{"SELECT 'caf\xe9'", "\xe9", "not valid UTF-8"},
 		{"SELECT 'a", "'", "never closed"},
 		{"SELECT 1 /* a", "/", "never closed"},
+		{"SELECT \x1b[31m1", "\x1b", "control character"},
 		{"SELECT :x", ":", "psql"},
 		{"SELECT json_value(a, '$' RETURNING int)", "json_value", "newer than"},
 	} {
