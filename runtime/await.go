@@ -2,29 +2,46 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"sync"
 )
 
-// Await returns once the view shows everything that was committed before the
-// call, so that a program can read its own writes. It applies changes itself
-// rather than wait for a worker, and gives up when ctx ends.
+// Await returns once views, or else all the runtime's, show everything that was
+// committed before the call, so that a program can read its own writes. It applies
+// changes itself rather than wait for a worker, and gives up when ctx ends.
 //
 // It does not wait for a view that cannot get there: the error then wraps
 // [ErrPaused], [ErrStopped] or [ErrDetached], or [ErrHeld] if everything but the held rows is applied.
 //
 // Concurrent calls for a view share one connection.
-func (r *Runtime) Await(ctx context.Context, view View) error {
+func (r *Runtime) Await(ctx context.Context, views ...View) error {
+	views = r.orConfigured(views)
+	if len(views) == 0 {
+		return r.drain(ctx, nil)
+	}
+	var failures []error
+	for _, view := range views {
+		err := about(view.Name, r.await(ctx, view))
+		failures = append(failures, err)
+		if err != nil && ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (r *Runtime) await(ctx context.Context, view View) error {
 	if err := ctx.Err(); err != nil {
-		return about(view.Name, err)
+		return err
 	}
 	view.InstallSQL = "" // too long for a key
 	q, next := r.waiters.join(view, func(ctx context.Context) error { return r.drain(ctx, []View{view}) })
 	defer r.waiters.leave(q)
 	select {
 	case <-next.done:
-		return about(view.Name, next.err)
+		return next.err
 	case <-ctx.Done():
-		return about(view.Name, ctx.Err())
+		return ctx.Err()
 	}
 }
 

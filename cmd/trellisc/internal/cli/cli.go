@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/trellisc/trellisc/runtime"
 )
 
 // The exit statuses.
@@ -50,8 +52,24 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		a.misused(err, command.CommandPath())
 	default:
 		a.complain(err)
+		a.advise(err)
+		if errors.Is(err, runtime.ErrStopped) {
+			return exitFinding
+		}
 	}
 	return exitCannotRun
+}
+
+// advise says what to do about the state of a view.
+func (a *app) advise(err error) {
+	switch {
+	case errors.Is(err, runtime.ErrNotInstalled):
+		a.note("  remedy: check the name and the database; 'trellisc install DIR' installs views, and 'trellisc status' lists them")
+	case errors.Is(err, runtime.ErrStopped):
+		a.note("  remedy: mend the cause, then run 'trellisc resume'")
+	case errors.Is(err, runtime.ErrDetached):
+		a.note("  remedy: compile the view against the present schema, and install it again")
+	}
 }
 
 func (a *app) root() *cobra.Command {
@@ -70,6 +88,11 @@ Exit status: 0 fine; 1 a refusal, drift or a failed verification; 2 could not ru
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	addGroup(root, "Compile", a.compileCommand(), a.explainCommand())
+	addGroup(root, "Maintain", a.installCommand(), a.runCommand(), a.drainCommand())
+	addGroup(root, "Inspect", a.statusCommand(), a.verifyCommand(), a.heldCommand())
+	addGroup(root, "Operate", a.releaseCommand(), a.recomputeCommand(), a.rebuildCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.detachCommand())
+	addGroup(root, "Try", a.demoCommand())
 	return root
 }
 

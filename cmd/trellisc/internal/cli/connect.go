@@ -1,16 +1,108 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/spf13/cobra"
+
+	"github.com/trellisc/trellisc/runtime"
 )
+
+const (
+	defaultConnectTimeout = 10 * time.Second
+	// spareConnections are for polls, housekeeping and metrics, beside the workers.
+	spareConnections = 3
+)
+
+// connected makes a command run action on a runtime. Its one optional argument is a view.
+func (a *app) connected(command *cobra.Command, action func(context.Context, *runtime.Runtime, []runtime.View) error) *cobra.Command {
+	a.databaseFlag(command)
+	a.jsonFlag(command)
+	if command.Args == nil {
+		command.Args = cobra.MaximumNArgs(1)
+	}
+	command.ValidArgsFunction = a.completeView
+	command.RunE = func(command *cobra.Command, names []string) error {
+		var views []runtime.View
+		for _, name := range names {
+			views = append(views, runtime.View{Name: name})
+		}
+		return a.withRuntime(command.Context(), runtime.Config{}, func(rt *runtime.Runtime) error {
+			return action(command.Context(), rt, views)
+		})
+	}
+	return command
+}
+
+func (a *app) databaseFlag(command *cobra.Command) {
+	command.Flags().StringVar(&a.databaseURL, "database-url", "", "`URL` of the database (default: DATABASE_URL, else the PG* variables)")
+}
+
+func (a *app) withRuntime(ctx context.Context, config runtime.Config, use func(*runtime.Runtime) error) error {
+	pool, err := a.connect(ctx, max(config.Workers, 1)+spareConnections)
+	if err != nil {
+		return connectionError(err)
+	}
+	defer pool.Close()
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+	}
+	rt, err := runtime.New(pool, config)
+	if err != nil {
+		return err
+	}
+	return use(rt)
+}
+
+// withoutTime trims log lines that a person reads as they come.
+func withoutTime(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return attr
+}
+
+func (a *app) connect(ctx context.Context, size int) (*pgxpool.Pool, error) {
+	config, err := pgxpool.ParseConfig(cmp.Or(a.databaseURL, os.Getenv("DATABASE_URL")))
+	if err != nil {
+		return nil, err
+	}
+	config.MaxConns = int32(size)
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, defaultConnectTimeout)
+	if params := config.ConnConfig.RuntimeParams; params["application_name"] == "" {
+		params["application_name"] = "trellisc"
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	// A wrong address should fail now, and not after the runtime's retries.
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	conn.Release()
+	return pool, nil
+}
 
 // connectionError rewords pgx's errors: one quotes a malformed URL with only a
 // guess at where its password is, and the other takes a line per attempt.
 func connectionError(err error) error {
 	if _, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		if file, ok := errors.AsType[*fs.PathError](err); ok {
+			return fmt.Errorf("the connection settings name a file that cannot be read: %w", file)
+		}
 		return errors.New("the connection settings are not valid: expected a URL like " +
 			"postgres://user:password@host:5432/database?sslmode=require, with special characters percent-encoded")
 	}
@@ -18,4 +110,35 @@ func connectionError(err error) error {
 		return errors.New(strings.NewReplacer(":\n\t", ": ", "\n\t", "; ", "\n", "; ").Replace(err.Error()))
 	}
 	return err
+}
+
+// orAll returns views, or else every view in the database.
+func orAll(ctx context.Context, rt *runtime.Runtime, views []runtime.View) ([]runtime.View, error) {
+	if len(views) > 0 {
+		return views, nil
+	}
+	all, err := rt.Status(ctx)
+	for _, status := range all {
+		views = append(views, runtime.View{Name: status.View})
+	}
+	return views, err
+}
+
+// completeView offers the installed views, if the database answers at once.
+func (a *app) completeView(command *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)
+	defer cancel()
+	var names []string
+	// A completion has no place for an error.
+	_ = a.withRuntime(ctx, runtime.Config{}, func(rt *runtime.Runtime) error {
+		views, err := orAll(ctx, rt, nil)
+		for _, view := range views {
+			names = append(names, printable(view.Name, ""))
+		}
+		return err
+	})
+	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -81,26 +81,31 @@ func (t terminal) table(rows [][]string) {
 	table.Flush()
 }
 
-// printJSON also escapes the control characters that JSON allows as they are.
 func (t terminal) printJSON(result any) error {
-	var encoded, safe strings.Builder
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(jsonWriter{t.stdout})
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(result); err != nil {
-		return err
-	}
-	for _, r := range encoded.String() {
+	return encoder.Encode(result)
+}
+
+// jsonWriter takes whole JSON values, and escapes the control characters that JSON allows as they are.
+type jsonWriter struct{ to io.Writer }
+
+func (w jsonWriter) Write(value []byte) (int, error) {
+	var safe []byte
+	for _, r := range string(value) {
 		if r == '\n' || unicode.IsPrint(r) {
-			safe.WriteRune(r)
+			safe = utf8.AppendRune(safe, r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
 		}
 	}
-	_, err := io.WriteString(t.stdout, safe.String())
-	return err
+	if _, err := w.to.Write(safe); err != nil {
+		return 0, err
+	}
+	return len(value), nil
 }
 
 // complain prints each error that err joins, with what the server added to it.
