@@ -125,7 +125,8 @@ type Group struct {
 	Labelled
 	// Totals has a cell per group: T in the design. With no keys there is always one row.
 	Totals *Side
-	// Finished are the aggregates that follow from the partials of Totals.
+	// Finished are the aggregates that follow from the partials of Totals, and from Count, its n.
+	Count    *Column
 	Finished []Item
 	// Pools hold what the other aggregates read, partitioned by group.
 	Pools []*Pool

@@ -52,6 +52,11 @@ BEGIN
   RETURN found_source;
 END $$;
 
+-- The time that a view shows in place of now().
+CREATE OR REPLACE FUNCTION trellis.clock(home name) RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT p.clock FROM trellis.view AS v JOIN trellis.progress AS p ON p.view = v.id WHERE v.home = clock.home);
+
 -- How to answer an error: transient ones are retried, structural ones stop the
 -- view, and any other is blamed on a row.
 CREATE OR REPLACE FUNCTION trellis.failure(code text) RETURNS text

@@ -23,8 +23,7 @@ DECLARE
   snapshot pg_snapshot;
 BEGIN
   DELETE FROM trellis.quarantine WHERE view = v.id;
-  EXECUTE format('SELECT %I.build($1, $2)', v.home) INTO snapshot
-  USING read_sources, (SELECT clock FROM trellis.progress WHERE view = v.id);
+  EXECUTE format('SELECT %I.build($1)', v.home) INTO snapshot USING read_sources;
   RETURN snapshot;
 END $$;
 

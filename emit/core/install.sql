@@ -56,21 +56,22 @@ BEGIN
 END $$;
 
 -- Aborts unless two relations have the same columns, in name, type and collation.
-CREATE OR REPLACE FUNCTION trellis.check_columns(subject text, actual regclass, compiled regclass) RETURNS void
+CREATE OR REPLACE FUNCTION trellis.check_columns(subject text, actual regclass, compiled regclass, by_name boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   difference text;
 BEGIN
   WITH described AS (
-    SELECT attrelid, attnum,
-      format('%I %s', attname, format_type(atttypid, atttypmod))
-        || CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS description
+    SELECT attrelid, attnum, quote_ident(attname) AS name,
+      format_type(atttypid, atttypmod)
+        || CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS type
     FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
-    WHERE attrelid IN (actual, compiled) AND attnum > 0 AND attname <> '_leaf')
-  SELECT string_agg(format('%s, compiled as %s', coalesce(a.description, 'no column'), coalesce(c.description, 'no column')), '; ' ORDER BY attnum)
+    WHERE attrelid IN (actual, compiled) AND attnum > 0 AND (attname <> '_leaf' OR by_name OR attrelid = compiled))
+  SELECT string_agg(format('%s, compiled as %s', coalesce(a.name || ' ' || a.type, 'no column'), coalesce(c.name || ' ' || c.type, 'no column')),
+                    '; ' ORDER BY attnum)
   INTO difference
   FROM (SELECT * FROM described WHERE attrelid = actual) AS a FULL JOIN (SELECT * FROM described WHERE attrelid = compiled) AS c USING (attnum)
-  WHERE a.description IS DISTINCT FROM c.description;
+  WHERE a.type IS DISTINCT FROM c.type OR (by_name AND a.name <> c.name);
   IF difference IS NOT NULL THEN
     RAISE datatype_mismatch USING
       MESSAGE = format('the column types of %s differ from those compiled: it has %s', subject, difference),
@@ -204,5 +205,22 @@ BEGIN
   DELETE FROM trellis.view WHERE home = view_home RETURNING target INTO relation;
   IF trellis.is_target(relation) THEN
     EXECUTE format('DROP TABLE %s', relation);
+  END IF;
+END $$;
+
+-- Fails if dropping the trellis schema would take a view of the user's with it, such as one over trellis.status.
+CREATE OR REPLACE FUNCTION trellis.check_unused() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  dependent regclass;
+BEGIN
+  SELECT r.ev_class INTO dependent
+  FROM pg_class AS ours
+    JOIN pg_depend AS d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = ours.oid AND d.classid = 'pg_rewrite'::regclass
+    JOIN pg_rewrite AS r ON r.oid = d.objid
+    JOIN pg_class AS theirs ON theirs.oid = r.ev_class
+  WHERE ours.relnamespace = 'trellis'::regnamespace AND theirs.relnamespace <> ours.relnamespace;
+  IF FOUND THEN
+    RAISE dependent_objects_still_exist USING MESSAGE = format('cannot remove the trellis schema, as %s reads from it', dependent);
   END IF;
 END $$;

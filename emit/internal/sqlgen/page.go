@@ -1,0 +1,160 @@
+package sqlgen
+
+import (
+	"github.com/trellisc/trellisc/emit/internal/sql"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// propagateFunction returns the function that runs every node once, from the sources up.
+func (g *generator) propagateFunction() sql.Text {
+	f := sql.Function{
+		Comment: "Carries deltas of the sources' cells through every node to the target, in one transaction. " +
+			"All pages visit the nodes in this order, which makes it the lock order.",
+		Name: g.object("propagate"), Params: []sql.Text{"_batch trellis.batch"}, Returns: "void",
+	}
+	for _, side := range g.sourceSides() {
+		f.Params = append(f.Params, g.deltaParam(side)+" DEFAULT '{}'")
+	}
+	if g.readsClock() {
+		f.Params = append(f.Params, "_now timestamptz DEFAULT NULL")
+		f.Declare = append(f.Declare, "_was constant timestamptz := "+g.storedClock())
+	}
+	var steps []sql.Text
+	for _, n := range g.view.Nodes {
+		if !moves(n) {
+			continue
+		}
+		for _, side := range moving(ir.Sides(n)) {
+			if side.Source() == nil {
+				f.Declare = append(f.Declare, g.deltaParam(side))
+				steps = append(steps, delta(side)+" := "+g.object("gather", side.Label())+sql.Parens(sql.Map(feeders(side), delta))+";")
+			}
+		}
+		if side, handsOn := n.(*ir.Side); handsOn {
+			steps = append(steps, g.write(side))
+			continue
+		}
+		f.Declare = append(f.Declare, g.deltaParam(n))
+		steps = append(steps, delta(n)+" := "+g.object("apply", n.Label())+sql.Parens(applyArguments(n))+";")
+	}
+	if last := g.view.Target.From; moves(last) {
+		steps = append(steps, "IF cardinality("+delta(last)+") > 0 THEN", sql.Indent(g.target().write(delta(last))), "END IF;")
+	}
+	f.Body = sql.Lines("IF _batch.kind = 'probe' THEN\n  RETURN;\nEND IF;", sql.Lines(steps...))
+	return f.Text()
+}
+
+func applyArguments(n ir.Node) []sql.Text {
+	var args []sql.Text
+	switch n.(type) {
+	case *ir.Product:
+		args = []sql.Text{"_batch"}
+	case *ir.Timed:
+		args = []sql.Text{"_was", "coalesce(_now, _was)"}
+	}
+	for _, side := range moving(ir.Sides(n)) {
+		args = append(args, delta(side))
+	}
+	return args
+}
+
+// applyFunction returns the entry point of a page.
+func (g *generator) applyFunction() sql.Text {
+	f := sql.Function{
+		Comment: "Applies a batch. Deltas beyond page_bytes go in rounds, removals first, so memory does not follow the backlog. " +
+			"The caller holds the lock row.",
+		Name: g.object("apply"), Params: []sql.Text{"_batch trellis.batch"}, Returns: "void", Options: g.pinned(),
+		Declare: []sql.Text{"_bytes bigint"},
+	}
+	var reads []sql.Text
+	args := []sql.Text{"_batch"}
+	for _, side := range g.sourceSides() {
+		cell := sql.Ident("_" + side.Label() + "_cell")
+		f.Declare = append(f.Declare, cell+" "+g.rows(side), g.deltaParam(side)+" := '{}'")
+		args = append(args, delta(side))
+		reads = append(reads, sql.Fill(`
+IF {source} = ANY (_batch.sources) THEN
+  _bytes := 0;
+  FOR {cell} IN SELECT * FROM {read}(_batch) ORDER BY _n LOOP
+    IF _bytes >= _batch.page_bytes THEN
+      PERFORM {propagate}(_batch, {delta} => {delta});
+      {delta} := '{}';
+      _bytes := 0;
+    END IF;
+    {delta} := {delta} || {cell};
+    _bytes := _bytes + pg_column_size({cell});
+  END LOOP;
+END IF;`, sql.Args{
+			"source": sql.Literal(side.Source().Label()), "cell": cell, "delta": delta(side),
+			"read": g.object("read", side.Label()), "propagate": g.object("propagate"),
+		}))
+	}
+	args = append(args, sql.If(g.readsClock(), "_batch.clock"))
+	f.Body = sql.Lines(append(reads, "PERFORM "+g.object("propagate")+sql.Parens(args)+";")...)
+	return f.Text()
+}
+
+// hiddenTable is a table of cells or matches.
+type hiddenTable struct {
+	label, suffix string
+	fed           *ir.Side // the side, if a source feeds it
+}
+
+// hiddenTables lists each table after those that its definition reads.
+func (g *generator) hiddenTables() []hiddenTable {
+	var tables []hiddenTable
+	for _, n := range g.view.Nodes {
+		for _, side := range ir.Sides(n) {
+			table := hiddenTable{label: side.Label(), suffix: "cells"}
+			if side.Source() != nil {
+				table.fed = side
+			}
+			tables = append(tables, table)
+		}
+		if _, joins := n.(*ir.Product); joins {
+			tables = append(tables, hiddenTable{label: n.Label(), suffix: "matches"})
+		} else if results := stored(n); results != nil && ir.Node(results) != n {
+			tables = append(tables, hiddenTable{label: results.Label(), suffix: "cells"})
+		}
+	}
+	return tables
+}
+
+func (g *generator) buildFunction() sql.Text {
+	var clears, scans, derives []sql.Text
+	for _, table := range g.hiddenTables() {
+		name := g.object(table.label, table.suffix)
+		if table.fed == nil {
+			derives = append(derives, "DELETE FROM "+name+";", "INSERT INTO "+name+" SELECT * FROM "+g.object(table.label, "expected")+";")
+			continue
+		}
+		clears = append(clears, "DELETE FROM "+name+";")
+		scans = append(scans, sql.Ident(table.label)+" AS (INSERT INTO "+name+" SELECT * FROM "+g.object("scan", table.label)+"())")
+	}
+	return sql.Function{
+		Comment: "Fills every table from the ones below it, and returns the snapshot of the one statement that read the sources. " +
+			"It clears by DELETE, so that readers keep the old rows until it commits.",
+		Name: g.object("build"), Params: []sql.Text{"_read_sources boolean"}, Returns: "pg_snapshot", Options: g.pinned(),
+		Declare: []sql.Text{"_snapshot pg_snapshot"},
+		Body: sql.Fill(`
+IF _read_sources THEN
+  {clears}
+  {scans}
+  SELECT pg_current_snapshot() INTO _snapshot;
+END IF;
+{derives}
+{target}
+RETURN _snapshot;`, sql.Args{
+			"clears": sql.Lines(clears...), "scans": sql.If(len(scans) > 0, "WITH"+sql.List(scans)),
+			"derives": sql.Lines(derives...), "target": g.target().fill(),
+		}),
+	}.Text()
+}
+
+func (g *generator) verifyFunction() sql.Text {
+	return sql.Function{
+		Comment: "Compares every table with its definition, under the view's settings.",
+		Name:    g.object("verify"), Params: []sql.Text{"_view integer"}, Returns: "SETOF trellis.difference", Options: " STABLE" + g.pinned(),
+		Body: "RETURN QUERY SELECT * FROM trellis.differences(_view);",
+	}.Text()
+}

@@ -1,0 +1,159 @@
+package sqlgen
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/trellisc/trellisc/emit/internal/sql"
+	"github.com/trellisc/trellisc/internal/naming"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// scope prints expressions in a place where certain columns are in sight.
+type scope struct {
+	g       *generator
+	columns map[*ir.Column]sql.Text
+	clock   sql.Text
+}
+
+func (g *generator) scope() *scope { return &scope{g: g, columns: map[*ir.Column]sql.Text{}} }
+
+// see brings the columns of a row into sight.
+func (s *scope) see(alias sql.Text, row *shape) *scope {
+	for column := range row.names {
+		s.columns[column] = alias + "." + row.name(column)
+	}
+	return s
+}
+
+func (s *scope) printer() ir.Printer {
+	return ir.Printer{Leaf: func(e ir.Expr) string {
+		switch e := e.(type) {
+		case *ir.Column:
+			return string(s.columns[e])
+		case *ir.Clock:
+			return string(s.clock)
+		case *ir.Const:
+			if !e.Null && hasEnum(e.Result) {
+				return string(s.g.enumConstant(e))
+			}
+		}
+		return ""
+	}}
+}
+
+func (s *scope) expr(e ir.Expr) sql.Text {
+	s.g.enums.noteSpelling(e)
+	return sql.Text(s.printer().Expr(e))
+}
+
+func (s *scope) atom(e ir.Expr) sql.Text {
+	s.g.enums.noteSpelling(e)
+	return sql.Text(s.printer().Atom(e))
+}
+
+func (s *scope) conditions(exprs []ir.Expr) []sql.Text {
+	return sql.Map(exprs, func(e ir.Expr) sql.Text {
+		s.g.enums.noteSpelling(e)
+		return sql.Text(s.printer().Conjunct(e))
+	})
+}
+
+// value prints e for storing in a hidden column, which has no domain: one could refuse NULL.
+func (s *scope) value(e ir.Expr) sql.Text {
+	if e.Type().Contains(func(t ir.Type) bool { return t.Kind == ir.DomainType }) {
+		return s.atom(e) + "::" + typeName(e.Type().Bare())
+	}
+	return s.expr(e)
+}
+
+func (s *scope) aggregate(call ir.Collected) sql.Text {
+	s.g.enums.noteSpelling(&ir.Call{Operands: ir.Operands{Args: call.Call.Args, Result: call.Result}})
+	return sql.Text(s.printer().Aggregate(call.Call))
+}
+
+func (s *scope) window(call ir.Windowed) sql.Text {
+	s.g.enums.noteSpelling(&ir.Call{Operands: ir.Operands{Args: call.Call.Args, Result: call.Result}})
+	return sql.Text(s.printer().Window(call.Call))
+}
+
+// enums tracks what a view needs so that enum labels can be renamed under it.
+type enums struct {
+	// constants are bound once, at install, by a function each.
+	constants []enumConstant
+	names     *naming.Set
+	// spelled are the enums whose labels end up in text, so that a rename calls for a build.
+	spelled []ir.Name
+}
+
+type enumConstant struct {
+	value *ir.Const
+	name  sql.Text
+}
+
+func hasEnum(t ir.Type) bool {
+	return t.Contains(func(part ir.Type) bool { return part.Kind == ir.EnumType })
+}
+
+func (g *generator) enumConstant(value *ir.Const) sql.Text {
+	e := &g.enums
+	at := slices.IndexFunc(e.constants, func(known enumConstant) bool { return ir.Equal(known.value, value) })
+	if at < 0 {
+		if e.names == nil {
+			e.names = naming.NewSet(40)
+		}
+		at = len(e.constants)
+		e.constants = append(e.constants, enumConstant{value, g.object("label", e.names.Take(naming.Slug(value.Value, "value")))})
+	}
+	return e.constants[at].name + "()"
+}
+
+func (e *enums) spell(t ir.Type) {
+	t.Contains(func(part ir.Type) bool {
+		if part.Kind == ir.EnumType && !slices.Contains(e.spelled, part.Name) {
+			e.spelled = append(e.spelled, part.Name)
+		}
+		return false
+	})
+}
+
+// noteSpelling finds the places where an enum becomes something else, or is made from it.
+func (e *enums) noteSpelling(expr ir.Expr) {
+	ir.Contains(expr, func(part ir.Expr) bool {
+		switch part.(type) {
+		case *ir.Call, *ir.Cast, *ir.Op, *ir.Row:
+			for _, arg := range ir.Args(part) {
+				if hasEnum(arg.Type()) != hasEnum(part.Type()) && !part.Type().Is("bool", "int4") {
+					e.spell(arg.Type())
+					e.spell(part.Type())
+				}
+			}
+		}
+		return false
+	})
+}
+
+// enumObjects returns the objects for the enums that the SQL printed so far uses.
+func (g *generator) enumObjects() sql.Text {
+	var objects []sql.Text
+	if len(g.enums.constants) > 0 {
+		objects = append(objects, sql.Comment("Enum constants, bound here so that they follow a renamed label."))
+	}
+	for _, constant := range g.enums.constants {
+		objects = append(objects, sql.Fill(`
+CREATE FUNCTION {name}() RETURNS {type} LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN {value};`, sql.Args{
+			"name": constant.name, "type": typeName(constant.value.Result), "value": sql.Text(ir.Printer{}.Expr(constant.value)),
+		}))
+	}
+	if len(g.enums.spelled) == 0 {
+		return sql.Lines(objects...)
+	}
+	slices.SortFunc(g.enums.spelled, func(a, b ir.Name) int { return strings.Compare(a.String(), b.String()) })
+	taken := naming.NewSet(naming.MaxIdentifier)
+	items := sql.Map(g.enums.spelled, func(name ir.Name) sql.Text {
+		return "NULL::" + sql.Name(name) + " AS " + sql.Ident(taken.Take(name.Name))
+	})
+	return sql.Paragraphs(sql.Lines(objects...), createView(
+		"The enums whose labels are stored as text. The audit rebuilds the view when one of them changes.",
+		g.object("spelled"), sql.Select{Items: items}.Text()))
+}
