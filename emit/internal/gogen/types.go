@@ -145,8 +145,9 @@ func wireType(t ir.Type, inArray bool) ir.Type {
 	return t.Bare()
 }
 
+// goType leaves room for NULL also where the value can fail, or one quarantined value would fail a whole List.
 func (c *column) goType() jen.Code {
-	if c.NotNull {
+	if c.NotNull && !c.Fallible {
 		return c.notNull
 	}
 	return c.nullable

@@ -156,7 +156,15 @@ func TestValuesSurviveEveryQueryMode(t *testing.T) {
 }
 
 func TestHandlesMatchWhatIsInstalled(t *testing.T) {
-	viewtest.Exact(t, connect(t, "POOLER_URL", pgx.QueryExecModeExec), All...)
+	sound := slices.DeleteFunc(slices.Clone(All), func(view runtime.View) bool { return view == Ratio })
+	viewtest.Exact(t, connect(t, "POOLER_URL", pgx.QueryExecModeExec), sound...)
+}
+
+func TestAQuarantinedValueIsNull(t *testing.T) {
+	rows := must(ListRatio(t.Context(), connect(t, "DIRECT_URL", pgx.QueryExecModeCacheStatement)))(t)
+	if want := []RatioRow{{1, pgtype.Int8{Int64: 10, Valid: true}}, {2, pgtype.Int8{}}}; !slices.Equal(rows, want) {
+		t.Errorf("got %v, want %v", rows, want)
+	}
 }
 
 func TestKeysKeepTheirOwnOrderAndEquality(t *testing.T) {

@@ -1,6 +1,7 @@
 CREATE VIEW total AS SELECT count(*) AS n, sum(shelf) AS shelves, coalesce(sum(shelf), 0) AS or_zero FROM items;
 CREATE VIEW other.total AS SELECT count(*) AS n FROM items HAVING count(*) > 100;
 CREATE VIEW total_row AS SELECT kind, label FROM items;
+CREATE VIEW ratio AS SELECT kind, 10 / (count(*) - 1) AS ratio FROM items GROUP BY kind;
 CREATE VIEW by_mood AS SELECT mood, count(*) AS n FROM items GROUP BY mood;
 CREATE VIEW by_email AS SELECT email, count(*) AS n FROM items GROUP BY email;
 CREATE VIEW by_place AS SELECT shelf, label, count(*) AS n FROM stock GROUP BY shelf, label;
