@@ -3,7 +3,7 @@ package shop
 
 import _ "embed" // for the SQL files
 
-//go:generate go run github.com/trellisc/trellisc/cmd/trellisc compile view.sql
+//go:generate go tool trellisc compile view.sql
 
 // Schema creates the tables, unless they exist.
 //
