@@ -15,6 +15,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/ddl"
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/live"
+	"github.com/trellisc/trellisc/compiler/internal/lower"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/compiler/internal/viewfile"
 	"github.com/trellisc/trellisc/ir"
@@ -85,7 +86,11 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		c.guard(bound.Span, func() { c.problems.Add(diag.Bug, bound.Span, "lowering is not linked", "") })
+		c.guard(bound.Span, func() {
+			if view := lower.View(bound, &c.problems); view != nil {
+				program.Views = append(program.Views, view)
+			}
+		})
 	}
 	return program, nil
 }

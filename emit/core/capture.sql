@@ -84,7 +84,7 @@ DECLARE
   anchor regclass := format('trellis_log.%I', stem || '_anchor');
 BEGIN
   RETURN format($body$
-  CASE CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END
+  CASE (CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END)
     WHEN 0 THEN %s;
     WHEN 1 THEN %s;
     WHEN 2 THEN %s;

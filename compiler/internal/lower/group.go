@@ -1,0 +1,341 @@
+package lower
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/compiler/internal/rewrite"
+	"github.com/trellisc/trellisc/compiler/internal/scalar"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// grouping is a group under construction.
+type grouping struct {
+	*ir.Group
+	l    *lowerer
+	plan *plan.Aggregate
+	// totals asks the input for the group's keys and partials. Those of DISTINCT aggregates come from distincts instead.
+	totals *cells
+	// declared lists the keys of totals that GROUP BY names, as against those carried along.
+	declared  []int
+	pools     []*pool
+	distincts []*distinct
+	// results gives, for each column of the aggregate, the node's column that holds it.
+	results scalar.Bindings
+}
+
+// pool is a count per group and value, under construction.
+type pool struct {
+	*ir.Pool
+	*cells
+}
+
+// distinct is a group of its own, with a row for each group and distinct value. Linear aggregates over it are DISTINCT ones.
+type distinct struct {
+	*cells
+	values []ir.Expr
+	sums   *cells // its partials, over the columns of cells
+}
+
+func (l *lowerer) aggregate(a *plan.Aggregate, d demand) []ir.Feed {
+	g := &grouping{
+		Group: &ir.Group{Count: &ir.Column{Name: "n", Result: ir.Bigint}},
+		l:     l, plan: a, totals: newCells(), results: scalar.Bindings{},
+	}
+	read := scalar.SetOf(ir.Columns(d.exprs()...)...)
+	g.addKeys(read)
+	for _, item := range a.Calls {
+		if read[item.Column] {
+			g.results[item.Column] = scalar.Copy(item.Column)
+			g.addCall(item, g.results[item.Column].(*ir.Column))
+		}
+	}
+	g.connect(tableName(a))
+	return d.mapped(g.results.Apply).feeds(g.Group)
+}
+
+func (g *grouping) addKeys(read scalar.Set) {
+	essential := rewrite.Essential(g.plan)
+	for i, key := range g.plan.Keys {
+		t := key.Column.Result
+		if !essential[i] && !read[key.Column] {
+			continue
+		}
+		if !key.Carried {
+			g.declared = append(g.declared, len(g.totals.keys))
+			g.checkGroupable(key.Column, g.plan.Span)
+		}
+		byEquality := essential[i] && !t.EqualMeansIdentical()
+		if byEquality {
+			g.l.view.Repeatable = false // which of two equal spellings stands for the group is anyone's choice
+		}
+		g.results[key.Column] = g.totals.addKey(scalar.Copy(key.Column), key.Expr, byEquality || (t.Narrow() && len(g.totals.keys) < maxIndexed))
+	}
+}
+
+func (g *grouping) checkGroupable(column *ir.Column, span ir.Span) {
+	if !column.Result.Sortable && column.Result.Storable() {
+		g.l.refuse(span, fmt.Sprintf("values of type %s cannot be grouped in an index, as they have no order", column.Result), "cast them to text")
+	}
+}
+
+// byGroup returns cells that start with some keys of the group.
+func (g *grouping) byGroup(keys []int) *cells {
+	c := newCells()
+	for _, i := range keys {
+		key := g.totals.side.Keys[i]
+		c.addKey(scalar.Copy(key.Column), g.totals.keys[i], key.Indexed)
+	}
+	return c
+}
+
+func (g *grouping) addCall(item plan.AggregateItem, result *ir.Column) {
+	call := item.Call
+	filter := scalar.Conjuncts(call.Filter)
+	builtin := call.Func.Schema == ir.CatalogSchema && !call.WithinGroup
+	switch {
+	case builtin && (call.Func.Name == "min" || call.Func.Name == "max") && call.Args[0].Type().Sortable && call.Args[0].Type().Storable():
+		g.addExtreme(call.Func.Name == "min", call.Args[0], filter, result)
+	case builtin && !call.Distinct && isLinear(call):
+		sums := measures{cells: g.totals, count: g.Count, filter: filter, view: g.l.view}
+		g.Finished = append(g.Finished, ir.Item{Column: result, Expr: sums.finish(call, result.Result)})
+	case builtin && call.Distinct && isLinear(call) && (call.Func.Name == "count" || call.Args[0].Type().EqualMeansIdentical()):
+		g.addDistinct(item, filter, result)
+	default:
+		g.addCollected(item, filter, result)
+	}
+}
+
+// guard keeps an argument from failing for rows that its FILTER leaves out, even if it is computed below a join.
+func guard(filter []ir.Expr, argument ir.Expr) ir.Expr {
+	if scalar.CanFail(argument) {
+		return scalar.Guarded(filter, argument)
+	}
+	return argument
+}
+
+// pool returns the pool for rows that pass a filter: sorted by a value, or without one for collecting.
+func (g *grouping) pool(filter []ir.Expr, sorted ir.Expr) *pool {
+	for _, p := range g.pools {
+		sameSort := sorted == nil && len(p.side.Sort) == 0
+		if sorted != nil && len(p.side.Sort) > 0 {
+			sameSort = ir.Equal(p.keys[len(g.declared)], sorted)
+		}
+		if sameSort && slices.EqualFunc(p.where, filter, ir.Equal) {
+			return p
+		}
+	}
+	c := g.byGroup(g.declared)
+	c.where, c.sealed, c.side.Partitioned = filter, len(c.keys), true
+	c.side.Partition, _ = c.side.Gives()
+	if sorted != nil {
+		c.side.Sort = []ir.Order{{Expr: c.key(sorted)}}
+	}
+	p := &pool{&ir.Pool{Cells: c.side}, c}
+	g.pools = append(g.pools, p)
+	return p
+}
+
+func (g *grouping) addExtreme(least bool, argument ir.Expr, filter []ir.Expr, result *ir.Column) {
+	argument = guard(filter, argument)
+	p := g.pool(append(slices.Clone(filter), scalar.Present(argument)), argument)
+	end := &p.Greatest
+	if least {
+		end = &p.Least
+	}
+	if *end == nil {
+		*end = result
+	}
+	for column, held := range g.results {
+		if held == ir.Expr(result) {
+			g.results[column] = *end
+		}
+	}
+	g.l.view.Repeatable = g.l.view.Repeatable && argument.Type().EqualMeansIdentical()
+}
+
+func (g *grouping) addCollected(item plan.AggregateItem, filter []ir.Expr, result *ir.Column) {
+	p, call := g.pool(filter, nil), item.Call
+	stored := func(e ir.Expr) ir.Expr {
+		e = scalar.Written(e)
+		if scalar.Has[*ir.Clock](e) && e.Type().Storable() {
+			return p.key(guard(filter, e))
+		}
+		if !e.Type().Storable() {
+			return storeParts(e, p.cells)
+		}
+		return hoist(guard(filter, e), true, p.into)
+	}
+	call.Filter, call.Order = nil, scalar.MapOrder(call.Order, stored)
+	if call.WithinGroup {
+		call.Args = scalar.Map(call.Args, func(e ir.Expr) ir.Expr { return g.directArgument(e, item.Span) })
+	} else {
+		call.Args = scalar.Map(call.Args, stored)
+	}
+	p.Collected = append(p.Collected, ir.Collected{Column: result, Call: call})
+	g.l.view.Repeatable = false // the order of the rows, which ties leave open, can show in the result
+}
+
+// storeParts stores the columns and readings of the time that an expression is made of.
+func storeParts(e ir.Expr, c *cells) ir.Expr {
+	return ir.Rewrite(hoist(e, false, c.into), func(part ir.Expr) ir.Expr {
+		if isReading(part) {
+			return c.key(part)
+		}
+		return nil
+	})
+}
+
+// directArgument restates an argument of an ordered-set aggregate, which is one value per group, over the group's keys.
+func (g *grouping) directArgument(e ir.Expr, span ir.Span) ir.Expr {
+	keys, _ := g.totals.side.Gives()
+	restated := g.results.Apply(ir.Rewrite(e, func(part ir.Expr) ir.Expr {
+		if at := slices.IndexFunc(g.totals.keys, func(key ir.Expr) bool { return ir.Equal(key, part) }); at >= 0 {
+			return keys[at]
+		}
+		return nil
+	}))
+	if scalar.Has[*ir.Clock](restated) || !scalar.SetOf(keys...).HasAll(ir.Columns(restated)) {
+		g.l.refuse(span, "the direct argument of an ordered-set aggregate must be a constant or a key of its GROUP BY",
+			"compute it in a subquery and group by it")
+	}
+	return restated
+}
+
+func (g *grouping) addDistinct(item plan.AggregateItem, filter []ir.Expr, result *ir.Column) {
+	call := item.Call
+	values := []ir.Expr{scalar.Written(call.Args[0])}
+	row, isRow := values[0].(*ir.Row)
+	if isRow {
+		values = row.Args
+	}
+	values = scalar.Map(values, func(e ir.Expr) ir.Expr { return guard(filter, e) })
+	at := slices.IndexFunc(g.distincts, func(d *distinct) bool {
+		return slices.EqualFunc(d.values, values, ir.Equal) && slices.EqualFunc(d.where, filter, ir.Equal)
+	})
+	if at < 0 {
+		every := make([]int, len(g.totals.keys))
+		for i := range every {
+			every[i] = i
+		}
+		d := &distinct{cells: g.byGroup(every), values: values, sums: newCells()}
+		d.where = filter
+		for _, value := range values {
+			g.checkGroupable(d.addKey(columnFor(value), value, value.Type().Narrow() || !value.Type().EqualMeansIdentical()), item.Span)
+		}
+		at, g.distincts = len(g.distincts), append(g.distincts, d)
+	}
+	d := g.distincts[at]
+	call.Args = []ir.Expr{d.side.Keys[len(d.keys)-1].Column}
+	if isRow {
+		call.Args = []ir.Expr{scalar.True} // a row is never NULL
+	}
+	sums := measures{cells: d.sums, view: g.l.view, prefix: "distinct_"}
+	g.Finished = append(g.Finished, ir.Item{Column: result, Expr: sums.finish(call, result.Result)})
+}
+
+// connect lowers the input once for all that the group keeps, and deals each side its share of the answer.
+func (g *grouping) connect(name string) {
+	all := demand{keys: slices.Clone(g.totals.keys), partials: g.totals.partials}
+	place := func(e ir.Expr) int {
+		at := slices.IndexFunc(all.keys, func(known ir.Expr) bool { return ir.Equal(known, e) })
+		if at < 0 {
+			at, all.keys = len(all.keys), append(all.keys, e)
+		}
+		return at
+	}
+	var readers []*cells
+	for _, p := range g.pools {
+		readers = append(readers, p.cells)
+	}
+	for _, d := range g.distincts {
+		readers = append(readers, d.cells)
+	}
+	for _, c := range readers {
+		for _, e := range c.asked() {
+			place(e)
+		}
+	}
+	feeds := g.l.lower(g.plan.Input, all)
+	for i, feed := range feeds {
+		feeds[i] = g.l.withoutClock(feed, g.totals.side.Partials)
+	}
+	share := func(c *cells) []ir.Feed {
+		shares := slices.Clone(feeds)
+		for i, feed := range feeds {
+			answers := scalar.Map(c.asked(), func(e ir.Expr) ir.Expr { return feed.Keys[place(e)] })
+			shares[i].Keys, shares[i].Partials = answers[:len(c.keys)], nil
+			shares[i].Where = slices.Concat(feed.Where, scalar.Conjuncts(scalar.And(answers[len(c.keys):]...)))
+		}
+		return shares
+	}
+	for _, p := range g.pools {
+		label := name + "_values"
+		if len(p.keys) > p.sealed {
+			label = name + "_" + p.side.Keys[p.sealed].Name + "_values"
+		}
+		g.l.connect(p.side, share(p.cells), label)
+		g.Pools = append(g.Pools, p.Pool)
+	}
+	totals := slices.Clone(feeds)
+	for i := range totals {
+		totals[i].Keys = totals[i].Keys[:len(g.totals.keys)]
+	}
+	for _, d := range g.distincts {
+		totals = g.withDistinct(totals, d, share(d.cells), name)
+	}
+	g.Totals = g.l.connect(g.totals.side, totals, name+"_totals")
+	g.Labelled = g.Totals.Labelled
+	if len(g.Pools) > 0 {
+		g.addResults(name)
+	}
+	g.l.add(g.Group)
+}
+
+// asked returns the keys of c, then its conditions as one, so that the first still guard the later.
+func (c *cells) asked() []ir.Expr {
+	if len(c.where) == 0 {
+		return c.keys
+	}
+	return append(slices.Clone(c.keys), scalar.And(c.where...))
+}
+
+// withDistinct adds the partials of some DISTINCT aggregates to the totals, and the feed that gives them.
+func (g *grouping) withDistinct(totals []ir.Feed, d *distinct, feeds []ir.Feed, name string) []ir.Feed {
+	side := g.l.connect(d.side, feeds, name+"_distinct_"+d.side.Keys[len(d.keys)-1].Name)
+	inner := &ir.Group{Labelled: side.Labelled, Totals: side}
+	g.l.add(inner)
+
+	keys, _ := side.Gives()
+	feed := d.sums.feeds(inner)[0]
+	feed.Keys, feed.Uncounted = scalar.Exprs(keys[:len(g.totals.keys)]), true
+	none := func(count int) []ir.Partial {
+		return slices.Repeat([]ir.Partial{{Factors: []ir.Expr{scalar.Int(0)}}}, count)
+	}
+	for i := range totals {
+		totals[i].Partials = slices.Concat(totals[i].Partials, none(len(feed.Partials)))
+	}
+	feed.Partials = slices.Concat(none(len(g.totals.side.Partials)), feed.Partials)
+	g.totals.side.Partials = append(g.totals.side.Partials, d.sums.side.Partials...)
+	return append(totals, feed)
+}
+
+// addResults stores the group's rows, as they can no longer be told from T alone.
+func (g *grouping) addResults(name string) {
+	columns, _ := g.Totals.Gives()
+	g.Totals.Partitioned = true
+	for _, i := range g.declared {
+		g.Totals.Partition = append(g.Totals.Partition, columns[i])
+	}
+	for _, item := range g.Finished {
+		columns = append(columns, item.Column)
+	}
+	for _, p := range g.Pools {
+		columns = append(columns, p.Least, p.Greatest)
+		for _, call := range p.Collected {
+			columns = append(columns, call.Column)
+		}
+	}
+	g.Results = g.l.results(slices.DeleteFunc(columns, func(c *ir.Column) bool { return c == nil }), g.Totals.Partition, name+"_groups")
+}

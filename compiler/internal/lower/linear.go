@@ -1,0 +1,194 @@
+package lower
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/trellisc/trellisc/compiler/internal/scalar"
+	"github.com/trellisc/trellisc/ir"
+)
+
+var spreads = []string{"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"}
+
+// isLinear reports whether a built-in aggregate follows from sums, from which rows can be subtracted.
+func isLinear(call ir.AggregateCall) bool {
+	switch name := call.Func.Name; name {
+	case "count", "bool_and", "bool_or", "every":
+		return true
+	case "sum", "avg":
+		return isNumber(call.Args[0].Type()) || call.Args[0].Type().Is("interval", "money")
+	default:
+		return slices.Contains(spreads, name) && isNumber(call.Args[0].Type())
+	}
+}
+
+func isNumber(t ir.Type) bool { return scalar.IsInteger(t) || t.Is("numeric", "float4", "float8") }
+
+// measures asks for the partials of linear aggregates, and writes the expressions that finish them.
+type measures struct {
+	cells *cells
+	// count is the group's n, where that counts the same rows as these partials.
+	count  *ir.Column
+	filter []ir.Expr
+	view   *ir.View
+	prefix string
+}
+
+// sum asks for the sum of a product, over the rows that pass the filter and where.
+func (m measures) sum(name string, where []ir.Expr, factors ...ir.Expr) ir.Expr {
+	p := partial{Partial: ir.Partial{Where: slices.Concat(m.filter, where), Factors: factors}, name: m.prefix + name, guards: len(m.filter)}
+	if column := m.cells.partial(p); column != nil {
+		return column
+	}
+	return m.count
+}
+
+func (m measures) countOf(name string, conditions ...ir.Expr) ir.Expr { return m.sum(name, conditions) }
+
+func positive(count ir.Expr) ir.Expr { return scalar.Compare(count, ">", scalar.Int(0)) }
+
+func (m measures) finish(call ir.AggregateCall, result ir.Type) ir.Expr {
+	if len(call.Args) == 0 {
+		if len(m.filter) == 0 {
+			return m.count
+		}
+		return m.countOf(columnFor(scalar.And(m.filter...)).Name + "_count")
+	}
+	x, name := call.Args[0], call.Func.Name
+	stem := columnFor(x).Name + "_"
+	switch {
+	case name == "count":
+		return m.countOf(stem+"count", scalar.Present(x))
+	case name == "bool_or":
+		return scalar.Case(ir.Boolean, positive(m.countOf(stem+"count", scalar.Present(x))), positive(m.countOf(stem+"true", x)))
+	case name == "bool_and" || name == "every":
+		count := m.countOf(stem+"count", scalar.Present(x))
+		return scalar.Case(ir.Boolean, positive(count), scalar.Compare(m.countOf(stem+"true", x), "=", count))
+	case x.Type().Is("interval"):
+		return m.intervals(name, x, stem)
+	}
+
+	n := m.numbers(x, stem, name == "sum" || name == "avg")
+	var value ir.Expr
+	switch {
+	case name == "sum":
+		value = n.total
+	case name == "avg" && result.Is("float8"):
+		value = scalar.Operator("/", ir.Double, scalar.Cast(n.total, ir.Double), scalar.Cast(n.count, ir.Double))
+	case name == "avg":
+		value = scalar.Operator("/", ir.Numeric, n.total, n.count)
+	default:
+		sample := scalar.True
+		if strings.HasSuffix(name, "_pop") {
+			sample = scalar.False
+		}
+		value = scalar.Helper("variance", ir.Numeric, n.count, n.total, n.squares, sample)
+		if strings.HasPrefix(name, "stddev") {
+			value = scalar.Helper("deviation", ir.Numeric, value)
+		}
+	}
+	return scalar.Cast(value, result.Bare())
+}
+
+// numbers describes the values of a numeric argument. total is NULL when there are none.
+type numbers struct{ count, total, squares ir.Expr }
+
+// numbers keeps sums as numerics, which neither overflow nor drift. NaN and the
+// infinities cannot be subtracted, so they are counted; so are the scales of the terms, where they can vary.
+func (m measures) numbers(x ir.Expr, stem string, linear bool) numbers {
+	factors := []ir.Expr{x}
+	if linear {
+		factors = factorsOf(x)
+	}
+	n := numbers{count: m.sum(stem+"count", scalar.Map(factors, scalar.Present))}
+	finite, special := m.specials(x, factors, stem, n.count)
+
+	var scale ir.Expr
+	switch t := x.Type(); {
+	case t.Is("float4", "float8"):
+		// The shortest text of a float is the same number each time, and a direct cast would round it to 15 digits.
+		factors = []ir.Expr{scalar.Cast(scalar.Cast(scalar.Cast(x, ir.Double), ir.Text), ir.Numeric)}
+		m.view.Repeatable = false
+	case t.Is("money"):
+		factors = []ir.Expr{scalar.Cast(x, ir.Numeric)}
+	case t.Is("numeric"):
+		scale = m.scale(x, factors, finite, stem)
+	}
+	rounded := func(sum, digits ir.Expr) ir.Expr {
+		if scale == nil {
+			return sum
+		}
+		return scalar.Builtin("round", ir.Numeric, sum, digits)
+	}
+	n.total = scalar.Case(ir.Numeric, positive(n.count), rounded(m.sum(stem+"sum", finite, factors...), scale))
+	if special != nil {
+		n.total = scalar.Form(ir.Coalesce, ir.Numeric, special, n.total)
+	}
+	if !linear {
+		n.squares = m.sum(stem+"squares", finite, factors[0], factors[0])
+		if scale != nil {
+			n.squares = rounded(n.squares, scalar.Operator("*", ir.Integer, scalar.Int(2), scale))
+		}
+	}
+	return n
+}
+
+// specials returns the conditions for x being finite, and the value of its sum when some are not, else NULL.
+func (m measures) specials(x ir.Expr, factors []ir.Expr, stem string, count ir.Expr) (finite []ir.Expr, sum ir.Expr) {
+	if !x.Type().Is("numeric", "float4", "float8") {
+		return nil, nil
+	}
+	literal := func(value string) ir.Expr { return scalar.Literal(value, x.Type().Bare()) }
+	if !bounded(x) {
+		is := func(name, value string) ir.Expr { return m.countOf(stem+name, scalar.Compare(x, "=", literal(value))) }
+		finite = []ir.Expr{scalar.Compare(scalar.Builtin("abs", x.Type().Bare(), x), "<", literal("Infinity"))}
+		return finite, scalar.Helper("special_sum", ir.Numeric, is("nans", "NaN"), is("above", "Infinity"), is("below", "-Infinity"))
+	}
+	for _, factor := range factors {
+		if factor.Type().Is("numeric") {
+			finite = append(finite, scalar.Compare(factor, "<>", literal("NaN")))
+		} else {
+			finite = append(finite, scalar.Present(factor))
+		}
+	}
+	return finite, scalar.Case(ir.Numeric, scalar.Compare(m.sum(stem+"finite", finite), "<", count), literal("NaN"))
+}
+
+// scale returns the scale of a sum of x. The weights of a product's factors multiply to the weight of its scale.
+func (m measures) scale(x ir.Expr, factors, finite []ir.Expr, stem string) ir.Expr {
+	if digits, fixed := fixedScale(x); fixed {
+		return scalar.Int(digits)
+	}
+	var weights []ir.Expr
+	for _, factor := range factors {
+		if factor.Type().Is("numeric") {
+			weight := scalar.Helper("scale_weight", ir.Numeric, factor)
+			weight.Strict = true
+			weights = append(weights, weight)
+		}
+	}
+	return scalar.Helper("widest_scale", ir.Integer, m.sum(stem+"scales", finite, weights...))
+}
+
+// intervals sums months, days and seconds apart, as PostgreSQL does. From version 17 an interval can be infinite.
+func (m measures) intervals(name string, x ir.Expr, stem string) ir.Expr {
+	isFinite := scalar.Builtin("isfinite", ir.Boolean, x)
+	field := func(name string) ir.Expr {
+		return scalar.Builtin("extract", ir.Numeric, scalar.Literal(name, ir.Text), x)
+	}
+	part := func(name string, value ir.Expr) ir.Expr { return m.sum(stem+name, []ir.Expr{isFinite}, value) }
+	infinite := func(name, operator string) ir.Expr {
+		return m.countOf(stem+name, scalar.Not(isFinite), scalar.Compare(field("epoch"), operator, scalar.Literal("0", ir.Numeric)))
+	}
+	count := m.countOf(stem+"count", scalar.Present(x))
+	total := scalar.Form(ir.Coalesce, ir.Interval,
+		scalar.Cast(scalar.Cast(scalar.Helper("special_sum", ir.Numeric, scalar.Int(0), infinite("above", ">"), infinite("below", "<")), ir.Text), ir.Interval),
+		scalar.Case(ir.Interval, positive(count), scalar.Helper("interval_sum", ir.Interval,
+			part("months", scalar.Helper("interval_months", ir.Numeric, x)),
+			part("days", field("day")),
+			part("seconds", scalar.Helper("interval_seconds", ir.Numeric, x)))))
+	if name == "avg" {
+		return scalar.Operator("/", ir.Interval, total, scalar.Cast(count, ir.Double))
+	}
+	return total
+}

@@ -1,0 +1,226 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/trellisc/trellisc/compiler/internal/diag"
+	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/compiler/internal/scalar"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// apply joins outer to sub, which may read outer's columns, so that in the result it does not.
+func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, span ir.Span) plan.Rel {
+	made := Made(outer)
+	join := func(right plan.Rel, conditions []ir.Expr) plan.Rel {
+		return &plan.Join{Kind: kind, Left: outer, Right: right, On: scalar.And(slices.Concat(conditions, on)...), Span: span}
+	}
+	_, isFunction := sub.(*plan.Function)
+	switch {
+	case kind == plan.Inner && isOneRow(sub):
+		return filter(outer, on...)
+	case isFunction || len(outerReads(sub, made)) == 0 || w.budget < 0:
+		return join(sub, nil)
+	case kind == plan.Full:
+		w.refuseFull(span)
+		return join(sub, nil)
+	case kind == plan.Inner || (len(on) == 0 && hasExactlyOneRow(sub)):
+		if lifted := w.lift(outer, sub, span); lifted != nil {
+			return filter(lifted, on...)
+		}
+	default:
+		if joined := w.leftFunction(outer, sub, on, span); joined != nil {
+			return joined
+		}
+	}
+	if pulled, conditions, ok := pull(sub, made); ok {
+		return join(pulled, conditions)
+	}
+	tagged, sameTag := w.overDomain(outer, sub, span)
+	return join(tagged, []ir.Expr{sameTag})
+}
+
+func (w *rewriter) refuseFull(span ir.Span) {
+	w.problems.Add(diag.Unsupported, span, "a FULL JOIN cannot be maintained here, as it depends on a row from outside its two inputs",
+		"move the condition that reads the outer row, or the subquery, into a WHERE clause above the join")
+}
+
+func hasExactlyOneRow(r plan.Rel) bool {
+	switch r := r.(type) {
+	case *plan.Project:
+		return hasExactlyOneRow(r.Input)
+	case *plan.Aggregate:
+		return len(r.Keys) == 0
+	}
+	return isOneRow(r)
+}
+
+// lift moves the top of sub above its inner join with outer. It returns nil for an operator that cannot move.
+func (w *rewriter) lift(outer, sub plan.Rel, span ir.Span) plan.Rel {
+	switch r := sub.(type) {
+	case *plan.Project:
+		return &plan.Project{Input: w.apply(plan.Inner, outer, r.Input, nil, span), Items: r.Items}
+	case *plan.Filter:
+		return &plan.Filter{Input: w.apply(plan.Inner, outer, r.Input, nil, span), Where: r.Where}
+	case *plan.Join:
+		if r.Kind == plan.Full {
+			w.refuseFull(r.Span)
+		}
+		return w.apply(r.Kind, w.apply(plan.Inner, outer, r.Left, nil, span), r.Right, scalar.Conjuncts(r.On), r.Span)
+	case *plan.Aggregate:
+		if len(r.Keys) == 0 {
+			return w.total(outer, r)
+		}
+	}
+	return nil
+}
+
+// leftFunction handles LEFT JOIN LATERAL of a function, perhaps under new names. It returns nil for anything else.
+func (w *rewriter) leftFunction(outer, sub plan.Rel, on []ir.Expr, span ir.Span) plan.Rel {
+	switch r := sub.(type) {
+	case *plan.Join:
+		if _, ok := r.Right.(*plan.Function); ok && isOneRow(r.Left) && r.Kind == plan.Inner && r.On == nil {
+			return w.apply(plan.Left, outer, r.Right, on, span)
+		}
+	case *plan.Project:
+		values, made := scalar.Bindings{}, Made(r.Input)
+		for _, item := range r.Items {
+			if !scalar.IsNullWhen(item.Expr, made) {
+				return nil
+			}
+			values[item.Column] = item.Expr
+		}
+		if joined := w.leftFunction(outer, r.Input, scalar.Map(on, values.Apply), span); joined != nil {
+			return &plan.Project{Input: joined, Items: r.Items}
+		}
+	}
+	return nil
+}
+
+// total joins a correlated aggregate without GROUP BY. It becomes a grouped one, and
+// a row of outer that meets no group gets the values that aggregates have over no rows.
+func (w *rewriter) total(outer plan.Rel, a *plan.Aggregate) plan.Rel {
+	grouped := *a
+	grouped.Calls = mapSlice(a.Calls, func(item plan.AggregateItem) plan.AggregateItem {
+		item.Column = scalar.Copy(item.Column)
+		return item
+	})
+	marker := countRows("rows", nil)
+	grouped.Calls = append(grouped.Calls, marker)
+
+	right, on, ok := pullGrouped(&grouped, Made(outer))
+	if !ok || len(right.Keys) == 0 {
+		d := w.domain(outer, &grouped)
+		right, on = w.groupedByTag(d, d.substitute(&grouped).(*plan.Aggregate)), []ir.Expr{d.sameTag()}
+	}
+	var joined plan.Rel = &plan.Join{Kind: plan.Left, Left: outer, Right: right, On: scalar.And(on...), Span: a.Span}
+
+	var items []plan.Item
+	for i, item := range a.Calls {
+		var value ir.Expr = grouped.Calls[i].Column
+		switch name := item.Call.Func; {
+		case name == ir.Builtin("count"), name == ir.Builtin("regr_count"):
+			value = scalar.Form(ir.Coalesce, ir.Bigint, value, scalar.Literal("0", ir.Bigint))
+		case !nullOverNothing(item.Call):
+			empty := overNothing(item)
+			joined = &plan.Join{Left: joined, Right: empty, Span: a.Span}
+			value = scalar.Case(value.Type(), scalar.Present(marker.Column), value, empty.Calls[0].Column)
+		}
+		items = append(items, plan.Item{Column: item.Column, Expr: value})
+	}
+	return &plan.Project{Input: joined, Items: items}
+}
+
+func nullOverNothing(call ir.AggregateCall) bool {
+	hypothetical := slices.Contains([]string{"rank", "dense_rank", "percent_rank", "cume_dist"}, call.Func.Name)
+	return call.Func.Schema == "trellis" || (call.Func.Schema == ir.CatalogSchema && !hypothetical)
+}
+
+// overNothing returns an aggregate over no rows, for the server to say what its value is.
+func overNothing(item plan.AggregateItem) *plan.Aggregate {
+	nulls := &plan.Values{Rows: [][]ir.Expr{nil}}
+	item.Column = scalar.Copy(item.Column)
+	item.Call = mapper{expr: func(e ir.Expr) ir.Expr {
+		return ir.Rewrite(e, func(part ir.Expr) ir.Expr {
+			if _, ok := part.(*ir.Column); ok {
+				return scalar.Null(part.Type())
+			}
+			return nil
+		})
+	}}.aggregateCall(item.Call)
+	return &plan.Aggregate{Input: filter(nulls, scalar.False), Calls: []plan.AggregateItem{item}, Span: item.Span}
+}
+
+// domain is the distinct values that a subquery reads from its outer rows. Any
+// subquery can be evaluated for all of them at once, and joined back by their tag.
+type domain struct {
+	rel    plan.Rel
+	reads  []*ir.Column    // of the outer rows
+	values scalar.Bindings // from those to the domain's columns
+	tag    *ir.Column
+}
+
+// tagOf tells rows of values apart by their text, so that NULLs match, and 1.0 does not match 1.00.
+func tagOf(values []ir.Expr) ir.Expr {
+	return scalar.Helper("digest", ir.Bytea, scalar.Cast(&ir.Row{Operands: ir.Operands{Args: values, Result: ir.Record}}, ir.Text))
+}
+
+func (w *rewriter) domain(outer, sub plan.Rel) domain {
+	return w.domainOf(outer, outerReads(sub, Made(outer)))
+}
+
+func (w *rewriter) domainOf(outer plan.Rel, reads []*ir.Column) domain {
+	d := domain{reads: reads, values: scalar.Bindings{}, tag: &ir.Column{Name: "outer_row", Result: ir.Bytea}}
+	rows, fresh := w.clone(outer)
+	values := scalar.Map(scalar.Exprs(reads), fresh.Apply)
+	distinct := &plan.Aggregate{Input: rows, Keys: []plan.GroupKey{{Item: plan.Item{Column: d.tag, Expr: tagOf(values)}}}}
+	for i, read := range reads {
+		column := scalar.Copy(read)
+		d.values[read] = column
+		distinct.Keys = append(distinct.Keys, plan.GroupKey{Item: plan.Item{Column: column, Expr: values[i]}, Carried: true})
+	}
+	d.rel = distinct
+	return d
+}
+
+func (d domain) substitute(sub plan.Rel) plan.Rel { return deep(sub, d.values.Apply, sameColumn) }
+
+func (d domain) sameTag() ir.Expr { return scalar.KeyEqual(tagOf(scalar.Exprs(d.reads)), d.tag) }
+
+func (w *rewriter) groupedByTag(d domain, a *plan.Aggregate) *plan.Aggregate {
+	a.Input = w.apply(plan.Inner, d.rel, a.Input, nil, a.Span)
+	a.Keys = append(slices.Clone(a.Keys), plan.GroupKey{Item: plan.Item{Column: d.tag, Expr: d.tag}})
+	return a
+}
+
+// overDomain returns the rows of sub for every value that it reads from outer, and the condition that joins them back.
+func (w *rewriter) overDomain(outer, sub plan.Rel, span ir.Span) (plan.Rel, ir.Expr) {
+	if union, ok := sub.(*plan.SetOp); ok {
+		reads := outerReads(sub, Made(outer))
+		var branches []branch
+		for _, input := range []plan.Rel{union.Left, union.Right} {
+			d := w.domainOf(outer, reads)
+			exprs := scalar.Map(scalar.Exprs(plan.Columns(input)), d.values.Apply)
+			branches = append(branches, branch{w.apply(plan.Inner, d.rel, d.substitute(input), nil, span), append(exprs, d.tag)})
+		}
+		d := domain{reads: reads, tag: &ir.Column{Name: "outer_row", Result: ir.Bytea}}
+		return unionAll(append(slices.Clone(union.Columns), d.tag), branches), d.sameTag()
+	}
+
+	d := w.domain(outer, sub)
+	switch r := d.substitute(sub).(type) {
+	case *plan.Top:
+		r.Input, r.Partition = w.apply(plan.Inner, d.rel, r.Input, nil, span), append(r.Partition, d.tag)
+		return r, d.sameTag()
+	case *plan.Window:
+		r.Input = w.apply(plan.Inner, d.rel, r.Input, nil, span)
+		return partitioned(r, []ir.Expr{d.tag}), d.sameTag()
+	case *plan.Aggregate:
+		if len(r.Keys) > 0 {
+			return w.groupedByTag(d, r), d.sameTag()
+		}
+		return w.total(d.rel, r), d.sameTag()
+	default:
+		return w.apply(plan.Inner, d.rel, r, nil, span), d.sameTag()
+	}
+}

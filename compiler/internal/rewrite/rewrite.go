@@ -1,0 +1,162 @@
+// Package rewrite reduces a bound plan to the few operators that lowering knows.
+//
+// The result is a tree in which every column is made once. It has no subquery,
+// no grouping set and no set operation but UNION ALL, and no relation reads a
+// column from outside itself, except a Function on the right of a Join. A Project
+// no longer hides its input's columns, but the inputs of a SetOp are exact.
+package rewrite
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trellisc/trellisc/compiler/internal/diag"
+	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/compiler/internal/scalar"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// maxOperators bounds a plan once each use of a CTE or view is written out.
+const maxOperators = 5000
+
+type rewriter struct {
+	problems *diag.List
+	budget   int
+	// twoValued holds the results of IN subqueries for which NULL acts as false.
+	twoValued scalar.Set
+}
+
+// View returns the reduced plan of a view, and its output columns. The plan is nil if the view is refused.
+func View(view *plan.View, problems *diag.List) (plan.Rel, []*ir.Column) {
+	before := problems.Errors()
+	w := &rewriter{problems: problems, budget: maxOperators, twoValued: scalar.Set{}}
+	root, _ := w.clone(view.Root)
+	outputs := plan.Columns(root)
+	if w.budget >= 0 {
+		root = w.reduce(root)
+	}
+	if w.budget < 0 {
+		problems.Add(diag.Unsupported, view.Span,
+			fmt.Sprintf("the view has more than %d operators once its CTEs, views and subqueries are written out", maxOperators),
+			"maintain a part that it uses several times as a view of its own, and read that")
+	}
+	if problems.Errors() > before {
+		return nil, nil
+	}
+	return root, outputs
+}
+
+func (w *rewriter) reduce(r plan.Rel) plan.Rel {
+	switch r := r.(type) {
+	case *plan.Values:
+		return values(r)
+	case *plan.Function:
+		return &plan.Join{Left: oneRow(), Right: r, Span: r.Span}
+	case *plan.Filter:
+		w.noteTwoValued(r.Where)
+	case *plan.Join:
+		return w.join(r)
+	case *plan.WithSubquery:
+		return w.subquery(w.reduce(r.Input), r.Subquery)
+	case *plan.SetOp:
+		return w.setOp(r)
+	case *plan.Aggregate:
+		if r.Sets != nil {
+			return w.groupingSets(r)
+		}
+	}
+	return mapper{input: w.reduce, expr: sameExpr, column: sameColumn}.node(r)
+}
+
+func (w *rewriter) noteTwoValued(condition ir.Expr) {
+	switch e := condition.(type) {
+	case *ir.Column:
+		w.twoValued[e] = true
+	case *ir.Form:
+		if e.Kind == ir.And || e.Kind == ir.Or {
+			for _, arg := range e.Args {
+				w.noteTwoValued(arg)
+			}
+		}
+	}
+}
+
+// join puts each subquery of ON under the input whose columns it needs, and removes LATERAL.
+func (w *rewriter) join(j *plan.Join) plan.Rel {
+	left, right := w.reduce(j.Left), w.reduce(j.Right)
+	w.noteTwoValued(j.On)
+	for _, s := range j.Subqueries {
+		if made := Made(right); len(outerReads(s.Query, made)) > 0 || made.ReadBy(s.Test) {
+			right = w.subquery(right, s)
+		} else {
+			left = w.subquery(left, s)
+		}
+	}
+	return w.apply(j.Kind, left, right, scalar.Conjuncts(j.On), j.Span)
+}
+
+func oneRow() plan.Rel { return &plan.Values{Rows: [][]ir.Expr{{}}} }
+
+func isOneRow(r plan.Rel) bool {
+	v, ok := r.(*plan.Values)
+	return ok && len(v.Rows) == 1 && len(v.Columns) == 0
+}
+
+// values turns rows that read the clock or an outer query into a union of projections.
+func values(v *plan.Values) plan.Rel {
+	varies := func(e ir.Expr) bool { return scalar.Has[*ir.Column](e) || scalar.Has[*ir.Clock](e) }
+	if !slices.ContainsFunc(slices.Concat(v.Rows...), varies) {
+		return v
+	}
+	if len(v.Rows) == 1 {
+		return project(oneRow(), v.Columns, v.Rows[0])
+	}
+	branches := make([]branch, len(v.Rows))
+	for i, row := range v.Rows {
+		branches[i] = branch{oneRow(), row}
+	}
+	return unionAll(v.Columns, branches)
+}
+
+func project(input plan.Rel, columns []*ir.Column, exprs []ir.Expr) plan.Rel {
+	p := &plan.Project{Input: input}
+	for i, column := range columns {
+		p.Items = append(p.Items, plan.Item{Column: column, Expr: exprs[i]})
+	}
+	return p
+}
+
+func filter(input plan.Rel, conditions ...ir.Expr) plan.Rel {
+	if len(conditions) == 0 {
+		return input
+	}
+	return &plan.Filter{Input: input, Where: scalar.And(conditions...)}
+}
+
+// branch is an input of a union, with the values that it gives.
+type branch struct {
+	rel   plan.Rel
+	exprs []ir.Expr
+}
+
+func unionAll(columns []*ir.Column, branches []branch) plan.Rel {
+	if len(branches) == 1 {
+		return project(branches[0].rel, columns, branches[0].exprs)
+	}
+	half := len(branches) / 2
+	return &plan.SetOp{
+		Kind: plan.Union, All: true, Columns: columns,
+		Left:  unionAll(mapSlice(columns, scalar.Copy), branches[:half]),
+		Right: unionAll(mapSlice(columns, scalar.Copy), branches[half:]),
+	}
+}
+
+// countRows returns the aggregate that counts the rows which pass a condition, or all for nil.
+func countRows(name string, condition ir.Expr) plan.AggregateItem {
+	return plan.AggregateItem{
+		Column: &ir.Column{Name: name, Result: ir.Bigint},
+		Call:   ir.AggregateCall{Func: ir.Builtin("count"), Filter: condition},
+	}
+}
+
+func positive(count ir.Expr) ir.Expr { return scalar.Compare(count, ">", scalar.Int(0)) }

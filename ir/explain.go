@@ -1,0 +1,259 @@
+package ir
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// String describes every view of the program, as Explain does.
+func (p *Program) String() string {
+	parts := make([]string, len(p.Views))
+	for i, view := range p.Views {
+		parts[i] = view.Explain()
+	}
+	return strings.Join(parts, "\n")
+}
+
+// Explain describes the view's nodes, the state that each keeps, and what a change to each table costs.
+func (v *View) Explain() string {
+	var out outline
+	out.line(0, "view %s", v.Name)
+	for _, setting := range v.Settings {
+		out.line(1, "set %s = %s", setting.Name, QuoteLiteral(setting.Value))
+	}
+	for _, source := range v.Sources {
+		out.line(1, "source %s: %s, reading %s", source.Label(), source.Table, columnList(source.Columns))
+	}
+	for _, n := range v.Nodes {
+		out.node(n)
+	}
+	out.target(v)
+	out.line(1, "costs")
+	for _, source := range v.Sources {
+		out.costs(v, source)
+	}
+	for _, advice := range v.Advice() {
+		out.line(1, "%s", advice)
+	}
+	return out.String()
+}
+
+type outline struct{ strings.Builder }
+
+func (o *outline) line(depth int, format string, args ...any) {
+	fmt.Fprintf(o, "%s%s\n", strings.Repeat("  ", depth), fmt.Sprintf(format, args...))
+}
+
+func columnList(columns []*Column) string {
+	return "(" + joinMap(columns, ", ", func(c *Column) string { return QuoteIdent(c.Name) }) + ")"
+}
+
+func joinMap[T any](items []T, separator string, f func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = f(item)
+	}
+	return strings.Join(parts, separator)
+}
+
+func conditionList(conditions []Expr) string { return joinMap(conditions, " AND ", Printer{}.Conjunct) }
+
+func (o *outline) item(depth int, column *Column, value string) {
+	o.line(depth, "%s = %s", QuoteIdent(column.Name), value)
+}
+
+func (o *outline) node(n Node) {
+	var p Printer
+	if _, bare := n.(*Side); !bare {
+		o.line(1, "%s", headline(n))
+	}
+	for _, side := range Sides(n) {
+		o.side(side, Node(side) != n)
+	}
+	switch n := n.(type) {
+	case *Product:
+		if len(n.Residual) > 0 {
+			o.line(2, "matching where %s", conditionList(n.Residual))
+		}
+	case *Group:
+		o.group(n)
+	case *Window:
+		for _, call := range n.Calls {
+			o.item(2, call.Column, p.Window(call.Call))
+		}
+	case *Timed:
+		for _, edge := range n.Edges {
+			o.item(2, edge.Column, p.Expr(edge.Key)+" "+edge.Operator+" "+p.Atom(edge.Bound))
+		}
+		for _, reading := range n.Readings {
+			o.item(2, reading.Column, p.Expr(reading.Expr))
+		}
+	}
+}
+
+func (o *outline) group(n *Group) {
+	var p Printer
+	for _, item := range n.Finished {
+		o.item(2, item.Column, p.Expr(item.Expr))
+	}
+	for _, pool := range n.Pools {
+		if pool.Least != nil {
+			o.item(2, pool.Least, "first of "+pool.Cells.Label())
+		}
+		if pool.Greatest != nil {
+			o.item(2, pool.Greatest, "last of "+pool.Cells.Label())
+		}
+		for _, call := range pool.Collected {
+			o.item(2, call.Column, p.Aggregate(call.Call)+" over "+pool.Cells.Label())
+		}
+	}
+}
+
+// headline says in one line what a node is.
+func headline(n Node) string {
+	keys, _ := n.Gives()
+	switch n := n.(type) {
+	case *Source:
+		return n.Table.String()
+	case *Constant:
+		return fmt.Sprintf("constant %s: %d rows of %s", n.Label(), len(n.Rows), columnList(keys))
+	case *Product:
+		kind := "inner"
+		if n.NoA != nil {
+			kind = "full"
+		} else if n.NoB != nil {
+			kind = "left"
+		}
+		on, _ := n.A.Gives()
+		return fmt.Sprintf("product %s: %s join on %s", n.Label(), kind, columnList(on[:n.On]))
+	case *Group:
+		by, _ := n.Totals.Gives()
+		return fmt.Sprintf("group %s: by %s", n.Label(), columnList(by))
+	case *Window:
+		return fmt.Sprintf("window %s: per %s", n.Label(), columnList(n.Cells.Partition))
+	case *Top:
+		return fmt.Sprintf("top %s: %s per %s", n.Label(), n.cut(), columnList(n.Cells.Partition))
+	case *Timed:
+		return fmt.Sprintf("clock %s", n.Label())
+	}
+	return fmt.Sprintf("side %s: a cell per %s", n.Label(), columnList(keys))
+}
+
+func (t *Top) cut() string {
+	var p Printer
+	cut := "all"
+	if t.Limit != nil {
+		cut = "first " + p.Expr(t.Limit)
+	}
+	if t.WithTies {
+		cut += " with ties"
+	}
+	if t.Offset != nil {
+		cut += " after " + p.Expr(t.Offset)
+	}
+	return cut + " by (" + p.Order(t.Cells.Sort) + ")"
+}
+
+func (o *outline) side(side *Side, owned bool) {
+	var p Printer
+	depth := 1
+	if owned {
+		depth++
+	}
+	o.line(depth, "%s", headline(side))
+	for _, feed := range side.Feeds {
+		o.line(depth+1, "from %s", feed.From.Label())
+		for _, expand := range feed.Expands {
+			o.line(depth+2, "expanded by %s", joinMap(expand.Calls, ", ", func(c TableCall) string { return p.Expr(c.Call) }))
+		}
+		if len(feed.Where) > 0 {
+			o.line(depth+2, "where %s", conditionList(feed.Where))
+		}
+		for i, key := range feed.Keys {
+			if value := p.Expr(key); value != QuoteIdent(side.Keys[i].Name) {
+				o.item(depth+2, side.Keys[i].Column, value)
+			}
+		}
+		for i, partial := range feed.Partials {
+			o.item(depth+2, side.Partials[i], partial.String())
+		}
+	}
+}
+
+// String describes the partial as an aggregate.
+func (p Partial) String() string {
+	factors := p.Factors
+	if p.Of != nil {
+		factors = slices.Insert(slices.Clone(factors), 0, Expr(p.Of))
+	}
+	sum := "count(*)"
+	if len(factors) > 0 {
+		sum = "sum(" + joinMap(factors, " * ", Printer{}.Atom) + ")"
+	}
+	if len(p.Where) > 0 {
+		sum += " where " + conditionList(p.Where)
+	}
+	return sum
+}
+
+func (o *outline) target(v *View) {
+	t := v.Target
+	key := "no key"
+	if t.Keyed {
+		key = "key (" + joinMap(t.Key, ", ", func(i int) string { return QuoteIdent(t.Columns[i].Name) }) + ")"
+	}
+	pages := "one page at a time"
+	if v.Concurrent {
+		pages = "pages may run side by side"
+	}
+	o.line(1, "target: from %s, %s, %s", t.From.Label(), key, pages)
+	if len(t.Where) > 0 {
+		o.line(2, "where %s", conditionList(t.Where))
+	}
+	for _, output := range t.Columns {
+		notNull := ""
+		if output.NotNull {
+			notNull = " not null"
+		}
+		o.line(2, "%s %s%s = %s", QuoteIdent(output.Name), output.Type, notNull, Printer{}.Expr(output.Expr))
+	}
+}
+
+// Mermaid draws the program as a Mermaid flowchart.
+func (p *Program) Mermaid() string {
+	var out outline
+	out.line(0, "flowchart BT")
+	for number, view := range p.Views {
+		id := func(n Node) string {
+			if _, isSource := n.(*Source); isSource {
+				return fmt.Sprintf("v%d_source_%s", number, n.Label())
+			}
+			return fmt.Sprintf("v%d_node_%s", number, n.Label())
+		}
+		for _, source := range view.Sources {
+			out.line(1, `%s[("%s")]`, id(source), mermaidText(headline(source)))
+		}
+		for _, n := range view.Nodes {
+			out.line(1, `%s["%s"]`, id(n), mermaidText(headline(n)))
+			for _, side := range Sides(n) {
+				keys, _ := side.Gives()
+				for _, feed := range side.Feeds {
+					out.line(1, `%s -->|"%s"| %s`, id(feed.From), mermaidText(columnList(keys)), id(n))
+				}
+			}
+		}
+		out.line(1, `%s --> v%d_target[["%s"]]`, id(view.Target.From), number, mermaidText(view.Name.String()))
+	}
+	return out.String()
+}
+
+// mermaidText writes as character codes whatever Mermaid could read as markup.
+func mermaidText(text string) string {
+	return joinMap([]rune(text), "", func(r rune) string {
+		if strings.ContainsRune("\"#&<>`|%$\\;", r) {
+			return fmt.Sprintf("#%d;", r)
+		}
+		return string(r)
+	})
+}
