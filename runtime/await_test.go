@@ -1,0 +1,155 @@
+package runtime_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/runtime"
+)
+
+func TestAwaitReadsEachCallersWrites(t *testing.T) {
+	t.Parallel()
+	for _, workers := range []int{0, 1, 3} {
+		t.Run(fmt.Sprint(workers, " workers"), func(t *testing.T) {
+			s := newShop(t, counts)
+			rt := newRuntime(t, newPool(t, s.URL, 6), runtime.Config{Views: s.views, WorkersPerView: workers})
+			must(t, rt.Install(t.Context()))
+			if workers > 0 {
+				start(t, rt)
+			}
+			var callers sync.WaitGroup
+			for customer := 100; customer < 108; customer++ {
+				callers.Go(func() {
+					for want := 1; want <= 5; want++ {
+						var got int
+						_, err := s.Pool.Exec(t.Context(), "INSERT INTO orders (customer_id, amount) VALUES ($1, 1)", customer)
+						err = errors.Join(err, rt.Await(t.Context(), s.views[0]),
+							s.Pool.QueryRow(t.Context(), "SELECT orders FROM counts WHERE customer_id = $1", customer).Scan(&got))
+						if err != nil || got != want {
+							t.Errorf("read %d orders after writing %d: %v", got, want, err)
+						}
+					}
+				})
+			}
+			callers.Wait()
+			s.check(t)
+			if got := wantState(t, rt, s.views[0], runtime.StateCurrent).Workers; got != max(workers, 1) {
+				t.Errorf("stored %d workers", got)
+			}
+		})
+	}
+}
+
+func TestAwaitDrainsTheViewsBelow(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, counts+"\nCREATE VIEW histogram AS SELECT orders, count(*) AS customers FROM counts GROUP BY orders;")
+	rt := s.build(t)
+	s.Exec(t, order)
+	must(t, rt.Await(t.Context(), s.views[1]))
+	got := pgtest.Values[string](t, s.Pool, "SELECT orders || ':' || customers FROM histogram ORDER BY 1")
+	if !slices.Equal(got, []string{"1:1", "2:2"}) {
+		t.Errorf("histogram is %v", got)
+	}
+}
+
+func TestAwaitDoesNotWaitForAnOpenTransaction(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, revenue)
+	rt := s.build(t)
+	writer := s.Connect(t)
+	_, err := writer.Exec(t.Context(), "BEGIN;"+order)
+	must(t, err)
+	s.Exec(t, order)
+	must(t, rt.Await(t.Context()))
+	s.check(t)
+	_, err = writer.Exec(t.Context(), "COMMIT")
+	must(t, errors.Join(err, rt.Await(t.Context())))
+	s.check(t)
+}
+
+func TestCancellingAwaitCancelsItsPage(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, revenue)
+	rt := s.build(t)
+	gate := s.gate(t, "revenue")
+	s.Exec(t, order)
+	ctx, cancel := context.WithCancel(t.Context())
+	awaited := inBackground(func() error { return rt.Await(ctx, s.views[0]) })
+	gate.reached(t)
+	cancel()
+	wantError(t, <-awaited, context.Canceled, "public.revenue")
+	until(t, "the page is gone", func() bool { return len(gate.waiting(t)) == 0 })
+
+	gate.open(t)
+	must(t, rt.Await(t.Context(), s.views[0]))
+	s.check(t)
+}
+
+// Otherwise a stream of impatient callers could keep a long build from ever ending.
+func TestBesideRunAPageOutlivesItsCaller(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, revenue)
+	s.install(t)
+	must(t, newRuntime(t, s.Pool, runtime.Config{Views: glue(t, counts)}).Install(t.Context()))
+	// Its workers leave revenue alone, so only Await can build it.
+	rt := newRuntime(t, s.Pool, runtime.Config{Views: glue(t, counts)})
+	start(t, rt)
+	until(t, "Run has begun", func() bool { return !rt.Stats().LastPoll.IsZero() })
+
+	gate := s.gate(t, "revenue")
+	ctx, cancel := context.WithCancel(t.Context())
+	awaited := inBackground(func() error { return rt.Await(ctx, s.views[0]) })
+	gate.reached(t)
+	cancel()
+	wantError(t, <-awaited, context.Canceled, "public.revenue")
+	gate.open(t)
+	s.converge(t)
+}
+
+func TestAwaitAndDrainSayWhatIsInTheWay(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, shares+counts)
+	rt, view := s.build(t), s.views[0]
+	// The other view is drained whatever has become of the first.
+	ends := func(kind error, text string) {
+		t.Helper()
+		s.Exec(t, order)
+		for _, err := range []error{rt.Await(t.Context(), view), rt.Drain(t.Context())} {
+			wantError(t, err, kind, "public.shares")
+			if !strings.Contains(err.Error(), text) {
+				t.Errorf("%q does not say %q", err, text)
+			}
+		}
+		s.check(t, "counts")
+	}
+
+	must(t, rt.Pause(t.Context(), view))
+	ends(runtime.ErrPaused, "paused")
+	must(t, rt.Resume(t.Context(), view))
+
+	mend := s.sabotage(t, "shares", "insufficient_privilege")
+	ends(runtime.ErrStopped, "sabotaged")
+	if status := wantState(t, rt, view, runtime.StateStopped); status.Error != "sabotaged" {
+		t.Errorf("status is %+v", status)
+	}
+	mend()
+	must(t, rt.Resume(t.Context(), view))
+
+	s.Exec(t, "INSERT INTO orders VALUES (1000, 1, 0)")
+	ends(runtime.ErrHeld, `row {"id": 1000} of public.orders (division by zero)`)
+	s.Exec(t, "DELETE FROM orders WHERE id = 1000")
+	must(t, rt.Await(t.Context()))
+	s.check(t)
+
+	must(t, rt.Detach(t.Context(), view))
+	ends(runtime.ErrDetached, "detached")
+	wantError(t, rt.Resume(t.Context(), view), runtime.ErrDetached, "public.shares")
+	s.build(t)
+	s.check(t)
+}
