@@ -28,7 +28,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1min'
 BEGIN
   PERFORM FROM trellis.lock_row WHERE view IN (SELECT id FROM trellis.view WHERE home = ANY (homes)) ORDER BY view FOR UPDATE;
   PERFORM trellis.lock_captures(ARRAY(
-    SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p') AND oid = ANY (ARRAY(SELECT to_regclass(unnest(tables))))
+    SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p') AND oid = ANY (ARRAY(SELECT to_regclass(trellis.unescaped(unnest(tables)))))
     UNION
     SELECT c.relation FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
     WHERE v.home = ANY (homes)));
