@@ -150,12 +150,11 @@ func (r *Runtime) RecomputeTx(ctx context.Context, tx pgx.Tx, view View, row Row
 	if err := row.check(); err != nil {
 		return about(view.Name, err)
 	}
-	rows, _ := tx.Query(ctx, findSQL, append([]any{pgx.QueryExecModeExec}, view.findArgs()...)...) // Collecting reports the error.
-	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[installed])
-	if err != nil {
-		return about(view.Name, explainMissingSchema(err))
-	}
-	v, err := view.match(found)
+	v, err := view.resolve(func(sql string) ([]installed, error) {
+		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeExec, view.Name) // Collecting reports the error.
+		found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[installed])
+		return found, explainMissingSchema(err)
+	})
 	if err == nil {
 		_, err = tx.Exec(ctx, recomputeSQL, pgx.QueryExecModeExec, v.ID, row.Source, jsonText(row.Key), jsonText(row.Prior))
 	}

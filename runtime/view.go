@@ -34,38 +34,34 @@ type installed struct {
 	Fingerprint string
 }
 
-// findSQL follows the session's search path, so it qualifies every name of its own.
-const findSQL = `
-SELECT id, name, fingerprint FROM trellis.view
-WHERE name OPERATOR(pg_catalog.=) $1 OR target OPERATOR(pg_catalog.=) pg_catalog.to_regclass($2)
-ORDER BY name OPERATOR(pg_catalog.<>) $1 LIMIT 1`
+// These run on the session's search path, so they qualify every name of their own.
+const (
+	byNameSQL     = "SELECT id, name, fingerprint FROM trellis.view WHERE name OPERATOR(pg_catalog.=) $1"
+	byRelationSQL = "SELECT id, name, fingerprint FROM trellis.view WHERE target OPERATOR(pg_catalog.=) pg_catalog.to_regclass($1)"
+)
 
-// findArgs are the arguments of findSQL.
-func (v View) findArgs() []any {
-	if v.Fingerprint != "" {
-		return []any{v.Name, nil}
+// resolve finds the view with ask, which runs a statement that takes the view's name.
+func (v View) resolve(ask func(sql string) ([]installed, error)) (installed, error) {
+	found, err := ask(byNameSQL)
+	if err == nil && len(found) == 0 && v.Fingerprint == "" {
+		found, err = ask(byRelationSQL)
 	}
-	return []any{v.Name, v.Name}
-}
-
-// match checks the result of findSQL.
-func (v View) match(found []installed) (installed, error) {
 	switch {
+	case err != nil:
 	case len(found) == 0:
-		return installed{}, ErrNotInstalled
+		err = ErrNotInstalled
 	case v.Fingerprint != "" && v.Fingerprint != found[0].Fingerprint:
-		return installed{}, fmt.Errorf("%w: the database has %s, this program %s", ErrMismatch, found[0].Fingerprint, v.Fingerprint)
+		err = fmt.Errorf("%w: the database has %s, this program %s", ErrMismatch, found[0].Fingerprint, v.Fingerprint)
+	default:
+		return found[0], nil
 	}
-	return found[0], nil
+	return installed{}, about(v.Name, err)
 }
 
 func (r *Runtime) find(ctx context.Context, view View) (installed, error) {
-	found, err := query(ctx, r.pool, lookUp, pgx.RowToStructByPos[installed], findSQL, view.findArgs()...)
-	if err != nil {
-		return installed{}, about(view.Name, err)
-	}
-	v, err := view.match(found)
-	return v, about(view.Name, err)
+	return view.resolve(func(sql string) ([]installed, error) {
+		return query(ctx, r.pool, lookUp, pgx.RowToStructByPos[installed], sql, view.Name)
+	})
 }
 
 // findOrAdopt also finds a view that a schema-only restore has left out of the registry.

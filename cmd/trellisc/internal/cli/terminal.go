@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -36,9 +37,10 @@ func (w *stickyWriter) Write(p []byte) (n int, err error) {
 	return n, w.err
 }
 
+// passwordPatterns capture a password with what stands before and after it.
 var passwordPatterns = []*regexp.Regexp{
-	regexp.MustCompile(`(?s)(://[^:/]*:).*(@)`),
-	regexp.MustCompile(`(?is)(password\s*=).*()`),
+	regexp.MustCompile(`(?s)://[^:/]*(:)(.+)(@)`),
+	regexp.MustCompile(`(?is)(password\s*=)(.+)()`),
 }
 
 func newTerminal(stdout, stderr io.Writer, args []string) terminal {
@@ -46,8 +48,9 @@ func newTerminal(stdout, stderr io.Writer, args []string) terminal {
 	for _, arg := range args {
 		for _, pattern := range passwordPatterns {
 			if parts := pattern.FindStringSubmatch(arg); parts != nil {
-				hidden := parts[1] + "xxxxx" + parts[2]
-				pairs = append(pairs, parts[0], hidden, strings.Trim(fmt.Sprintf("%q", parts[0]), `"`), hidden)
+				secret, hidden := strings.Join(parts[1:], ""), parts[1]+"xxxxx"+parts[3]
+				quoted := strconv.Quote(secret)
+				pairs = append(pairs, secret, hidden, quoted[1:len(quoted)-1], hidden)
 			}
 		}
 	}
