@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -41,6 +43,10 @@ func Run(ctx context.Context, out io.Writer, options Options) (err error) {
 	if rows < 1 || rows > maxRows {
 		return fmt.Errorf("the demo loads from 1 to %s rows, not %d", count(maxRows), rows)
 	}
+	// Wrappers such as go tool and timeout pass an interrupt on, and that second one must not cut the cleaning short.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
 	fmt.Fprintf(out, "The view, from examples/shop:\n\n%s\n", indent(shop.View))
 	program, err := compile(ctx)
 	if err != nil {

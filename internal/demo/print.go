@@ -38,7 +38,11 @@ func printSummary(out io.Writer, timings []timing) {
 	for _, t := range timings {
 		fmt.Fprintf(out, layout, t.title, millis(t.drain), millis(t.refresh), t.verdict())
 	}
-	fmt.Fprintln(out)
+	fmt.Fprint(out, `
+A drain's work follows the size of the change, and REFRESH's the size of the tables.
+The first step and the last two put every order in a new group; the others touch a few.
+
+`)
 }
 
 func (t timing) verdict() string {
