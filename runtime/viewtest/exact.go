@@ -44,14 +44,15 @@ var checks = []struct{ fault, sql string }{
 }
 
 func check(ctx context.Context, db DB, view runtime.View) error {
-	if err := checkInstalled(ctx, db, view); err != nil {
+	target, err := findTarget(ctx, db, view)
+	if err != nil {
 		return err
 	}
-	if _, err := texts(ctx, db, "CALL trellis.drain($1::regclass)", view.Name); err != nil {
+	if _, err := texts(ctx, db, "CALL trellis.drain($1::regclass)", target); err != nil {
 		return fmt.Errorf("drain: %w", err)
 	}
 	for _, c := range checks {
-		faults, err := texts(ctx, db, c.sql, view.Name)
+		faults, err := texts(ctx, db, c.sql, target)
 		if err != nil {
 			return err
 		}
@@ -62,20 +63,21 @@ func check(ctx context.Context, db DB, view runtime.View) error {
 	return nil
 }
 
-func checkInstalled(ctx context.Context, db DB, view runtime.View) error {
+// findTarget returns the table's name in a form that regclass reads, which not every spelling in SQL is.
+func findTarget(ctx context.Context, db DB, view runtime.View) (string, error) {
 	found, err := texts(ctx, db, "SELECT 'registry' WHERE to_regclass('trellis.view') IS NOT NULL")
 	if len(found) > 0 {
-		found, err = texts(ctx, db, "SELECT fingerprint FROM trellis.view WHERE target = to_regclass($1)", view.Name)
+		found, err = texts(ctx, db, "SELECT unnest(ARRAY[target::text, fingerprint]) FROM trellis.view WHERE name = $1", view.Name)
 	}
 	switch {
 	case err != nil:
-		return err
+		return "", err
 	case len(found) == 0:
-		return errors.New("is not installed")
-	case found[0] != view.Fingerprint:
-		return errors.New("was installed from another compile than its Go package")
+		return "", errors.New("is not installed")
+	case found[1] != view.Fingerprint:
+		return "", errors.New("was installed from another compile than its Go package")
 	}
-	return nil
+	return found[0], nil
 }
 
 // texts prepares no statement, so it suits any pooler.

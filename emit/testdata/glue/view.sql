@@ -14,7 +14,7 @@ CREATE VIEW x_linux AS
 SELECT kind AS a_b, kind + 1 AS "a b", kind + 2 AS "AB", kind + 3 AS "a,b", kind + 4 AS "-", kind + 5 AS "ßü", count(*)
 FROM items GROUP BY kind;
 CREATE VIEW U&"売上 `$1 "" */\000A\FEFF\202E" AS
-SELECT kind AS U&"`""\000Atype", count(*) AS "$2", sum(shelf
+SELECT kind AS U&"`""\000A\FEFF\202Etype", count(*) AS "$2", sum(shelf
 +build
 ) FILTER (WHERE label <> '*/ `
 //go:embed nothing') AS "\"
