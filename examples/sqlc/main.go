@@ -15,6 +15,8 @@ import (
 	"github.com/trellisc/trellisc/runtime"
 )
 
+// A real project keeps its migrations and gains one with each change. This example has no database to outlive, so it starts over.
+//go:generate rm -f migrations/00002_trellisc_views.sql
 //go:generate go tool trellisc compile view.sql --schema migrations --migration goose
 
 func main() {

@@ -518,7 +518,7 @@ DECLARE
   anchor regclass := format('trellis_log.%I', stem || '_anchor');
 BEGIN
   RETURN format($body$
-  CASE CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END
+  CASE (CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END)
     WHEN 0 THEN %s;
     WHEN 1 THEN %s;
     WHEN 2 THEN %s;
@@ -2218,11 +2218,17 @@ CREATE OR REPLACE FUNCTION trellis.awaits_switch(home name) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN (SELECT relnamespace = to_regnamespace(quote_ident(home)) FROM pg_class WHERE oid = trellis.written_table(home));
 
+-- A qualified name without Unicode escapes, which parse_ident and to_regclass cannot read.
+CREATE OR REPLACE FUNCTION trellis.unescaped(name text) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT string_agg(CASE WHEN starts_with(part[1], 'U&') THEN unistr(substr(part[1], 3)) ELSE part[1] END, '.' ORDER BY place)
+        FROM regexp_matches(name, '(?:U&)?"(?:[^"]|"")*"|[^.]+', 'g') WITH ORDINALITY AS p (part, place));
+
 -- Gives a new target its name, and its index a name to match.
 CREATE OR REPLACE FUNCTION trellis.move_target(relation regclass, name text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  parts constant text[] := parse_ident(name);
+  parts constant text[] := parse_ident(trellis.unescaped(name));
   index constant regclass := (SELECT indexrelid FROM pg_index WHERE indrelid = relation ORDER BY indexrelid LIMIT 1);
   index_name constant name := left(parts[2], 14 + 45 * (octet_length(parts[2]) < 60)::integer) || '_key';
 BEGIN
@@ -2242,7 +2248,7 @@ CREATE OR REPLACE FUNCTION trellis.place_target(home name, name text, take_over 
 LANGUAGE plpgsql AS $$
 DECLARE
   made constant regclass := trellis.written_table(home);
-  existing constant regclass := to_regclass(name);
+  existing constant regclass := to_regclass(trellis.unescaped(name));
 BEGIN
   IF NOT trellis.awaits_switch(home) THEN
     RETURN made;
@@ -2310,7 +2316,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1min'
 BEGIN
   PERFORM FROM trellis.lock_row WHERE view IN (SELECT id FROM trellis.view WHERE home = ANY (homes)) ORDER BY view FOR UPDATE;
   PERFORM trellis.lock_captures(ARRAY(
-    SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p') AND oid = ANY (ARRAY(SELECT to_regclass(unnest(tables))))
+    SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p') AND oid = ANY (ARRAY(SELECT to_regclass(trellis.unescaped(unnest(tables)))))
     UNION
     SELECT c.relation FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
     WHERE v.home = ANY (homes)));
