@@ -17,6 +17,9 @@ type AggregateCall struct {
 	// WithinGroup makes Order the aggregated arguments of an ordered-set aggregate.
 	WithinGroup bool
 	Filter      Expr // nil without FILTER
+	// Then, if set, is a strict function applied to the result, which takes the place of its
+	// first argument. It is how a result that no table could store becomes one that can be.
+	Then *Call
 }
 
 // WindowCall calls a window function, or an aggregate over a window.

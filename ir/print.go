@@ -318,7 +318,14 @@ func (p Printer) Aggregate(call AggregateCall) string {
 	if call.Distinct {
 		args = "DISTINCT " + args
 	}
-	return unqualified(call.Func) + "(" + args + ")" + after + p.filter(call.Filter)
+	sql := unqualified(call.Func) + "(" + args + ")" + after + p.filter(call.Filter)
+	if call.Then == nil {
+		return sql
+	}
+	for _, arg := range call.Then.Args[1:] {
+		sql += ", " + p.Expr(arg)
+	}
+	return unqualified(call.Then.Func) + "(" + sql + ")"
 }
 
 func (p Printer) filter(condition Expr) string {

@@ -15,17 +15,18 @@ BEGIN ATOMIC
 END;
 
 -- The condition that a column has one of these values, NULL included. Constants let an index find the rows.
-CREATE OR REPLACE FUNCTION trellis.among(name name, items anyarray) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN format('(%1$I = ANY (%2$L)' || CASE WHEN array_position(items, NULL) > 0 THEN ' OR %1$I IS NULL)' ELSE ')' END, name, items);
-END $$;
+CREATE OR REPLACE FUNCTION trellis.among(name name, type regtype, items text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN '(' || concat_ws(' OR ',
+  (SELECT format('%I IN (', name) || string_agg(format('%L::%s', item, format_type(type, -1)), ', ') || ')'
+   FROM unnest(items) AS item WHERE item IS NOT NULL),
+  CASE WHEN array_position(items, NULL) > 0 THEN format('%I IS NULL', name) END) || ')';
 
 -- A query for the condition that selects at least the rows of a relation, by some of its columns. NULL if it is empty.
 CREATE OR REPLACE FUNCTION trellis.region_query(columns name[], relation text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('SELECT concat_ws('' AND '', ''true''%s) FROM %s AS r HAVING count(*) > 0',
-  trellis.each(columns, ', trellis.among(%1$L, array_agg(DISTINCT r.%1$I))'), relation);
+  trellis.each(columns, ', trellis.among(%1$L, pg_typeof(trellis.any_of(r.%1$I)), array_agg(DISTINCT r.%1$I::text))'), relation);
 
 -- The deltas that make a side's cells right: all of them, or those that agree in
 -- their locators with a cell that the staged rows name.

@@ -53,6 +53,7 @@ func View(bound *plan.View, problems *diag.List) *ir.View {
 	l.target(root, outputs, bound.Outputs)
 	l.finishSources()
 	l.chooseClockTick()
+	l.check()
 	if l.sourceSides > maxSourceSides {
 		l.refuse(l.span, fmt.Sprintf("the view reads its tables in more than %d places", maxSourceSides),
 			"maintain a part of it as a view of its own, and read that")
@@ -112,8 +113,7 @@ func (l *lowerer) lower(r plan.Rel, d demand) []ir.Feed {
 	case *plan.Top:
 		return l.top(r, d)
 	}
-	l.refused = true
-	l.problems.Add(diag.Bug, l.span, fmt.Sprintf("an operator of kind %T reached lowering", r), "please report this view")
+	l.bug(fmt.Sprintf("an operator of kind %T reached lowering", r))
 	return l.values(&plan.Values{Columns: plan.Columns(r)}, d)
 }
 

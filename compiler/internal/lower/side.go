@@ -123,15 +123,8 @@ func (l *lowerer) ownCells(feed ir.Feed, partials []*ir.Column) ir.Feed {
 // locators picks the keys by which a recompute finds cells and their rows: the
 // table's key if the cells have it, else every key that is safe to compute and compare.
 func locators(side *ir.Side, source *ir.Source) []*ir.Column {
-	feed, own := side.Feeds[0], scalar.Set{}
-	for _, expand := range feed.Expands {
-		for _, call := range expand.Calls {
-			for _, column := range call.Columns {
-				own[column] = true
-			}
-		}
-		own[expand.Ordinality] = true
-	}
+	feed := side.Feeds[0]
+	own := expanded(feed)
 	own[source.Leaf] = true
 
 	var safe, byKey []*ir.Column

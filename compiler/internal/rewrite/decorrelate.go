@@ -22,7 +22,8 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 	case isFunction || len(outerReads(sub, made)) == 0 || w.budget < 0:
 		return join(sub, nil)
 	case kind == plan.Full:
-		w.refuseFull(span)
+		w.problems.Add(diag.Unsupported, span, "a FULL JOIN cannot be maintained when a subquery in its ON reads both of its inputs",
+			"write it as a LEFT JOIN, UNION ALL the rows of the right input for which NOT EXISTS a match")
 		return join(sub, nil)
 	case kind == plan.Inner || (len(on) == 0 && hasExactlyOneRow(sub)):
 		if lifted := w.lift(outer, sub, span); lifted != nil {
@@ -38,11 +39,6 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 	}
 	tagged, sameTag := w.overDomain(outer, sub, span)
 	return join(tagged, []ir.Expr{sameTag})
-}
-
-func (w *rewriter) refuseFull(span ir.Span) {
-	w.problems.Add(diag.Unsupported, span, "a FULL JOIN cannot be maintained here, as it depends on a row from outside its two inputs",
-		"move the condition that reads the outer row, or the subquery, into a WHERE clause above the join")
 }
 
 func hasExactlyOneRow(r plan.Rel) bool {
@@ -64,7 +60,7 @@ func (w *rewriter) lift(outer, sub plan.Rel, span ir.Span) plan.Rel {
 		return &plan.Filter{Input: w.apply(plan.Inner, outer, r.Input, nil, span), Where: r.Where}
 	case *plan.Join:
 		if r.Kind == plan.Full {
-			w.refuseFull(r.Span)
+			return nil
 		}
 		return w.apply(r.Kind, w.apply(plan.Inner, outer, r.Left, nil, span), r.Right, scalar.Conjuncts(r.On), r.Span)
 	case *plan.Aggregate:
@@ -149,78 +145,4 @@ func overNothing(item plan.AggregateItem) *plan.Aggregate {
 		})
 	}}.aggregateCall(item.Call)
 	return &plan.Aggregate{Input: filter(nulls, scalar.False), Calls: []plan.AggregateItem{item}, Span: item.Span}
-}
-
-// domain is the distinct values that a subquery reads from its outer rows. Any
-// subquery can be evaluated for all of them at once, and joined back by their tag.
-type domain struct {
-	rel    plan.Rel
-	reads  []*ir.Column    // of the outer rows
-	values scalar.Bindings // from those to the domain's columns
-	tag    *ir.Column
-}
-
-// tagOf tells rows of values apart by their text, so that NULLs match, and 1.0 does not match 1.00.
-func tagOf(values []ir.Expr) ir.Expr {
-	return scalar.Helper("digest", ir.Bytea, scalar.Cast(&ir.Row{Operands: ir.Operands{Args: values, Result: ir.Record}}, ir.Text))
-}
-
-func (w *rewriter) domain(outer, sub plan.Rel) domain {
-	return w.domainOf(outer, outerReads(sub, Made(outer)))
-}
-
-func (w *rewriter) domainOf(outer plan.Rel, reads []*ir.Column) domain {
-	d := domain{reads: reads, values: scalar.Bindings{}, tag: &ir.Column{Name: "outer_row", Result: ir.Bytea}}
-	rows, fresh := w.clone(outer)
-	values := scalar.Map(scalar.Exprs(reads), fresh.Apply)
-	distinct := &plan.Aggregate{Input: rows, Keys: []plan.GroupKey{{Item: plan.Item{Column: d.tag, Expr: tagOf(values)}}}}
-	for i, read := range reads {
-		column := scalar.Copy(read)
-		d.values[read] = column
-		distinct.Keys = append(distinct.Keys, plan.GroupKey{Item: plan.Item{Column: column, Expr: values[i]}, Carried: true})
-	}
-	d.rel = distinct
-	return d
-}
-
-func (d domain) substitute(sub plan.Rel) plan.Rel { return deep(sub, d.values.Apply, sameColumn) }
-
-func (d domain) sameTag() ir.Expr { return scalar.KeyEqual(tagOf(scalar.Exprs(d.reads)), d.tag) }
-
-func (w *rewriter) groupedByTag(d domain, a *plan.Aggregate) *plan.Aggregate {
-	a.Input = w.apply(plan.Inner, d.rel, a.Input, nil, a.Span)
-	a.Keys = append(slices.Clone(a.Keys), plan.GroupKey{Item: plan.Item{Column: d.tag, Expr: d.tag}})
-	return a
-}
-
-// overDomain returns the rows of sub for every value that it reads from outer, and the condition that joins them back.
-func (w *rewriter) overDomain(outer, sub plan.Rel, span ir.Span) (plan.Rel, ir.Expr) {
-	if union, ok := sub.(*plan.SetOp); ok {
-		reads := outerReads(sub, Made(outer))
-		var branches []branch
-		for _, input := range []plan.Rel{union.Left, union.Right} {
-			d := w.domainOf(outer, reads)
-			exprs := scalar.Map(scalar.Exprs(plan.Columns(input)), d.values.Apply)
-			branches = append(branches, branch{w.apply(plan.Inner, d.rel, d.substitute(input), nil, span), append(exprs, d.tag)})
-		}
-		d := domain{reads: reads, tag: &ir.Column{Name: "outer_row", Result: ir.Bytea}}
-		return unionAll(append(slices.Clone(union.Columns), d.tag), branches), d.sameTag()
-	}
-
-	d := w.domain(outer, sub)
-	switch r := d.substitute(sub).(type) {
-	case *plan.Top:
-		r.Input, r.Partition = w.apply(plan.Inner, d.rel, r.Input, nil, span), append(r.Partition, d.tag)
-		return r, d.sameTag()
-	case *plan.Window:
-		r.Input = w.apply(plan.Inner, d.rel, r.Input, nil, span)
-		return partitioned(r, []ir.Expr{d.tag}), d.sameTag()
-	case *plan.Aggregate:
-		if len(r.Keys) > 0 {
-			return w.groupedByTag(d, r), d.sameTag()
-		}
-		return w.total(d.rel, r), d.sameTag()
-	default:
-		return w.apply(plan.Inner, d.rel, r, nil, span), d.sameTag()
-	}
 }

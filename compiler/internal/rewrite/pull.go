@@ -66,7 +66,7 @@ func pullJoin(j plan.Join, outer scalar.Set) (plan.Rel, []ir.Expr, bool) {
 // rows. They must pick whole groups: keys holds the input's side of each equality.
 func pullKeys(node, input plan.Rel, outer scalar.Set) (pulledFrom plan.Rel, conditions, keys []ir.Expr, ok bool) {
 	pulledFrom, conditions, ok = pull(input, outer)
-	inner := Made(input)
+	inner := Made(pulledFrom)
 	for _, condition := range conditions {
 		if !inner.ReadBy(condition) {
 			continue
@@ -87,7 +87,7 @@ func pullGrouped(a *plan.Aggregate, outer scalar.Set) (*plan.Aggregate, []ir.Exp
 	if !ok {
 		return a, nil, false
 	}
-	grouped, inner := *a, Made(a.Input)
+	grouped, inner := *a, Made(input)
 	grouped.Input, grouped.Keys = input, slices.Clone(a.Keys)
 	for i, condition := range conditions {
 		if !inner.ReadBy(condition) {

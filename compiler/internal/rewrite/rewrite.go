@@ -54,6 +54,8 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 		return &plan.Join{Left: oneRow(), Right: r, Span: r.Span}
 	case *plan.Filter:
 		w.noteTwoValued(r.Where)
+	case *plan.Project:
+		return mapper{input: w.reduce, expr: sameExpr, column: sameColumn}.node(convertRecords(r))
 	case *plan.Join:
 		return w.join(r)
 	case *plan.WithSubquery:
