@@ -5,28 +5,7 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
-
-const (
-	// Polls come quickly after a page, and slow down while there is nothing to do.
-	minPollInterval = 10 * time.Millisecond
-	maxPollInterval = 50 * time.Millisecond
-	// pollTimeout gives up on a connection that has gone silent.
-	pollTimeout = 10 * time.Second
-)
-
-// dueView is a running view, as a poll finds it.
-type dueView struct {
-	ID      int32
-	Name    string
-	Workers int
-	Due     bool
-	Built   bool
-}
-
-const dueSQL = "SELECT id, d.name, d.workers, d.due, v.built FROM trellis.due() AS d JOIN trellis.view AS v USING (id)"
 
 // lane is what the scheduler knows about one view.
 type lane struct {
@@ -57,6 +36,7 @@ type scheduler struct {
 	active, builds int
 	nextPoll       time.Time
 	quiet, failing backoff
+	lull           lull
 }
 
 func newScheduler(r *Runtime, covers func(string) bool) *scheduler {
@@ -82,42 +62,6 @@ func (s *scheduler) run(ctx context.Context) {
 	for range s.active {
 		<-s.reports
 	}
-}
-
-func (s *scheduler) poll(ctx context.Context) {
-	asking, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
-	views, err := query(asking, s.pool, read, pgx.RowToStructByPos[dueView], dueSQL)
-	if err != nil {
-		if ctx.Err() == nil {
-			s.meter.fail()
-			s.log.WarnContext(ctx, "cannot poll for changes", "error", err)
-		}
-		s.nextPoll = time.Now().Add(s.failing.next())
-		return
-	}
-	s.meter.polled()
-	s.failing.reset()
-	s.nextPoll = time.Now().Add(s.quiet.next())
-
-	lanes := make(map[int32]*lane, len(views))
-	for _, view := range views {
-		if !s.covers(view.Name) {
-			continue
-		}
-		l := s.lanes[view.ID]
-		if l == nil {
-			l = &lane{busy: busyBackoff(), failing: errorBackoff()}
-		}
-		if !view.Due && l.busy.last > 0 && l.failing.last == 0 {
-			// Whoever was in the way has done the work.
-			l.busy.reset()
-			l.notBefore = time.Time{}
-		}
-		l.dueView = view
-		lanes[view.ID] = l
-	}
-	s.lanes = lanes
 }
 
 func (s *scheduler) dispatch(ctx context.Context) {

@@ -1,0 +1,96 @@
+package runtime
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// Polls come quickly after a page, and slow down while there is nothing to do.
+	minPollInterval = 10 * time.Millisecond
+	maxPollInterval = 50 * time.Millisecond
+	// pollTimeout gives up on a connection that has gone silent.
+	pollTimeout = 10 * time.Second
+)
+
+// dueView is a running view, as a poll finds it.
+type dueView struct {
+	ID      int32
+	Name    string
+	Workers int
+	Due     bool
+	Built   bool
+	// Ticking is set if its clock advances so often that a second's delay would show.
+	Ticking bool
+}
+
+const dueSQL = `
+SELECT id, d.name, d.workers, d.due, v.built, coalesce(v.clock_tick < '10 seconds', false)
+FROM trellis.due() AS d JOIN trellis.view AS v USING (id)`
+
+// lull spares an idle server from looking at every log: while its snapshot stays the same, nothing has committed.
+type lull struct {
+	// until is when to look anyway, for what falls due by time alone.
+	until time.Time
+	// snapshot was taken before the last look.
+	snapshot string
+}
+
+func (s *scheduler) poll(ctx context.Context) {
+	asking, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	if err := s.findWork(asking); err != nil {
+		if ctx.Err() == nil {
+			s.meter.fail()
+			s.log.WarnContext(ctx, "cannot poll for changes", "error", err)
+		}
+		s.lull = lull{}
+		s.nextPoll = time.Now().Add(s.failing.next())
+		return
+	}
+	s.meter.polled()
+	s.failing.reset()
+	s.nextPoll = time.Now().Add(s.quiet.next())
+}
+
+func (s *scheduler) findWork(ctx context.Context) error {
+	if time.Now().Before(s.lull.until) {
+		snapshot, err := queryRow(ctx, s.pool, read, pgx.RowTo[string], "SELECT pg_current_snapshot()::text")
+		if err != nil || snapshot == s.lull.snapshot {
+			return err
+		}
+		s.lull.snapshot = snapshot
+	}
+	views, err := query(ctx, s.pool, read, pgx.RowToStructByPos[dueView], dueSQL)
+	if err != nil {
+		return err
+	}
+	views = slices.DeleteFunc(views, func(v dueView) bool { return !s.covers(v.Name) })
+	s.updateLanes(views)
+	s.lull.until = time.Time{}
+	if s.quiet.last == maxPollInterval && !slices.ContainsFunc(views, func(v dueView) bool { return v.Due || v.Ticking }) {
+		s.lull.until = time.Now().Add(choreInterval)
+	}
+	return nil
+}
+
+func (s *scheduler) updateLanes(views []dueView) {
+	lanes := make(map[int32]*lane, len(views))
+	for _, view := range views {
+		l := s.lanes[view.ID]
+		if l == nil {
+			l = &lane{busy: busyBackoff(), failing: errorBackoff()}
+		}
+		if !view.Due && l.busy.last > 0 && l.failing.last == 0 {
+			// Whoever was in the way has done the work.
+			l.busy.reset()
+			l.notBefore = time.Time{}
+		}
+		l.dueView = view
+		lanes[view.ID] = l
+	}
+	s.lanes = lanes
+}
