@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"errors"
 	"sync"
 )
 
@@ -27,7 +26,7 @@ func (r *Runtime) Await(ctx context.Context, views ...View) error {
 			break
 		}
 	}
-	return errors.Join(failures...)
+	return joinWorst(failures...)
 }
 
 func (r *Runtime) await(ctx context.Context, view View) error {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/trellisc/trellisc/internal/pgtest"
 	"github.com/trellisc/trellisc/runtime"
@@ -49,13 +49,25 @@ func TestAwaitReadsEachCallersWrites(t *testing.T) {
 func TestAwaitDrainsTheViewsBelow(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, counts+"\nCREATE VIEW histogram AS SELECT orders, count(*) AS customers FROM counts GROUP BY orders;")
-	rt := s.build(t)
-	s.Exec(t, order)
-	must(t, rt.Await(t.Context(), s.views[1]))
-	got := pgtest.Values[string](t, s.Pool, "SELECT orders || ':' || customers FROM histogram ORDER BY 1")
-	if !slices.Equal(got, []string{"1:1", "2:2"}) {
-		t.Errorf("histogram is %v", got)
+	s.install(t)
+	rt := newRuntime(t, s.Pool, runtime.Config{Views: s.views[1:]})
+	histogram := func() string {
+		return pgtest.Value[string](t, s.Pool, "SELECT concat(string_agg(orders || ':' || customers, ' ' ORDER BY orders)) FROM histogram")
 	}
+	for _, c := range [][2]string{{"", "1:3"}, {order, "1:1 2:2"}, {"TRUNCATE orders", ""}, {order, "1:2"}} {
+		s.Exec(t, c[0])
+		if must(t, rt.Await(t.Context())); histogram() != c[1] {
+			t.Errorf("after %q the histogram is %q, want %q", c[0], histogram(), c[1])
+		}
+	}
+
+	must(t, rt.Pause(t.Context(), s.views[0]))
+	wantError(t, rt.Await(t.Context()), runtime.ErrPaused, "public.counts")
+	must(t, rt.Resume(t.Context(), s.views[0]))
+
+	start(t, rt)
+	s.Exec(t, order)
+	until(t, "Run has maintained the view below too", func() bool { return histogram() == "2:2" })
 }
 
 func TestAwaitDoesNotWaitForAnOpenTransaction(t *testing.T) {
@@ -152,4 +164,52 @@ func TestAwaitAndDrainSayWhatIsInTheWay(t *testing.T) {
 	wantError(t, rt.Resume(t.Context(), view), runtime.ErrDetached, "public.shares")
 	s.build(t)
 	s.check(t)
+}
+
+// A program that tolerates ErrHeld would otherwise read a stale view.
+func TestHeldRowsHideNoOtherFailure(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, shares+counts)
+	rt := s.build(t)
+	s.Exec(t, "INSERT INTO orders VALUES (1000, 1, 0)")
+	must(t, rt.Pause(t.Context(), s.views[1]))
+	for _, err := range []error{rt.Await(t.Context()), rt.Drain(t.Context())} {
+		if wantError(t, err, runtime.ErrPaused, "public.counts"); errors.Is(err, runtime.ErrHeld) {
+			t.Errorf("%v passes for ErrHeld", err)
+		}
+	}
+}
+
+func TestTheClockAdvancesWithoutAWrite(t *testing.T) {
+	t.Parallel()
+	const stamped = "SET trellis.clock_tick = '%s'; CREATE VIEW stamped AS SELECT count(*) AS n, now() AS at FROM orders;"
+	shows := func(t *testing.T, s *shop, moment time.Time) bool {
+		return pgtest.Value[bool](t, s.Pool, "SELECT at >= $1 FROM stamped", moment)
+	}
+	now := func(t *testing.T, s *shop) time.Time {
+		return pgtest.Value[time.Time](t, s.Pool, "SELECT clock_timestamp()")
+	}
+
+	t.Run("Run follows the tick", func(t *testing.T) {
+		s := newShop(t, fmt.Sprintf(stamped, "100 milliseconds"))
+		start(t, s.build(t))
+		for range 3 {
+			moment := now(t, s)
+			until(t, "the clock advances", func() bool { return shows(t, s, moment) })
+		}
+	})
+	t.Run("Await does not wait for it", func(t *testing.T) {
+		s := newShop(t, fmt.Sprintf(stamped, "1 day"))
+		rt := s.build(t)
+		moment := now(t, s)
+		start(t, rt)
+		spell := time.Now().Add(200 * time.Millisecond)
+		until(t, "Run has polled for a while", func() bool { return rt.Stats().LastPoll.After(spell) })
+		if shows(t, s, moment) {
+			t.Error("Run advanced the clock before its tick")
+		}
+		if must(t, rt.Await(t.Context())); !shows(t, s, moment) {
+			t.Error("Await left the clock behind")
+		}
+	})
 }

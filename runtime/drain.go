@@ -14,17 +14,15 @@ import (
 //
 // A view that cannot be made exact does not keep the others from it. The result
 // joins an [*Error] for each such view, which wraps [ErrHeld], [ErrPaused],
-// [ErrStopped], [ErrDetached] or what else went wrong.
+// [ErrStopped], [ErrDetached] or what else went wrong. Held rows are reported only if nothing else is wrong.
 func (r *Runtime) Drain(ctx context.Context, views ...View) error {
-	return errors.Join(r.drain(ctx, r.orConfigured(views)), r.tidyAfterDrain(ctx))
-}
-
-// tidyAfterDrain says nothing that the drain has said already.
-func (r *Runtime) tidyAfterDrain(ctx context.Context) error {
-	if err := r.tidy(ctx); err != nil && ctx.Err() == nil && !transient(err) && !errors.Is(err, ErrNotInstalled) {
+	drained := r.drain(ctx, r.orConfigured(views))
+	err := r.tidy(ctx)
+	// Whatever failed the drain may fail this too, and need not be said twice.
+	if err != nil && ctx.Err() == nil && !transient(err) && (drained == nil || errors.Is(drained, ErrHeld)) {
 		return fmt.Errorf("retire logs: %w", err)
 	}
-	return nil
+	return drained
 }
 
 func (r *Runtime) drain(ctx context.Context, views []View) error {
@@ -49,7 +47,7 @@ func (r *Runtime) drain(ctx context.Context, views []View) error {
 			break
 		}
 	}
-	return errors.Join(failures...)
+	return joinWorst(failures...)
 }
 
 // cut is the transactions to wait for, and the time to advance the clock to.
@@ -65,10 +63,11 @@ func (r *Runtime) takeCut(ctx context.Context) (cut, error) {
 // catchUp steps one view until everything committed so far is applied, or it cannot go on.
 func (r *Runtime) catchUp(ctx context.Context, v installed, evenPaused bool) error {
 	c, err := r.takeCut(ctx)
-	pauses := busyBackoff()
+	pauses, progress := busyBackoff(), r.newLoopProgress(v.Name)
 	for err == nil {
 		var result outcome
 		result, err = r.step(ctx, v.Name, write, "SELECT trellis.step($1, $2, $3, $4)", v.ID, c.Snapshot, c.AsOf, evenPaused)
+		progress.stepped(ctx, result)
 		switch {
 		case err != nil:
 		case result == busy:
@@ -95,14 +94,13 @@ func (r *Runtime) catchUp(ctx context.Context, v installed, evenPaused bool) err
 
 // condition is what can keep a view from being exact.
 type condition struct {
-	Name             string
-	Fingerprint      string
+	installed
 	Detached, Paused bool
 	Error            string
 	Held             int64
 }
 
-const conditionSQL = "SELECT name, fingerprint, detached, paused, coalesce(error, ''), trellis.held_count(id) FROM trellis.view"
+const conditionSQL = "SELECT id, name, fingerprint, detached, paused, coalesce(error, ''), trellis.held_count(id) FROM trellis.view"
 
 // halt returns why the view is not maintained, if it is not.
 func (c condition) halt() error {

@@ -86,12 +86,12 @@ func TestUnderHostileRoleDefaults(t *testing.T) {
 		CREATE OPERATOR trap.= (LEFTARG = text, RIGHTARG = text, FUNCTION = trap.equal)`)
 	defaults := map[string]string{
 		"default_transaction_isolation": "serializable", "default_transaction_read_only": "on",
-		"statement_timeout": "200ms", "lock_timeout": "1ms", "idle_in_transaction_session_timeout": "200ms",
+		"statement_timeout": "1s", "lock_timeout": "1ms", "idle_in_transaction_session_timeout": "1s",
 		"search_path": "trap, pg_catalog", "client_encoding": "LATIN1", "standard_conforming_strings": "off",
 		"DateStyle": "German", "IntervalStyle": "sql_standard", "TimeZone": "Pacific/Chatham",
 	}
 	if pgtest.Version(t) >= 17 {
-		defaults["transaction_timeout"] = "200ms"
+		defaults["transaction_timeout"] = "1s"
 	}
 	// Given at connection time they are defaults like a role's, and leave the test's own connections alone.
 	config, err := pgxpool.ParseConfig(s.URL)
@@ -113,7 +113,7 @@ func TestUnderHostileRoleDefaults(t *testing.T) {
 		until(t, "both have waited longer than any timeout", func() bool {
 			return pgtest.Value[bool](t, s.Pool, `
 				SELECT count(*) = 2 FROM pg_stat_activity
-				WHERE datname = current_database() AND wait_event_type = 'Lock' AND xact_start < clock_timestamp() - interval '300ms'`)
+				WHERE datname = current_database() AND wait_event_type = 'Lock' AND xact_start < clock_timestamp() - interval '1100ms'`)
 		})
 		gate.open(t)
 		must(t, <-paused)

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ var (
 	// ErrDetached means that the view waits to be installed again.
 	ErrDetached = errors.New("detached")
 	// ErrHeld means that the view is up to date but for what [Runtime.Held] lists.
+	// It is never joined with another kind of error, so it is safe to tolerate.
 	ErrHeld = errors.New("held")
 )
 
@@ -47,6 +49,12 @@ func about(view string, err error) error {
 		return err
 	}
 	return &Error{View: view, Err: err}
+}
+
+// joinWorst joins errors, but leaves out ErrHeld beside any other, which a caller who tolerates it would miss.
+func joinWorst(errs ...error) error {
+	worse := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return errors.Is(err, ErrHeld) })
+	return cmp.Or(errors.Join(worse...), errors.Join(errs...))
 }
 
 // noSchemaError is the server's complaint about a statement of ours where nothing is installed.

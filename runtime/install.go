@@ -47,6 +47,7 @@ func (r *Runtime) InstallScript(ctx context.Context, sql string) error {
 	if strings.TrimSpace(sql) == "" {
 		return errors.New("there is no SQL to install")
 	}
+	defer r.announce(ctx, "still installing: waiting for the transactions that use the tables or the views")()
 	err := r.retry(ctx, installAttempts, func() error {
 		return withConn(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) error {
 			// The server decodes and parses a message whole, so the settings must come before it. No
@@ -70,4 +71,17 @@ func (r *Runtime) storeWorkers(ctx context.Context, names []string) error {
 	}
 	return execute(ctx, r.pool, write,
 		"UPDATE trellis.view SET workers = $1 WHERE workers <> $1 AND name = ANY ($2)", r.workersPerView, names)
+}
+
+// The lock makes it take turns with installs.
+const uninstallSQL = `
+SELECT trellis.uninstall(home) FROM pg_advisory_xact_lock(hashtext('trellis'), 0), trellis.view WHERE id = $1`
+
+// Uninstall drops one view's table, capture and state. It fails, and drops nothing, if something
+// else depends on the table. The trellis schema stays, even after the last view.
+func (r *Runtime) Uninstall(ctx context.Context, view View) error {
+	return r.operate(ctx, view, func(v installed) error {
+		defer r.announce(ctx, stillWaiting, "view", v.Name)()
+		return execute(ctx, r.pool, write, uninstallSQL, v.ID)
+	})
 }

@@ -1,8 +1,10 @@
 package runtime_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -143,4 +145,19 @@ func TestARunningReplicaMaintainsTheViewThatReplacesItsOwn(t *testing.T) {
 	until(t, "the new view is built", func() bool {
 		return pgtest.Value[bool](t, s.Pool, "SELECT coalesce(sum(total) = 160, false) FROM revenue")
 	})
+}
+
+func TestOneDrainBuildsWhatASchemaOnlyRestoreBrought(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, revenue)
+	s.build(t)
+	dump, err := exec.CommandContext(t.Context(), pgtest.Bin(t, "pg_dump"), "--schema-only", "--no-owner", s.URL).Output()
+	must(t, err)
+	s.DB = pgtest.Database(t)
+	restore := exec.CommandContext(t.Context(), pgtest.Bin(t, "psql"), "--no-psqlrc", "--set", "ON_ERROR_STOP=1", s.URL)
+	restore.Stdin, restore.Stderr = bytes.NewReader(dump), t.Output()
+	must(t, restore.Run())
+	s.Exec(t, "INSERT INTO customers VALUES (1, 'north');"+order)
+	must(t, newRuntime(t, s.Pool, runtime.Config{}).Drain(t.Context()))
+	s.check(t)
 }

@@ -24,6 +24,7 @@ func (r *Runtime) operate(ctx context.Context, view View, operation func(install
 }
 
 func (r *Runtime) setState(ctx context.Context, v installed, command string) error {
+	defer r.announce(ctx, stillWaiting, "view", v.Name)()
 	return execute(ctx, r.pool, write, "SELECT trellis.set_state($1, $2)", v.ID, command)
 }
 
@@ -60,6 +61,7 @@ func (r *Runtime) Rebuild(ctx context.Context, view View) error {
 // migration can change a column that it reads. Installing it again ends that.
 func (r *Runtime) Detach(ctx context.Context, view View) error {
 	return r.operate(ctx, view, func(v installed) error {
+		defer r.announce(ctx, stillWaiting, "view", v.Name)()
 		return execute(ctx, r.pool, write, "SELECT trellis.detach(target) FROM trellis.view WHERE id = $1", v.ID)
 	})
 }
@@ -97,18 +99,21 @@ func (r *Runtime) ReleaseKey(ctx context.Context, view View, source string, key 
 
 // mend brings a view up to date, then runs an attempt, until one says that it worked.
 func (r *Runtime) mend(ctx context.Context, v installed, attempt string, args ...any) error {
-	pauses := busyBackoff()
+	pauses, progress := busyBackoff(), r.newLoopProgress(v.Name)
 	for {
 		if err := r.catchUp(ctx, v, true); err != nil {
 			return err
 		}
+		stop := r.announce(ctx, "still recomputing", "view", v.Name)
 		done, err := queryRow(ctx, r.pool, write, pgx.RowTo[bool], attempt, args...)
+		stop()
 		if err != nil {
 			return err
 		}
 		if done {
 			return r.stillHeld(ctx, v)
 		}
+		progress.stepped(ctx, busy)
 		if err := sleep(ctx, pauses.next()); err != nil {
 			return err
 		}

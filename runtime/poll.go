@@ -45,13 +45,14 @@ func (s *scheduler) poll(ctx context.Context) {
 	if err := s.findWork(asking); err != nil {
 		if ctx.Err() == nil {
 			s.meter.fail()
-			s.log.WarnContext(ctx, "cannot poll for changes", "error", err)
+			s.outage.failed(ctx, err)
 		}
 		s.lull = lull{}
 		s.nextPoll = time.Now().Add(s.failing.next())
 		return
 	}
 	s.meter.polled()
+	s.outage.worked(ctx)
 	s.failing.reset()
 	s.nextPoll = time.Now().Add(s.quiet.next())
 }
@@ -64,7 +65,8 @@ func (s *scheduler) findWork(ctx context.Context) error {
 		}
 		s.lull.snapshot = snapshot
 	}
-	views, err := query(ctx, s.pool, read, pgx.RowToStructByPos[dueView], dueSQL)
+	// It writes nothing, but must fail on a standby, where no page could run.
+	views, err := query(ctx, s.pool, write, pgx.RowToStructByPos[dueView], dueSQL)
 	if err != nil {
 		return err
 	}
@@ -82,12 +84,11 @@ func (s *scheduler) updateLanes(views []dueView) {
 	for _, view := range views {
 		l := s.lanes[view.ID]
 		if l == nil {
-			l = &lane{busy: busyBackoff(), failing: errorBackoff()}
+			l = &lane{busy: busyBackoff(), failing: errorBackoff(), outage: outage{log: s.log.With("view", view.Name), what: "maintenance"}}
 		}
 		if !view.Due && l.busy.last > 0 && l.failing.last == 0 {
 			// Whoever was in the way has done the work.
-			l.busy.reset()
-			l.notBefore = time.Time{}
+			l.goOn()
 		}
 		l.dueView = view
 		lanes[view.ID] = l

@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -184,6 +185,16 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 			until(t, "the spell is over", func() bool { return rt.Stats().LastPoll.After(end) })
 			return pgtest.Value[string](t, s.Pool, mark) == before
 		})
+	})
+
+	t.Run("a standby is read, and left when there is work to do", func(t *testing.T) {
+		pool := s.On(t, server.Standby(t)).Pool
+		rt := newRuntime(t, pool, runtime.Config{Views: s.views})
+		wantState(t, rt, s.views[0], runtime.StateCurrent)
+		if err := rt.Await(t.Context()); err == nil || !strings.Contains(err.Error(), "the server is a standby") {
+			t.Errorf("Await: %v", err)
+		}
+		until(t, "the connection is closed", func() bool { return pool.Stat().TotalConns() == 0 })
 	})
 
 	t.Run("restarts", func(t *testing.T) {

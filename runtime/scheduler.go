@@ -15,6 +15,16 @@ type lane struct {
 	notBefore time.Time
 	busy      backoff
 	failing   backoff
+	outage    outage
+	// gaveWay is when it began to give way to another transaction, and told is set once that has been logged.
+	gaveWay time.Time
+	told    bool
+}
+
+// goOn ends a wait for another transaction.
+func (l *lane) goOn() {
+	l.busy.reset()
+	l.notBefore, l.gaveWay, l.told = time.Time{}, time.Time{}, false
 }
 
 // report is the end of a step.
@@ -37,12 +47,14 @@ type scheduler struct {
 	nextPoll       time.Time
 	quiet, failing backoff
 	lull           lull
+	outage         outage
 }
 
 func newScheduler(r *Runtime, covers func(string) bool) *scheduler {
 	return &scheduler{
 		Runtime: r, covers: covers, reports: make(chan report, r.workers),
 		quiet: backoff{first: minPollInterval, limit: maxPollInterval}, failing: errorBackoff(),
+		outage: outage{log: r.log, what: "polling"},
 	}
 }
 
@@ -125,17 +137,18 @@ func (s *scheduler) settle(ctx context.Context, ended report) {
 	if ended.err != nil {
 		l.notBefore = now.Add(l.failing.next())
 		if ctx.Err() == nil {
-			s.log.WarnContext(ctx, "a page failed, and will be tried again", "view", l.Name, "error", ended.err)
+			l.outage.failed(ctx, ended.err)
 		}
 		return
 	}
 	l.failing.reset()
 	if ended.result == busy {
-		l.notBefore = now.Add(l.busy.next())
+		s.giveWay(ctx, l, now)
 		return
 	}
-	l.busy.reset()
-	l.notBefore = time.Time{}
+	l.outage.worked(ctx)
+	l.goOn()
+	l.Built = l.Built || ended.result == built
 	// After an audit the view may need a build, which the next poll tells.
 	l.Due = ended.result == advanced
 	if ended.result == applied || ended.result.more() {
@@ -143,5 +156,15 @@ func (s *scheduler) settle(ctx context.Context, ended report) {
 		if soon := now.Add(minPollInterval); soon.Before(s.nextPoll) {
 			s.nextPoll = soon
 		}
+	}
+}
+
+func (s *scheduler) giveWay(ctx context.Context, l *lane, now time.Time) {
+	l.notBefore = now.Add(l.busy.next())
+	if l.gaveWay.IsZero() {
+		l.gaveWay = now
+	} else if !l.told && now.Sub(l.gaveWay) >= progressInterval {
+		l.told = true
+		s.log.InfoContext(ctx, stillWaiting, "view", l.Name, "elapsed", since(l.gaveWay))
 	}
 }

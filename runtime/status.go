@@ -122,6 +122,7 @@ func (r *Runtime) Verify(ctx context.Context, view View) ([]Difference, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer r.announce(ctx, "still verifying", "view", v.Name)()
 	differences, err := query(ctx, r.pool, read, func(row pgx.CollectableRow) (d Difference, err error) {
 		err = row.Scan(&d.Relation, (*[]byte)(&d.Key), (*[]byte)(&d.Expected), (*[]byte)(&d.Actual))
 		return d, err

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -139,7 +140,7 @@ func withConn(ctx context.Context, pool *pgxpool.Pool, use func(context.Context,
 	}
 	close(used)
 	if disarm() {
-		return err
+		return leaveStandby(inner, conn, err)
 	}
 	<-cancelled
 	_ = conn.Close(inner) // a late request must not cancel the next user's statement
@@ -147,6 +148,18 @@ func withConn(ctx context.Context, pool *pgxpool.Pool, use func(context.Context,
 		return ctx.Err()
 	}
 	return nil
+}
+
+// leaveStandby closes a connection that could not begin to write. After a
+// failover, a new one may reach the new primary, and this one never will.
+func leaveStandby(ctx context.Context, conn *pgx.Conn, err error) error {
+	const featureNotSupported = "0A000"
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || server.Code != featureNotSupported || conn.PgConn().ParameterStatus("in_hot_standby") != "on" {
+		return err
+	}
+	_ = conn.Close(ctx) // The pool discards it either way.
+	return fmt.Errorf("the server is a standby, and maintenance needs its primary: %w", err)
 }
 
 func cancelUntil(ctx context.Context, conn *pgconn.PgConn, used <-chan struct{}) {

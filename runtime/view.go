@@ -70,10 +70,15 @@ func (r *Runtime) findOrAdopt(ctx context.Context, view View) (installed, error)
 	if !errors.Is(err, ErrNotInstalled) {
 		return v, err
 	}
-	if err := execute(ctx, r.pool, write, "SELECT trellis.adopt()"); err != nil {
+	if err := r.adopt(ctx); err != nil {
 		return v, about(view.Name, err)
 	}
 	return r.find(ctx, view)
+}
+
+// adopt needs a statement of its own, as the one that calls it cannot see the rows that it adds.
+func (r *Runtime) adopt(ctx context.Context) error {
+	return execute(ctx, r.pool, write, "SELECT trellis.adopt()")
 }
 
 // names returns the names under which views are registered. It is nil without views.
@@ -100,6 +105,9 @@ ORDER BY place`
 // all that there are. Each comes after those that it reads.
 func (r *Runtime) chain(ctx context.Context, views []View) ([]installed, error) {
 	if len(views) == 0 {
+		if err := r.adopt(ctx); err != nil {
+			return nil, err
+		}
 		return query(ctx, r.pool, write, pgx.RowToStructByPos[installed], chainSQL, nil)
 	}
 	var chain []installed
