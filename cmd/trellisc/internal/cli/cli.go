@@ -4,10 +4,13 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/trellisc/trellisc/runtime"
 )
@@ -36,8 +39,6 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	a := &app{terminal: newTerminal(stdout, stderr, args)}
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
-	root.SetOut(a.stdout)
-	root.SetErr(stderr)
 	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case a.stdout.err != nil:
@@ -53,11 +54,16 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	default:
 		a.complain(err)
 		a.advise(err)
-		if errors.Is(err, runtime.ErrStopped) {
+		if onlyStopped(split(err)) {
 			return exitFinding
 		}
 	}
 	return exitCannotRun
+}
+
+// onlyStopped reports whether nothing failed but views that are stopped.
+func onlyStopped(failures []error) bool {
+	return !slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, runtime.ErrStopped) })
 }
 
 // advise says what to do about the state of a view.
@@ -82,18 +88,59 @@ Exit status: 0 fine; 1 a refusal, drift or a failed verification; 2 could not ru
 		Example: `  trellisc compile view.sql --schema schema.sql
   trellisc install views
   trellisc run`,
-		Version:          version(),
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, args []string) error {
+			err := refuseEmpty(command, args)
+			a.started = err == nil
+			return err
+		},
 	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	addGroup(root, "Compile", a.compileCommand(), a.explainCommand())
 	addGroup(root, "Maintain", a.installCommand(), a.runCommand(), a.drainCommand())
 	addGroup(root, "Inspect", a.statusCommand(), a.verifyCommand(), a.heldCommand())
 	addGroup(root, "Operate", a.releaseCommand(), a.recomputeCommand(), a.rebuildCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.detachCommand())
+		a.pauseCommand(), a.resumeCommand(), a.detachCommand(), a.uninstallCommand())
 	addGroup(root, "Try", a.demoCommand())
+	tightenBuiltins(root)
 	return root
+}
+
+// refuseEmpty catches an unset shell variable, which would otherwise stand for a default: another database, or every row.
+func refuseEmpty(command *cobra.Command, args []string) (err error) {
+	if command.Hidden {
+		return nil // completing an empty word
+	}
+	if slices.Contains(args, "") {
+		err = errors.New("an argument is empty")
+	}
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		list, repeatable := flag.Value.(pflag.SliceValue)
+		if flag.Value.String() == "" || (repeatable && slices.Contains(list.GetSlice(), "")) {
+			err = fmt.Errorf("--%s is empty", flag.Name)
+		}
+	})
+	return err
+}
+
+// tightenBuiltins makes cobra's own commands fail on an unknown word, where they would print help and succeed.
+func tightenBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Args = func(_ *cobra.Command, words []string) error {
+				_, _, err := root.Find(words)
+				return err
+			}
+		case "completion":
+			command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+		}
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

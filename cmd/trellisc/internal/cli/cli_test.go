@@ -85,7 +85,9 @@ func project(t *testing.T, views string) {
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	for _, command := range new(app).root().Commands() {
-		trellisc(t, 0, command.Name(), "--help").prints("Examples: trellisc " + command.Name())
+		if command.GroupID != "" {
+			trellisc(t, 0, "help", command.Name()).prints("Examples: trellisc " + command.Name())
+		}
 	}
 	trellisc(t, 0).prints("Exit status", "compile")
 	trellisc(t, 0, "--version").prints("trellisc version ")
@@ -112,6 +114,14 @@ func TestMisuseExitsTwo(t *testing.T) {
 		"release shares --key {}":             "--source",
 		"release --source orders":             "needs a VIEW",
 		"recompute shares":                    "needs --source and --key",
+		"help nope":                           "unknown command",
+		"completion nope":                     "unknown command",
+		"uninstall":                           "accepts 1 arg",
+		"install view.sql":                    "DIR is the --out folder",
+		"detach --database-url=":              "--database-url is empty",
+		"release shares --source=":            "--source is empty",
+		"compile view.sql --schema=":          "--schema is empty",
+		"compile view.sql --out=":             "--out is empty",
 		"demo --rows 0":                       "at least 1",
 		"compile \x1b[2J.sql":                 `\u001B[2J.sql`,
 		"compile view.sql --\x1b[2J":          `\u001B[2J`,
@@ -121,6 +131,7 @@ func TestMisuseExitsTwo(t *testing.T) {
 			t.Errorf("%s printed %q", line, r.stdout)
 		}
 	}
+	trellisc(t, 2, "pause", "").says("an argument is empty")
 }
 
 type fullDisk struct{}

@@ -33,6 +33,8 @@ type compileResult struct {
 	Views       []string              `json:"views"`
 	Changes     []fileChange          `json:"changes"`
 	Diagnostics []compiler.Diagnostic `json:"diagnostics"`
+	// Indexes are CREATE INDEX statements that make a recompute cheap.
+	Indexes []string `json:"indexes"`
 }
 
 type fileChange struct {
@@ -60,7 +62,7 @@ A failed compile writes nothing. No database is needed.`,
 	a.inputFlags(command, &o.input)
 	flags := command.Flags()
 	flags.StringVar(&o.out, "out", "", "write to `DIR` (default: views, beside the first FILE)")
-	flags.StringVar(&o.goPackage, "package", "", "`NAME` of the Go package (default: from the name of --out)")
+	flags.StringVar(&o.goPackage, "package", "", "`NAME` of the Go package (default: that of your files in --out, else from its name)")
 	flags.BoolVar(&o.check, "check", false, "write nothing; print a diff and exit 1 if the output is stale")
 	flags.StringVar(&o.tool, "migration", "", "also write a migration for `TOOL`: "+strings.Join(migration.Names(), ", "))
 	flags.StringVar(&o.migrationDir, "migrations-dir", "",
@@ -108,12 +110,12 @@ func (a *app) compile(ctx context.Context, o compileOptions) error {
 	if err != nil {
 		return err
 	}
-	result := compileResult{Views: []string{}, Changes: []fileChange{}, Diagnostics: compiled.Diagnostics}
+	result := compileResult{Views: []string{}, Changes: []fileChange{}, Diagnostics: compiled.Diagnostics, Indexes: []string{}}
 	if compiled.Program == nil {
 		return errors.Join(a.printCompile(result, o), errFinding)
 	}
 	changes, err := o.plan(compiled.Program, migrations)
-	if err == nil && !o.check {
+	if err = cmp.Or(err, ctx.Err()); err == nil && !o.check {
 		err = output.Apply(changes)
 	}
 	if err != nil {
@@ -121,15 +123,37 @@ func (a *app) compile(ctx context.Context, o compileOptions) error {
 	}
 	for _, view := range compiled.Program.Views {
 		result.Views = append(result.Views, view.Name.String())
+		for _, index := range view.RecomputeIndexes() {
+			if !slices.Contains(result.Indexes, index) {
+				result.Indexes = append(result.Indexes, index)
+			}
+		}
 	}
 	for _, change := range changes {
 		result.Changes = append(result.Changes, describeChange(change, o.check))
 	}
-	if err := a.printCompile(result, o); err != nil || !o.check || len(changes) == 0 {
+	if err := a.printCompile(result, o); err != nil || len(changes) == 0 {
 		return err
 	}
-	a.note("trellisc: %s out of date; compile again without --check", count(len(changes), "file"))
-	return errFinding
+	if o.check {
+		a.note("trellisc: %s out of date; compile again without --check", count(len(changes), "file"))
+		return errFinding
+	}
+	a.adviseOnOutput(result.Indexes, changes)
+	return nil
+}
+
+// adviseOnOutput speaks only when something was written, so that a build that changes nothing stays quiet.
+func (a *app) adviseOnOutput(indexes []string, changes []output.Change) {
+	if slices.ContainsFunc(changes, func(c output.Change) bool { return c.New == nil && strings.HasSuffix(c.Path, "_view.go") }) {
+		a.note("warning: a view has left this output, but stays wherever it is installed until 'trellisc uninstall VIEW' removes it")
+	}
+	if len(indexes) > 0 {
+		a.note("hint: pages need no index on a source, but recomputing or releasing a row scans it without one such as")
+	}
+	for _, index := range indexes {
+		a.note("  %s", index)
+	}
 }
 
 // complete checks the options and fills in the defaults. It returns the migrations to add to, if any.
@@ -141,7 +165,7 @@ func (o *compileOptions) complete() (*migration.Folder, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.goPackage = packageName(filepath.Base(out))
+		o.goPackage = cmp.Or(output.GoPackage(out), packageName(filepath.Base(out)))
 	}
 	if !token.IsIdentifier(o.goPackage) || o.goPackage == "_" {
 		return nil, fmt.Errorf("--package %q is not a valid name for a Go package", o.goPackage)
@@ -157,10 +181,16 @@ func (o *compileOptions) complete() (*migration.Folder, error) {
 		return nil, err
 	}
 	dir := cmp.Or(o.migrationDir, lastFolder(o.input.Schemas), filepath.Join(beside, "migrations"))
-	if filepath.Clean(dir) == filepath.Clean(o.out) {
+	if sameFolder(dir, o.out) {
 		return nil, errors.New("--out and --migrations-dir must differ, or the tool would find install.sql among its migrations")
 	}
 	return &migration.Folder{Tool: tool, Dir: dir, Package: o.goPackage}, nil
+}
+
+func sameFolder(a, b string) bool {
+	a, errA := filepath.Abs(a)
+	b, errB := filepath.Abs(b)
+	return errA == nil && errB == nil && a == b
 }
 
 func lastFolder(paths []string) string {

@@ -92,3 +92,27 @@ func TestExplain(t *testing.T) {
 	}
 	wantAbsent(t, "views")
 }
+
+func TestGeneratedGoJoinsThePackageOfItsFolder(t *testing.T) {
+	project(t, shares)
+	writeFile(t, "a_test.go", "package shop_test\n")
+	writeFile(t, "gen.go", "//go:build ignore\n\npackage main\n")
+	writeFile(t, "shop.go", "package shop\n")
+	trellisc(t, 0, "compile", "view.sql", "--out", ".")
+	text, _ := os.ReadFile("trellis.go")
+	contains(t, string(text), "package shop import")
+	trellisc(t, 0, "compile", "view.sql", "--out", ".", "--check")
+}
+
+func TestCompileAndExplainSuggestTheIndexForRecomputes(t *testing.T) {
+	const index = "CREATE INDEX ON public.orders (region);"
+	project(t, shares+strings.Replace(shares, "shares", "again", 1))
+	if r := trellisc(t, 0, "compile", "view.sql").says("hint:"); strings.Count(r.stderr, index) != 1 {
+		t.Errorf("want %s once in:\n%s", index, r.stderr)
+	}
+	r := trellisc(t, 0, "compile", "view.sql", "--json")
+	if got := decode[compileResult](r).Indexes; len(got) != 1 || got[0] != index || r.stderr != "" {
+		t.Errorf("with nothing to write, got %q and %q", got, r.stderr)
+	}
+	trellisc(t, 0, "explain", "view.sql").prints(index)
+}

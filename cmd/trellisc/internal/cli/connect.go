@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,14 +50,14 @@ func (a *app) databaseFlag(command *cobra.Command) {
 }
 
 func (a *app) withRuntime(ctx context.Context, config runtime.Config, use func(*runtime.Runtime) error) error {
-	pool, err := a.connect(ctx, max(config.Workers, 1)+spareConnections)
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+	}
+	pool, err := a.connect(ctx, max(config.Workers, 1)+spareConnections, config.Logger)
 	if err != nil {
 		return connectionError(err)
 	}
 	defer pool.Close()
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
-	}
 	rt, err := runtime.New(pool, config)
 	if err != nil {
 		return err
@@ -72,7 +73,7 @@ func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 	return attr
 }
 
-func (a *app) connect(ctx context.Context, size int) (*pgxpool.Pool, error) {
+func (a *app) connect(ctx context.Context, size int, log *slog.Logger) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(cmp.Or(a.databaseURL, os.Getenv("DATABASE_URL")))
 	if err != nil {
 		return nil, err
@@ -81,6 +82,11 @@ func (a *app) connect(ctx context.Context, size int) (*pgxpool.Pool, error) {
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, defaultConnectTimeout)
 	if params := config.ConnConfig.RuntimeParams; params["application_name"] == "" {
 		params["application_name"] = "trellisc"
+	}
+	config.ConnConfig.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		if notice.SeverityUnlocalized == "WARNING" {
+			log.Warn("the server warns", "warning", notice.Message)
+		}
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
@@ -106,10 +112,21 @@ func connectionError(err error) error {
 		return errors.New("the connection settings are not valid: expected a URL like " +
 			"postgres://user:password@host:5432/database?sslmode=require, with special characters percent-encoded")
 	}
-	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
-		return errors.New(strings.NewReplacer(":\n\t", ": ", "\n\t", "; ", "\n", "; ").Replace(err.Error()))
+	if failure, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return fmt.Errorf("cannot connect to database %q as %q: %s",
+			cmp.Or(failure.Config.Database, failure.Config.User), failure.Config.User, strings.Join(attempts(failure), "; "))
 	}
 	return err
+}
+
+// attempts says why each address failed. That a server has no TLS matters only if nothing else was tried.
+func attempts(failure *pgconn.ConnectError) []string {
+	reasons := slices.Compact(strings.Split(failure.Unwrap().Error(), "\n"))
+	others := slices.DeleteFunc(slices.Clone(reasons), func(reason string) bool { return strings.HasSuffix(reason, "server refused TLS connection") })
+	if len(others) > 0 {
+		return others
+	}
+	return reasons
 }
 
 // orAll returns views, or else every view in the database.

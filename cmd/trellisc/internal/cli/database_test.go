@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -49,7 +50,7 @@ func wantShares(t *testing.T, db *pgtest.DB, want int) {
 
 func TestALifeOfOperations(t *testing.T) {
 	db := deploy(t, shares)
-	trellisc(t, 2, "verify").says("is not built", "remedy:")
+	trellisc(t, 2, "verify").says("is not built", "'trellisc drain'")
 	trellisc(t, 0, "drain").prints("VIEW STATE PENDING LAG HELD LOG public.shares current 0 0s 0").says("built")
 	trellisc(t, 0, "install", "views").prints("current")
 	trellisc(t, 0, "__complete", "status", "").prints("public.shares")
@@ -58,6 +59,7 @@ func TestALifeOfOperations(t *testing.T) {
 	trellisc(t, 0, "pause", "shares").prints("paused")
 	db.Exec(t, "INSERT INTO orders VALUES (3, 'north', 0), (4, 'north', 100)")
 	trellisc(t, 0, "drain").says("warning: public.shares: paused")
+	trellisc(t, 0, "verify").prints("is exact, but for 2 pending changes")
 	if got := decode[[]statusRow](trellisc(t, 0, "resume", "--json")); got[0].State != "behind" || got[0].Pending != 2 || got[0].LagSeconds <= 0 {
 		t.Errorf("got %+v", got)
 	}
@@ -65,6 +67,10 @@ func TestALifeOfOperations(t *testing.T) {
 	trellisc(t, 0, "drain", "shares").prints("degraded").says("warning:", "division by zero")
 	trellisc(t, 0, "held").prints(`public.shares public.orders {"id": 3}`, "division by zero")
 	if got := decode[[]heldRow](trellisc(t, 0, "held", "shares", "--json")); len(got) != 1 || got[0].Attempts != 1 || got[0].RetryAt.IsZero() {
+		t.Errorf("got %+v", got)
+	}
+	trellisc(t, 0, "verify").prints("is exact, but for what 'trellisc held' lists (1)")
+	if got := decode[[]verdict](trellisc(t, 0, "verify", "--json")); got[0].State != "degraded" || got[0].Held != 1 {
 		t.Errorf("got %+v", got)
 	}
 	trellisc(t, 0, "release").says("warning:", "held")
@@ -93,6 +99,7 @@ func TestALifeOfOperations(t *testing.T) {
 	trellisc(t, 0, "detach", "shares").prints("detached")
 	trellisc(t, 0, "drain").says("warning: public.shares: detached")
 	trellisc(t, 2, "rebuild").says("detached", "install it again")
+	trellisc(t, 2, "verify").says("detached", "install it again")
 	wantShares(t, db, 111)
 }
 
@@ -102,9 +109,51 @@ func TestAStoppedViewFailsADrain(t *testing.T) {
 		CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE insufficient_privilege USING MESSAGE = E'no\e\nway'; END$$;
 		CREATE TRIGGER refuse AFTER INSERT ON shares FOR EACH ROW EXECUTE FUNCTION refuse()`)
 	trellisc(t, 1, "drain").prints("public.shares is stopped: no").says("public.shares: stopped: no", `\u000Away`, "trellisc resume")
+	trellisc(t, 1, "verify").says("public.shares: stopped: no")
 	db.Exec(t, "DROP FUNCTION refuse CASCADE")
 	trellisc(t, 0, "resume")
 	trellisc(t, 0, "drain").prints("current")
+}
+
+func TestARenamedViewStaysUntilItIsUninstalled(t *testing.T) {
+	db := deploy(t, shares)
+	writeFile(t, "view.sql", strings.Replace(shares, "shares", "portions", 1))
+	trellisc(t, 0, "compile", "view.sql").prints("removed views/shares_view.go").says("'trellisc uninstall VIEW'")
+	trellisc(t, 0, "install", "views/install.sql").prints("public.portions", "public.shares")
+
+	db.Exec(t, "CREATE VIEW mine AS TABLE shares")
+	trellisc(t, 2, "uninstall", "shares").says("mine")
+	trellisc(t, 0, "drain", "shares").prints("current")
+	db.Exec(t, "DROP VIEW mine")
+	if r := trellisc(t, 0, "uninstall", "shares").prints("public.portions"); strings.Contains(r.stdout, "shares") ||
+		pgtest.Value[bool](t, db.Pool, "SELECT to_regclass('shares') IS NOT NULL") {
+		t.Errorf("shares remains:\n%s", r.stdout)
+	}
+	db.Exec(t, "INSERT INTO orders VALUES (3, 'west', 1)")
+	trellisc(t, 0, "drain")
+	trellisc(t, 0, "verify").prints("public.portions is exact")
+}
+
+func TestInstallTakesAByteOrderMarkAndPassesWarningsOn(t *testing.T) {
+	deploy(t, shares)
+	writeFile(t, "edited/install.sql", "\uFEFFDO $$BEGIN RAISE WARNING 'take care'; END$$")
+	trellisc(t, 0, "install", "edited").says("take care")
+}
+
+func TestAFailedConnectionIsSaidOnce(t *testing.T) {
+	db := pgtest.Database(t)
+	project(t, shares)
+	missing, err := url.Parse(db.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	missing.Path += "_not"
+	for _, line := range [][]string{{"status"}, {"compile", "view.sql"}} {
+		r := trellisc(t, 2, append(line, "--database-url", missing.String())...)
+		if r.says("cannot connect to database"); strings.Count(r.stderr, "3D000") != 1 || strings.Contains(r.stderr, "TLS") {
+			t.Errorf("%s said %s", line, r.stderr)
+		}
+	}
 }
 
 func TestNamesAndValuesStayText(t *testing.T) {

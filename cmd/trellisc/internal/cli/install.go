@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -31,19 +33,12 @@ An installed view is left alone, and a changed one is replaced. 'drain' or 'run'
 }
 
 func (a *app) install(ctx context.Context, dir string) error {
-	path := dir
-	if filepath.Base(path) != "install.sql" {
-		path = filepath.Join(dir, "install.sql")
-	}
-	script, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s does not exist; DIR is the --out folder of 'trellisc compile'", path)
-	}
+	script, err := readInstall(dir)
 	if err != nil {
 		return err
 	}
 	return a.withRuntime(ctx, runtime.Config{}, func(rt *runtime.Runtime) error {
-		if err := rt.InstallScript(ctx, string(script)); err != nil {
+		if err := rt.InstallScript(ctx, script); err != nil {
 			return err
 		}
 		all, err := rt.Status(ctx)
@@ -54,5 +49,34 @@ func (a *app) install(ctx context.Context, dir string) error {
 			defer a.note("Installed. 'trellisc drain' or 'trellisc run' builds what is new.")
 		}
 		return a.printStatus(all)
+	})
+}
+
+// readInstall also takes the path of install.sql itself.
+func readInstall(dir string) (string, error) {
+	path := dir
+	if filepath.Base(path) != "install.sql" {
+		path = filepath.Join(dir, "install.sql")
+	}
+	script, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return "", fmt.Errorf("%s does not exist; DIR is the --out folder of 'trellisc compile'", path)
+	}
+	return strings.TrimPrefix(string(script), "\uFEFF"), err // as psql does
+}
+
+func (a *app) uninstallCommand() *cobra.Command {
+	return a.connected(&cobra.Command{
+		Use:   "uninstall VIEW",
+		Short: "Drop one view's table, capture and state",
+		Long: `Drop one maintained view, such as one that was renamed or taken out of its file, and list those that remain.
+It drops nothing if something else depends on the table. To remove a whole compile, run its uninstall.sql.`,
+		Example: "  trellisc uninstall revenue_by_region",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, rt *runtime.Runtime, views []runtime.View) error {
+		if err := rt.Uninstall(ctx, views[0]); err != nil {
+			return err
+		}
+		return a.status(ctx, rt, nil)
 	})
 }

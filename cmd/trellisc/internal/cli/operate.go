@@ -23,6 +23,9 @@ func (a *app) operator(command *cobra.Command, apply operation) *cobra.Command {
 		}
 		var failures []error
 		for _, view := range views {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			failures = append(failures, apply(rt, ctx, view))
 		}
 		return a.conclude(ctx, rt, named, errors.Join(failures...), runtime.ErrHeld)
@@ -39,7 +42,7 @@ func (a *app) conclude(ctx context.Context, rt *runtime.Runtime, views []runtime
 			failures = append(failures, err)
 		}
 	}
-	if slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, runtime.ErrStopped) }) {
+	if !onlyStopped(failures) {
 		return errors.Join(failures...)
 	}
 	return errors.Join(append(failures, a.status(ctx, rt, views))...)
@@ -66,9 +69,9 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long:  "Try held rows again now, rather than at their next write or retry. A row that still fails is held again.",
 		Example: `  trellisc release
   trellisc release revenue_by_region --source orders --key '{"id": 7}'`,
-		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(command *cobra.Command, views []string) error {
-			if command.Flags().Changed("key") && (source == "" || key == "") {
-				return errors.New("--key needs a value and the --source table")
+		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, views []string) error {
+			if key != "" && source == "" {
+				return errors.New("--key needs the --source table")
 			}
 			if source != "" && len(views) == 0 {
 				return errors.New("--source needs a VIEW")

@@ -114,14 +114,17 @@ func (w jsonWriter) Write(value []byte) (int, error) {
 // complain prints each error that err joins, with what the server added to it.
 func (t terminal) complain(err error) {
 	for _, err := range split(err) {
-		t.note("trellisc: %v", err)
-		if server, ok := errors.AsType[*pgconn.PgError](err); ok {
-			if server.Detail != "" {
-				t.note("  detail: %s", server.Detail)
-			}
-			if server.Hint != "" {
-				t.note("  remedy: %s", server.Hint)
-			}
+		server, ok := errors.AsType[*pgconn.PgError](err)
+		if !ok {
+			t.note("trellisc: %v", err)
+			continue
+		}
+		t.note("trellisc: %s", strings.Replace(err.Error(), server.Severity+": "+server.Message, server.Message, 1))
+		if server.Detail != "" {
+			t.note("  detail: %s", server.Detail)
+		}
+		if server.Hint != "" {
+			t.note("  remedy: %s", server.Hint)
 		}
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,8 +18,12 @@ import (
 const maxShownDifferences = 50
 
 type verdict struct {
-	View  string `json:"view"`
-	Exact bool   `json:"exact"`
+	View string `json:"view"`
+	// Exact allows for what is pending or held.
+	Exact   bool          `json:"exact"`
+	State   runtime.State `json:"state"`
+	Pending int64         `json:"pending"`
+	Held    int64         `json:"held"`
 	// Repaired counts the differences that --repair found.
 	Repaired    int          `json:"repaired"`
 	Differences []difference `json:"differences"`
@@ -54,7 +60,7 @@ func (a *app) verify(ctx context.Context, rt *runtime.Runtime, views []runtime.V
 	verdicts := []verdict{}
 	var failures []error
 	for _, status := range all {
-		v, err := judge(ctx, rt, runtime.View{Name: status.View}, repair)
+		v, err := judge(ctx, rt, status, repair)
 		if err != nil {
 			failures = append(failures, err)
 			continue
@@ -62,9 +68,6 @@ func (a *app) verify(ctx context.Context, rt *runtime.Runtime, views []runtime.V
 		verdicts = append(verdicts, v)
 		if !a.json {
 			a.printVerdict(v)
-		}
-		if status.State != runtime.StateCurrent && status.State != runtime.StateBehind {
-			a.note("warning: %s is %s; what is pending or held is not counted as a difference", status.View, status.State)
 		}
 	}
 	if a.json {
@@ -77,8 +80,24 @@ func (a *app) verify(ctx context.Context, rt *runtime.Runtime, views []runtime.V
 	return err
 }
 
-func judge(ctx context.Context, rt *runtime.Runtime, view runtime.View, repair bool) (verdict, error) {
-	v := verdict{View: view.Name, Differences: []difference{}}
+// unverifiable says why a view in such a state has nothing to compare, or is not kept exact.
+func unverifiable(status runtime.Status) error {
+	switch status.State {
+	case runtime.StateStopped:
+		return fmt.Errorf("%s: %w: %s", status.View, runtime.ErrStopped, status.Error)
+	case runtime.StateDetached:
+		return fmt.Errorf("%s: %w", status.View, runtime.ErrDetached)
+	case runtime.StateBuilding:
+		return fmt.Errorf("%s is not built yet; 'trellisc drain' builds it", status.View)
+	}
+	return nil
+}
+
+func judge(ctx context.Context, rt *runtime.Runtime, status runtime.Status, repair bool) (verdict, error) {
+	view, v := runtime.View{Name: status.View}, verdict{View: status.View, Differences: []difference{}}
+	if err := unverifiable(status); err != nil {
+		return v, err
+	}
 	found, err := rt.Verify(ctx, view)
 	if repair && len(found) > 0 {
 		v.Repaired = len(found)
@@ -87,19 +106,41 @@ func judge(ctx context.Context, rt *runtime.Runtime, view runtime.View, repair b
 		}
 		found, err = rt.Verify(ctx, view)
 	}
+	if err != nil {
+		return v, err
+	}
 	for _, d := range found {
 		v.Differences = append(v.Differences, difference(d))
 	}
 	v.Exact = len(found) == 0
+	after, err := rt.Status(ctx, view)
+	for _, s := range after {
+		v.State, v.Pending, v.Held = s.State, s.Pending, s.Held
+	}
 	return v, err
+}
+
+// allowance says in what an exact table may still differ from its query.
+func (v verdict) allowance() string {
+	var parts []string
+	if v.Pending > 0 {
+		parts = append(parts, count(int(v.Pending), "pending change"))
+	}
+	if v.Held > 0 {
+		parts = append(parts, fmt.Sprintf("what 'trellisc held' lists (%d)", v.Held))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return ", but for " + strings.Join(parts, " and ")
 }
 
 func (a *app) printVerdict(v verdict) {
 	switch {
 	case v.Exact && v.Repaired > 0:
-		a.line("%s is exact, after repairing %s", v.View, count(v.Repaired, "difference"))
+		a.line("%s is exact, after repairing %s%s", v.View, count(v.Repaired, "difference"), v.allowance())
 	case v.Exact:
-		a.line("%s is exact", v.View)
+		a.line("%s is exact%s", v.View, v.allowance())
 	default:
 		a.line("%s has %s", v.View, count(len(v.Differences), "difference"))
 	}

@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"go/build"
+	"go/parser"
+	"go/token"
 	"io"
 	"io/fs"
 	"maps"
@@ -12,6 +15,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 )
@@ -101,4 +105,19 @@ func isOurs(path string) bool {
 	defer file.Close()
 	start, err := io.ReadAll(io.LimitReader(file, 2*int64(len(Header))))
 	return err == nil && headerLine.Match(start)
+}
+
+// GoPackage returns the package of the user's own Go files in dir, which generated ones must join. It is empty without any.
+func GoPackage(dir string) string {
+	entries, _ := os.ReadDir(dir) // Plan reports a folder that cannot be read.
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		if built, _ := build.Default.MatchFile(dir, name); !built || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || isOurs(path) {
+			continue
+		}
+		if file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.PackageClauseOnly); err == nil {
+			return file.Name.Name
+		}
+	}
+	return ""
 }
