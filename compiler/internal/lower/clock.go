@@ -2,6 +2,7 @@ package lower
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/trellisc/trellisc/compiler/internal/scalar"
 	"github.com/trellisc/trellisc/ir"
@@ -93,7 +94,7 @@ func (t timing) edge(op *ir.Op, whole bool) ir.Expr {
 	if !scalar.IsComparison(op) {
 		return nil
 	}
-	key, operator, bound := op.Args[0], op.Operator.Name, op.Args[1]
+	key, operator, bound := solved(op)
 	if isReading(key) {
 		key, operator, bound = bound, mirrored[operator], key
 	}
@@ -110,6 +111,46 @@ func (t timing) edge(op *ir.Op, whole bool) ir.Expr {
 		at, t.Edges = len(t.Edges), append(t.Edges, edge)
 	}
 	return t.Edges[at].Column
+}
+
+// solved returns the parts of a comparison. It turns now() - x < '1 day', in which every row's
+// difference changes all the time, into x > now() - '24 hours', in which only the bound does.
+func solved(op *ir.Op) (left ir.Expr, operator string, right ir.Expr) {
+	left, operator, right = op.Args[0], op.Operator.Name, op.Args[1]
+	if _, constant := left.(*ir.Const); constant {
+		left, operator, right = right, mirrored[operator], left
+	}
+	difference, isOp := left.(*ir.Op)
+	if _, constant := right.(*ir.Const); !constant || !isOp || difference.Operator != ir.Builtin("-") || len(difference.Args) != 2 {
+		return left, operator, right
+	}
+	a, b, length := difference.Args[0], difference.Args[1], right
+	switch {
+	case a.Type().Is("date") && b.Type().Is("date") && right.Type().Is("int4"):
+	case a.Type().Is("timestamp", "timestamptz") && b.Type().Is("timestamp", "timestamptz") && right.Type().Is("interval"):
+		length = inHours(right)
+	default:
+		return left, operator, right
+	}
+	// The casts are spelled out, as the operands no longer stand beside each other.
+	a, b = scalar.Cast(scalar.Written(a), a.Type().Bare()), scalar.Cast(scalar.Written(b), b.Type().Bare())
+	if isReading(a) {
+		return b, mirrored[operator], scalar.Operator("-", a.Type().Bare(), a, length)
+	}
+	return a, operator, scalar.Operator("+", b.Type().Bare(), b, length)
+}
+
+// inHours returns an equal interval that has no days or months, so that adding it ignores the calendar as comparing it does.
+func inHours(length ir.Expr) ir.Expr {
+	field := func(name string, hours int) ir.Expr {
+		count := scalar.Builtin("date_part", ir.Double, scalar.Literal(name, ir.Text), length)
+		return scalar.Operator("*", ir.Interval, count, scalar.Literal(strconv.Itoa(hours)+" hours", ir.Interval))
+	}
+	sum := scalar.Operator("-", ir.Interval, length, scalar.Builtin("date_trunc", ir.Interval, scalar.Literal("day", ir.Text), length))
+	for _, part := range []ir.Expr{field("day", 24), field("month", 30*24), field("year", 360*24)} {
+		sum = scalar.Operator("+", ir.Interval, sum, part)
+	}
+	return sum
 }
 
 // neverNull reports whether a reading is plain built-in arithmetic on the time.

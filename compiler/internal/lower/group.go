@@ -16,7 +16,7 @@ type grouping struct {
 	l    *lowerer
 	plan *plan.Aggregate
 	// totals asks the input for the group's keys and partials. Those of DISTINCT aggregates come from distincts instead.
-	totals *cells
+	totals reader
 	// declared lists the keys of totals that GROUP BY names, as against those carried along.
 	declared  []int
 	pools     []*pool
@@ -28,12 +28,14 @@ type grouping struct {
 // pool is a count per group and value, under construction.
 type pool struct {
 	*ir.Pool
-	*cells
+	reader
+	// values are the arguments of the DISTINCT aggregates that it collects for. Others share a pool.
+	values []ir.Expr
 }
 
 // distinct is a group of its own, with a row for each group and distinct value. Linear aggregates over it are DISTINCT ones.
 type distinct struct {
-	*cells
+	reader
 	values []ir.Expr
 	sums   *cells // its partials, over the columns of cells
 }
@@ -41,7 +43,7 @@ type distinct struct {
 func (l *lowerer) aggregate(a *plan.Aggregate, d demand) []ir.Feed {
 	g := &grouping{
 		Group: &ir.Group{Count: &ir.Column{Name: "n", Result: ir.Bigint}},
-		l:     l, plan: a, totals: newCells(), results: scalar.Bindings{},
+		l:     l, plan: a, totals: reader{cells: newCells()}, results: scalar.Bindings{},
 	}
 	read := scalar.SetOf(ir.Columns(d.exprs()...)...)
 	g.addKeys(read)
@@ -98,7 +100,8 @@ func (g *grouping) addCall(item plan.AggregateItem, result *ir.Column) {
 	case builtin && (call.Func.Name == "min" || call.Func.Name == "max") && call.Args[0].Type().Sortable && call.Args[0].Type().Storable():
 		g.addExtreme(call.Func.Name == "min", call.Args[0], filter, result)
 	case builtin && !call.Distinct && isLinear(call):
-		sums := measures{cells: g.totals, count: g.Count, filter: filter, view: g.l.view}
+		sums := measures{cells: g.totals.cells, count: g.Count, filter: filter, view: g.l.view}
+		g.totals.counts = g.totals.counts || !result.Result.Is("bool") // bool_and and bool_or are blind to repeats
 		g.Finished = append(g.Finished, ir.Item{Column: result, Expr: sums.finish(call, result.Result)})
 	case builtin && call.Distinct && isLinear(call) && (call.Func.Name == "count" || call.Args[0].Type().EqualMeansIdentical()):
 		g.addDistinct(item, filter, result)
@@ -116,9 +119,9 @@ func guard(filter []ir.Expr, argument ir.Expr) ir.Expr {
 }
 
 // pool returns the pool for rows that pass a filter: sorted by a value, or without one for collecting.
-func (g *grouping) pool(filter []ir.Expr, sorted ir.Expr) *pool {
+func (g *grouping) pool(filter []ir.Expr, sorted ir.Expr, values []ir.Expr) *pool {
 	for _, p := range g.pools {
-		sameSort := sorted == nil && len(p.side.Sort) == 0
+		sameSort := sorted == nil && len(p.side.Sort) == 0 && slices.EqualFunc(p.values, values, ir.Equal)
 		if sorted != nil && len(p.side.Sort) > 0 {
 			sameSort = ir.Equal(p.keys[len(g.declared)], sorted)
 		}
@@ -132,14 +135,14 @@ func (g *grouping) pool(filter []ir.Expr, sorted ir.Expr) *pool {
 	if sorted != nil {
 		c.side.Sort = []ir.Order{{Expr: c.key(sorted)}}
 	}
-	p := &pool{&ir.Pool{Cells: c.side}, c}
+	p := &pool{&ir.Pool{Cells: c.side}, reader{cells: c}, values}
 	g.pools = append(g.pools, p)
 	return p
 }
 
 func (g *grouping) addExtreme(least bool, argument ir.Expr, filter []ir.Expr, result *ir.Column) {
 	argument = guard(filter, argument)
-	p := g.pool(append(slices.Clone(filter), scalar.Present(argument)), argument)
+	p := g.pool(append(slices.Clone(filter), scalar.Present(argument)), argument, nil)
 	end := &p.Greatest
 	if least {
 		end = &p.Least
@@ -156,7 +159,13 @@ func (g *grouping) addExtreme(least bool, argument ir.Expr, filter []ir.Expr, re
 }
 
 func (g *grouping) addCollected(item plan.AggregateItem, filter []ir.Expr, result *ir.Column) {
-	p, call := g.pool(filter, nil), item.Call
+	call := item.Call
+	var values []ir.Expr
+	if call.Distinct {
+		values = call.Args
+	}
+	p := g.pool(filter, nil, values)
+	p.counts = p.counts || !call.Distinct
 	stored := func(e ir.Expr) ir.Expr {
 		e = scalar.Written(e)
 		if scalar.Has[*ir.Clock](e) && e.Type().Storable() {
@@ -219,7 +228,7 @@ func (g *grouping) addDistinct(item plan.AggregateItem, filter []ir.Expr, result
 		for i := range every {
 			every[i] = i
 		}
-		d := &distinct{cells: g.byGroup(every), values: values, sums: newCells()}
+		d := &distinct{reader: reader{cells: g.byGroup(every)}, values: values, sums: newCells()}
 		d.where = filter
 		for _, value := range values {
 			g.checkGroupable(d.addKey(columnFor(value), value, value.Type().Narrow() || !value.Type().EqualMeansIdentical()), item.Span)
@@ -233,109 +242,4 @@ func (g *grouping) addDistinct(item plan.AggregateItem, filter []ir.Expr, result
 	}
 	sums := measures{cells: d.sums, view: g.l.view, prefix: "distinct_"}
 	g.Finished = append(g.Finished, ir.Item{Column: result, Expr: sums.finish(call, result.Result)})
-}
-
-// connect lowers the input once for all that the group keeps, and deals each side its share of the answer.
-func (g *grouping) connect(name string) {
-	all := demand{keys: slices.Clone(g.totals.keys), partials: g.totals.partials}
-	place := func(e ir.Expr) int {
-		at := slices.IndexFunc(all.keys, func(known ir.Expr) bool { return ir.Equal(known, e) })
-		if at < 0 {
-			at, all.keys = len(all.keys), append(all.keys, e)
-		}
-		return at
-	}
-	var readers []*cells
-	for _, p := range g.pools {
-		readers = append(readers, p.cells)
-	}
-	for _, d := range g.distincts {
-		readers = append(readers, d.cells)
-	}
-	for _, c := range readers {
-		for _, e := range c.asked() {
-			place(e)
-		}
-	}
-	feeds := g.l.lower(g.plan.Input, all)
-	for i, feed := range feeds {
-		feeds[i] = g.l.withoutClock(feed, g.totals.side.Partials)
-	}
-	share := func(c *cells) []ir.Feed {
-		shares := slices.Clone(feeds)
-		for i, feed := range feeds {
-			answers := scalar.Map(c.asked(), func(e ir.Expr) ir.Expr { return feed.Keys[place(e)] })
-			shares[i].Keys, shares[i].Partials = answers[:len(c.keys)], nil
-			shares[i].Where = slices.Concat(feed.Where, scalar.Conjuncts(scalar.And(answers[len(c.keys):]...)))
-		}
-		return shares
-	}
-	for _, p := range g.pools {
-		label := name + "_values"
-		if len(p.keys) > p.sealed {
-			label = name + "_" + p.side.Keys[p.sealed].Name + "_values"
-		}
-		g.l.connect(p.side, share(p.cells), label)
-		g.Pools = append(g.Pools, p.Pool)
-	}
-	totals := slices.Clone(feeds)
-	for i := range totals {
-		totals[i].Keys = totals[i].Keys[:len(g.totals.keys)]
-	}
-	for _, d := range g.distincts {
-		totals = g.withDistinct(totals, d, share(d.cells), name)
-	}
-	g.Totals = g.l.connect(g.totals.side, totals, name+"_totals")
-	g.Labelled = g.Totals.Labelled
-	if len(g.Pools) > 0 {
-		g.addResults(name)
-	}
-	g.l.add(g.Group)
-}
-
-// asked returns the keys of c, then its conditions as one, so that the first still guard the later.
-func (c *cells) asked() []ir.Expr {
-	if len(c.where) == 0 {
-		return c.keys
-	}
-	return append(slices.Clone(c.keys), scalar.And(c.where...))
-}
-
-// withDistinct adds the partials of some DISTINCT aggregates to the totals, and the feed that gives them.
-func (g *grouping) withDistinct(totals []ir.Feed, d *distinct, feeds []ir.Feed, name string) []ir.Feed {
-	side := g.l.connect(d.side, feeds, name+"_distinct_"+d.side.Keys[len(d.keys)-1].Name)
-	inner := &ir.Group{Labelled: side.Labelled, Totals: side}
-	g.l.add(inner)
-
-	keys, _ := side.Gives()
-	feed := d.sums.feeds(inner)[0]
-	feed.Keys, feed.Uncounted = scalar.Exprs(keys[:len(g.totals.keys)]), true
-	none := func(count int) []ir.Partial {
-		return slices.Repeat([]ir.Partial{{Factors: []ir.Expr{scalar.Int(0)}}}, count)
-	}
-	for i := range totals {
-		totals[i].Partials = slices.Concat(totals[i].Partials, none(len(feed.Partials)))
-	}
-	feed.Partials = slices.Concat(none(len(g.totals.side.Partials)), feed.Partials)
-	g.totals.side.Partials = append(g.totals.side.Partials, d.sums.side.Partials...)
-	return append(totals, feed)
-}
-
-// addResults stores the group's rows, as they can no longer be told from T alone.
-func (g *grouping) addResults(name string) {
-	columns, _ := g.Totals.Gives()
-	g.Totals.Partitioned = true
-	for _, i := range g.declared {
-		g.Totals.Partition = append(g.Totals.Partition, columns[i])
-	}
-	for _, item := range g.Finished {
-		columns = append(columns, item.Column)
-	}
-	for _, p := range g.Pools {
-		columns = append(columns, p.Least, p.Greatest)
-		for _, call := range p.Collected {
-			columns = append(columns, call.Column)
-		}
-	}
-	g.Results = g.l.results(slices.DeleteFunc(columns, func(c *ir.Column) bool { return c == nil }), g.Totals.Partition, name+"_groups")
 }

@@ -25,12 +25,15 @@ func (l *lowerer) join(j *plan.Join, d demand) []ir.Feed {
 	if function, ok := j.Right.(*plan.Function); ok {
 		return l.expand(j, function, d)
 	}
+	if isIdle(j, d) {
+		return l.lower(j.Left, d)
+	}
 	if j = reduceOuter(j, d.where); j.Kind != plan.Inner {
 		return l.product(l.input(j.Left), l.input(j.Right), j.Kind, scalar.Conjuncts(j.On), d)
 	}
 	var rels []plan.Rel
 	l.flatten(j, &rels, &d)
-	return l.chain(joinOrder(rels, d.where)).lower(d)
+	return l.chain(joinOrder(withoutIdle(rels, d), d.where)).lower(d)
 }
 
 // reduceOuter stops preserving a side whose unmatched rows a later condition drops anyway.

@@ -22,7 +22,7 @@ type Folder struct {
 }
 
 var (
-	versionPattern = regexp.MustCompile(`^[0-9]+`)
+	versionPattern = regexp.MustCompile(`^([0-9]{4}-[0-9]{2}-[0-9]{2}-[0-9]{6}|[0-9]+)`)
 	flywayPattern  = regexp.MustCompile(`^(?:([VUB])([0-9]+(?:[._][0-9]+)*)(?:__.*)?|R__.*)\.sql$`)
 	codePattern    = regexp.MustCompile(`^V?[0-9][0-9.]*_.*\.(go|java|kt|rb|exs|py|js|ts)$`)
 	downPattern    = regexp.MustCompile(`(?i)(^|\.)(down|rollback|undo)\.sql$`)
@@ -97,7 +97,8 @@ func keep(names []string, match func(string) bool) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !match(name) })
 }
 
-func version(name string) string { return versionPattern.FindString(name) }
+// version returns a name's leading number. Diesel writes a date and time with dashes, and drops them to compare.
+func version(name string) string { return strings.ReplaceAll(versionPattern.FindString(name), "-", "") }
 
 // compareNames orders by leading number, and puts names without one last.
 func compareNames(a, b string) int {

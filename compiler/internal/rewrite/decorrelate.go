@@ -19,13 +19,19 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 	switch {
 	case kind == plan.Inner && isOneRow(sub):
 		return filter(outer, on...)
+	case onlyComputes(sub) && (kind == plan.Inner || (kind == plan.Left && len(on) == 0)):
+		// Written out, a constant or a reading of the clock needs no join, and a comparison with it can be an edge.
+		if p, ok := sub.(*plan.Project); ok {
+			outer = w.lift(outer, p, span)
+		}
+		return filter(outer, on...)
 	case isFunction || len(outerReads(sub, made)) == 0 || w.budget < 0:
 		return join(sub, nil)
 	case kind == plan.Full:
 		w.problems.Add(diag.Unsupported, span, "a FULL JOIN cannot be maintained when a subquery in its ON reads both of its inputs",
 			"write it as a LEFT JOIN, UNION ALL the rows of the right input for which NOT EXISTS a match")
 		return join(sub, nil)
-	case kind == plan.Inner || (len(on) == 0 && hasExactlyOneRow(sub)):
+	case kind == plan.Inner || (len(on) == 0 && HasExactlyOneRow(sub)):
 		if lifted := w.lift(outer, sub, span); lifted != nil {
 			return filter(lifted, on...)
 		}
@@ -41,12 +47,21 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 	return join(tagged, []ir.Expr{sameTag})
 }
 
-func hasExactlyOneRow(r plan.Rel) bool {
+// HasExactlyOneRow reports whether r gives one row whatever the tables hold.
+func HasExactlyOneRow(r plan.Rel) bool {
 	switch r := r.(type) {
 	case *plan.Project:
-		return hasExactlyOneRow(r.Input)
+		return HasExactlyOneRow(r.Input)
 	case *plan.Aggregate:
 		return len(r.Keys) == 0
+	}
+	return isOneRow(r)
+}
+
+// onlyComputes reports whether r is a SELECT without FROM or WHERE.
+func onlyComputes(r plan.Rel) bool {
+	if p, ok := r.(*plan.Project); ok {
+		return onlyComputes(p.Input)
 	}
 	return isOneRow(r)
 }

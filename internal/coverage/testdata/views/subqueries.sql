@@ -1,0 +1,42 @@
+CREATE VIEW null_rules AS
+SELECT id, boss_id NOT IN (SELECT person_id FROM orders WHERE stage = 'paid') AS not_in,
+  id > ALL (SELECT score FROM posts WHERE person_id = p.id) AS above_all,
+  boss_id <= ANY (SELECT parts FROM orders WHERE person_id = p.id) AS below_any,
+  (id, boss_id) NOT IN (SELECT person_id, parts FROM orders) AS row_not_in
+FROM people p;
+
+CREATE VIEW over_nothing AS
+SELECT p.id, t.*, (SELECT count(*) FROM posts WHERE person_id = p.id HAVING count(*) < 2) AS few,
+  (SELECT count(*) + p.id FROM posts WHERE person_id = p.boss_id GROUP BY person_id) AS grouped
+FROM people p LEFT JOIN LATERAL (
+  SELECT count(*) AS n, product(total) AS multiplied, coalesce(sum(total), -1) AS spent, rank(5) WITHIN GROUP (ORDER BY total) AS place
+  FROM orders WHERE person_id = p.id) t ON t.n <> 1;
+
+CREATE VIEW two_levels_down AS
+SELECT city, count(*) FROM people p
+WHERE EXISTS (SELECT FROM orders o WHERE o.person_id = p.id
+  AND o.total >= (SELECT avg(total) FROM orders x WHERE x.stage = o.stage AND x.person_id <> p.id))
+  OR NOT EXISTS (SELECT FROM posts WHERE person_id IS NOT DISTINCT FROM p.boss_id)
+GROUP BY city;
+
+CREATE VIEW latest_of_each AS
+SELECT p.id, (SELECT total FROM orders WHERE person_id = p.id ORDER BY placed DESC NULLS LAST, id LIMIT 1) AS latest, second.id AS second,
+  ARRAY(SELECT id FROM posts WHERE score < p.id ORDER BY score DESC, id LIMIT 3) AS best
+FROM people p LEFT JOIN LATERAL (SELECT id FROM orders WHERE person_id = p.id ORDER BY id OFFSET 1 LIMIT 1) second ON true;
+
+CREATE VIEW shares AS
+SELECT stage, round(100.0 * sum(total) / nullif((SELECT sum(total) FROM orders), 0), 1) AS share,
+  (SELECT count(*) FROM orders x WHERE x.stage = o.stage AND x.parts > 0) AS split
+FROM orders o GROUP BY stage HAVING count(*) > (SELECT count(*) / 10 FROM orders);
+
+CREATE VIEW nested_json AS
+SELECT p.id, (SELECT coalesce(json_agg(t ORDER BY t.id), '[]') FROM (
+  SELECT o.id, o.total, (SELECT jsonb_agg(to_jsonb(l) - 'note' ORDER BY qty, product_id) FROM lines l WHERE order_id = o.id) AS lines
+  FROM orders o WHERE o.person_id = p.id) t) AS orders,
+  (SELECT row_to_json(b) FROM (SELECT name, city FROM people WHERE id = p.boss_id) b) AS boss
+FROM people p;
+
+CREATE VIEW subquery_in_aggregate AS
+SELECT stage, sum((SELECT sum(qty) FROM lines WHERE order_id = o.id)) AS qty,
+  count(*) FILTER (WHERE person_id IN (SELECT person_id FROM posts)) AS by_authors
+FROM orders o GROUP BY stage;
