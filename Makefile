@@ -9,6 +9,7 @@ PG ?=
 PG_VERSIONS ?= 15 16 17 18
 PACKAGES ?= ./...
 TESTFLAGS ?=
+BENCHFLAGS ?=
 FUZZTIME ?= 30s
 SEED ?= 1000
 SEEDS ?= 2000
@@ -55,8 +56,8 @@ mutants: ## Check that the tests notice each of a list of planted faults
 soak: ## Run writers and workers against each other for minutes
 	$(WITHDB) $(GO) test -count=1 -tags soak -timeout 30m ./internal/soak $(TESTFLAGS)
 
-bench: ## Measure the cost of capture and maintenance
-	$(GO) run ./internal/bench
+bench: ## Measure the cost of capture and maintenance (BENCHFLAGS='-only build', or -list)
+	$(GO) run ./internal/bench $(BENCHFLAGS)
 
 lint: ## Run go vet and golangci-lint
 	$(GO) vet -tags soak ./...

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trellisc/trellisc/runtime"
+)
+
+const (
+	writers = 8
+	// pace is the time between writes, of all writers together, under a paced load.
+	pace = time.Millisecond
+)
+
+var throughput = quantity{"writes", perSecond}
+
+// withRuntime runs trellisc's runtime, in its default configuration, for as long as use takes.
+func (e *entrant) withRuntime(ctx context.Context, use func(*runtime.Runtime) error) (err error) {
+	if e.pool == nil {
+		if e.pool, err = pgxpool.NewWithConfig(ctx, e.trial.poolConfig(e.database)); err != nil {
+			return err
+		}
+	}
+	logger := slog.New(slog.NewTextHandler(e.trial.out, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	rt, err := runtime.New(e.pool, runtime.Config{Logger: logger})
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	ended := make(chan error)
+	go func() { ended <- rt.Run(running) }()
+	err = use(rt)
+	stop()
+	return errors.Join(err, <-ended)
+}
+
+// load is a run of concurrent single-statement transactions.
+type load struct {
+	length time.Duration
+	// paced loads write 1,000 times a second, and others as fast as they can.
+	paced bool
+	// next makes a write. Its serial numbers do not repeat, and modulo writers they name the writer.
+	next func(serial int) write
+}
+
+// run returns when each of each writer's commits was acknowledged.
+func (l load) run(ctx context.Context, conns []*pgx.Conn) (committed [writers][]time.Time, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	began := time.Now()
+	for writer, conn := range conns[:writers] {
+		group.Go(func() error {
+			for serial := writer; time.Since(began) < l.length; serial += writers {
+				if l.paced {
+					time.Sleep(time.Until(began.Add(time.Duration(serial) * pace)))
+				}
+				w := l.next(serial)
+				if _, err := conn.Exec(ctx, w.sql, w.args...); err != nil {
+					return err
+				}
+				committed[writer] = append(committed[writer], time.Now())
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	return committed, err
+}
+
+func count(committed [writers][]time.Time) (n int) {
+	for _, times := range committed {
+		n += len(times)
+	}
+	return n
+}
