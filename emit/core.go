@@ -18,7 +18,7 @@ var migrations = [coreVersion]string{"storage"}
 
 // routines are replaced whole by every upgrade, in this order, as SQL-standard bodies are bound at once.
 var routines = []string{
-	"values", "basics", "capture", "log", "page", "build", "quarantine", "recompute",
+	"values", "basics", "capture", "append", "log", "images", "plans", "page", "build", "quarantine", "recompute",
 	"audit", "verify", "tidy", "target", "install", "step", "status", "commands",
 }
 

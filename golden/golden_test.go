@@ -70,6 +70,13 @@ func outputFiles(t *testing.T, output viewtest.Output) map[string]string {
 	files["ir.txt"] = output.Program.String()
 	files["install.sql"] = strings.Replace(output.Install, emit.Core(), coreNote, 1)
 	files["uninstall.sql"] = output.Uninstall
+	glue, err := emit.Go(output.Program, "views")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, code := range glue {
+		files[name+".txt"] = string(code) // the suffix keeps the go tool from taking the folder for a package
+	}
 	return files
 }
 

@@ -6,7 +6,7 @@
 --   orders_log            the parent of the slots orders_log_0, _1 and _2
 --   orders_slot           a sequence that says which slot writers use
 --   orders_insert() ...   the trigger functions
---   orders_probe()        whether the log has a change between two snapshots
+--   orders_probe()        how many images the log has between two snapshots
 
 -- Which column of its table each column of an anchor reads. This follows renames and restores.
 CREATE OR REPLACE FUNCTION trellis.anchored(anchor regclass)
@@ -43,67 +43,9 @@ BEGIN
     WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
 END $$;
 
--- The statement that appends images to a slot. Each image is a sign, the name of
--- a row and an optional FROM clause; leaf is the expression for the row's partition.
-CREATE OR REPLACE FUNCTION trellis.log_statement(stem name, slot bigint, images text[], leaf text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  anchor regclass := format('trellis_log.%I', stem || '_anchor');
-  targets text;
-  selects text[];
-  image text[];
-BEGIN
-  IF trellis.anchored_table(anchor) IS NULL THEN
-    RAISE undefined_object USING MESSAGE = 'capture was set up after this transaction took its snapshot';
-  END IF;
-  SELECT string_agg(format(', %I', name), '' ORDER BY place) INTO targets FROM trellis.anchored(anchor);
-  FOREACH image SLICE 1 IN ARRAY images LOOP
-    selects := selects || format(
-      'SELECT pg_current_xact_id(), pg_current_wal_insert_lsn(), statement_timestamp(), %s%s%s',
-      image[1],
-      (SELECT string_agg(', ' || CASE WHEN attnum < 0 THEN leaf
-                                      ELSE format('%s.%I', image[2], trellis.column_name(relation, attnum)) END,
-                         '' ORDER BY place)
-       FROM trellis.anchored(anchor)),
-      image[3]);
-  END LOOP;
-  RETURN format('INSERT INTO trellis_log.%I (_xid, _position, _logged_at, _n%s) %s',
-    stem || '_log_' || slot, targets, array_to_string(selects, ' UNION ALL '));
-END $$;
-
 CREATE OR REPLACE FUNCTION trellis.active_slot(stem name) RETURNS bigint
 LANGUAGE sql
 RETURN coalesce(pg_sequence_last_value(format('trellis_log.%I', stem || '_slot')::regclass), 0);
-
--- The body of a trigger function for one event: a static statement per slot, and
--- a dynamic one for when a column has been renamed since. It never fails a write:
--- what it cannot log it marks as a gap.
-CREATE OR REPLACE FUNCTION trellis.capture_body(stem name, images text[], dynamic_images text[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  anchor regclass := format('trellis_log.%I', stem || '_anchor');
-BEGIN
-  RETURN format($body$
-  CASE (CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END)
-    WHEN 0 THEN %s;
-    WHEN 1 THEN %s;
-    WHEN 2 THEN %s;
-    ELSE
-      BEGIN
-        EXECUTE trellis.log_statement(%8$L, trellis.active_slot(%8$L), %9$L, '$3') USING OLD, NEW, TG_RELID;
-      EXCEPTION WHEN OTHERS THEN
-        INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
-      END;
-  END CASE;$body$,
-    trellis.anchored_table(anchor)::oid,
-    ARRAY(SELECT attnum FROM trellis.anchored(anchor) ORDER BY place),
-    ARRAY(SELECT trellis.column_name(relation, attnum) FROM trellis.anchored(anchor) ORDER BY place),
-    format('trellis_log.%I', stem || '_slot'),
-    trellis.log_statement(stem, 0, images, 'TG_RELID'),
-    trellis.log_statement(stem, 1, images, 'TG_RELID'),
-    trellis.log_statement(stem, 2, images, 'TG_RELID'),
-    stem, dynamic_images);
-END $$;
 
 -- Marks a table or a leaf as emptied, then logs whatever it holds: another
 -- TRUNCATE trigger may have put rows back, and a new leaf may come with some.
@@ -126,30 +68,27 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  old_rows constant text[] := ARRAY[['-1', 'r', ' FROM old_rows AS r']];
-  new_rows constant text[] := ARRAY[['1', 'r', ' FROM new_rows AS r']];
   event text;
   body text;
 BEGIN
-  FOR event, body IN VALUES
-    ('insert', trellis.capture_body(c.stem, new_rows, new_rows)),
-    ('update', trellis.capture_body(c.stem, old_rows || new_rows, old_rows || new_rows)),
-    ('delete', trellis.capture_body(c.stem, old_rows, old_rows)),
-    ('row', format(E'\n  IF TG_OP <> ''INSERT'' THEN%s\n  END IF;\n  IF TG_OP <> ''DELETE'' THEN%s\n  END IF;',
-      trellis.capture_body(c.stem, ARRAY[['-1', 'OLD', '']], ARRAY[['-1', '($1)', '']]),
-      trellis.capture_body(c.stem, ARRAY[['1', 'NEW', '']], ARRAY[['1', '($2)', '']]))),
+  FOR event, body IN
+    SELECT name, trellis.capture_body(c.stem, name) FROM unnest('{insert,update,delete,row}'::text[]) AS name
+    UNION ALL
     -- A leaf's trigger has an argument, and outlives the leaf's DETACH until the next audit.
-    ('truncate', format($body$
+    SELECT 'truncate', format($body$
+BEGIN
   IF TG_NARGS = 0 THEN
     PERFORM trellis.log_restart(%1$L, TG_RELID, 0);
   ELSIF trellis.anchored_table(%2$L) IN (SELECT relid FROM pg_partition_ancestors(TG_RELID)) THEN
     PERFORM trellis.log_restart(%1$L, TG_RELID, TG_RELID);
-  END IF;$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor')))
+  END IF;
+  RETURN NULL;
+END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
   LOOP
     EXECUTE format(
       'CREATE OR REPLACE FUNCTION trellis_log.%I() RETURNS trigger LANGUAGE plpgsql '
       'SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
-      c.stem || '_' || event, format(E'BEGIN%s\n  RETURN NULL;\nEND', body));
+      c.stem || '_' || event, body);
   END LOOP;
   PERFORM trellis.make_private('trellis_log', c.stem || '_');
   UPDATE trellis.capture SET functions = trellis.function_state(c), columns = trellis.column_state(c) WHERE stem = c.stem;

@@ -1,20 +1,21 @@
 -- Seals, segments and pages.
 
-CREATE OR REPLACE FUNCTION trellis.has_changes(stem name, since pg_snapshot, until pg_snapshot) RETURNS boolean
+-- How many images a log has between two snapshots. It stops counting when there are enough.
+CREATE OR REPLACE FUNCTION trellis.count_changes(stem name, since pg_snapshot, until pg_snapshot, enough integer) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  changed boolean;
+  finished constant xid8[] := trellis.finished(since, until);
+  images bigint := 0;
 BEGIN
-  EXECUTE format('SELECT trellis_log.%I($1, $2)', stem || '_probe') INTO changed USING since, until;
-  RETURN changed;
+  IF finished <> '{}' OR pg_snapshot_xmax(since) < pg_snapshot_xmax(until) THEN
+    EXECUTE format('SELECT trellis_log.%I($1, $2, $3, $4)', stem || '_probe') INTO images USING since, until, finished, enough;
+  END IF;
+  RETURN images;
 END $$;
 
--- The labels of a view's sources that have logged changes between two snapshots.
-CREATE OR REPLACE FUNCTION trellis.changed_sources(view_id integer, since pg_snapshot, until pg_snapshot) RETURNS name[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN ARRAY(SELECT label FROM trellis.source WHERE view = view_id AND trellis.has_changes(stem, since, until));
-END $$;
+CREATE OR REPLACE FUNCTION trellis.has_changes(stem name, since pg_snapshot, until pg_snapshot) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN trellis.count_changes(stem, since, until, enough => 1) > 0;
 
 CREATE OR REPLACE FUNCTION trellis.markers(view_id integer, since pg_snapshot, until pg_snapshot)
 RETURNS TABLE (source name, leaf oid, "position" pg_lsn, gap text, logged_at timestamptz)
@@ -92,7 +93,7 @@ BEGIN
   PERFORM trellis.fold_segments(view_id);
   SELECT sealed, pg_current_snapshot() INTO previous, present FROM trellis.progress WHERE view = view_id;
   marked := EXISTS (SELECT FROM trellis.markers(view_id, previous, present));
-  IF NOT marked AND trellis.changed_sources(view_id, previous, present) = '{}' THEN
+  IF NOT marked AND NOT EXISTS (SELECT FROM trellis.source WHERE view = view_id AND trellis.has_changes(stem, previous, present)) THEN
     RETURN false;
   END IF;
   INSERT INTO trellis.segment (view, since, until, barrier) VALUES (view_id, previous, present, marked);
@@ -117,10 +118,19 @@ END;
 CREATE OR REPLACE FUNCTION trellis.changes_between(v trellis.view, since pg_snapshot, until pg_snapshot) RETURNS trellis.batch
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  batch trellis.batch := trellis.new_batch(v, 'changes', trellis.changed_sources(v.id, since, until));
+  batch trellis.batch := trellis.new_batch(v, 'changes', '{}');
+  read record;
+  total bigint := 0;
 BEGIN
+  FOR read IN SELECT label, trellis.count_changes(stem, since, until, trellis.few() + 1) AS images FROM trellis.source WHERE view = v.id LOOP
+    CONTINUE WHEN read.images = 0;
+    batch.sources := batch.sources || read.label;
+    total := total + read.images;
+  END LOOP;
   batch.since := since;
   batch.until := until;
+  batch.finished := trellis.finished(since, until);
+  batch.small := total <= trellis.few();
   RETURN batch;
 END $$;
 
@@ -199,7 +209,7 @@ BEGIN
   IF marked THEN
     PERFORM trellis.clear_truncated(v, batch.since, batch.until);
   END IF;
-  PERFORM trellis.apply_or_isolate(v, batch);
+  PERFORM trellis.apply_or_isolate(v, batch), trellis.analyze_outgrown(v);
 
   IF oldest.id IS NOT NULL THEN
     UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
@@ -243,7 +253,7 @@ BEGIN
   batch.concurrent := true;
   IF NOT trellis.writes_held_key(v, batch) THEN
     BEGIN
-      PERFORM trellis.apply(v, batch);
+      PERFORM trellis.apply(v, batch), trellis.analyze_outgrown(v);
       UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = claimed.id;
       RETURN 'advanced';
     EXCEPTION WHEN OTHERS THEN

@@ -31,7 +31,7 @@ RETURN format('SELECT concat_ws('' AND '', ''true''%s) FROM %s AS r HAVING count
 -- The deltas that make a side's cells right: all of them, or those that agree in
 -- their locators with a cell that the staged rows name.
 CREATE OR REPLACE FUNCTION trellis.corrections(cell anyelement, batch trellis.batch) RETURNS SETOF anyelement
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = on SET enable_sort = on AS $$
 DECLARE
   stored constant regclass := (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(cell));
   home constant name := (SELECT v.home FROM trellis.view AS v WHERE id = batch.view);

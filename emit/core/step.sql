@@ -26,7 +26,7 @@ CREATE OR REPLACE FUNCTION trellis.step(
 ) RETURNS text
 LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' SET jit = off SET row_security = off
-SET TimeZone = 'UTC' SET extra_float_digits = 1 AS $$
+SET TimeZone = 'UTC' SET extra_float_digits = 1 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
   seen trellis.view;
@@ -36,7 +36,7 @@ BEGIN
   IF NOT FOUND OR v.detached OR v.error IS NOT NULL OR (v.paused AND NOT even_paused) THEN
     RETURN CASE WHEN NOT FOUND THEN 'gone' WHEN v.detached THEN 'detached' WHEN v.error IS NOT NULL THEN 'stopped' ELSE 'paused' END;
   END IF;
-  PERFORM trellis.become_owner(v);
+  PERFORM trellis.become_owner(v), trellis.make_room(v);
   BEGIN
     IF trellis.audit(v) THEN
       RETURN 'audited';
@@ -77,7 +77,7 @@ END $$;
 
 -- A view and the maintained views under it, or all views, each after those that it reads.
 CREATE OR REPLACE FUNCTION trellis.chain(view regclass DEFAULT NULL) RETURNS integer[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   top integer;
 BEGIN
@@ -99,7 +99,7 @@ END $$;
 -- Every view that is running, how many workers it may have, and whether it has work for them. Writes nothing.
 -- It does not audit, so workers also step each view now and then.
 CREATE OR REPLACE FUNCTION trellis.due() RETURNS TABLE (id integer, name text, workers integer, due boolean)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
 BEGIN

@@ -154,6 +154,8 @@ CREATE TYPE trellis.batch AS (
   sources name[],
   since pg_snapshot,
   until pg_snapshot,
+  finished xid8[],                          -- the transactions that since saw running and until sees
+  small boolean,                            -- whether there are so few changes that kept plans will do
   first_id bigint,
   last_id bigint,
   leaves oid[],

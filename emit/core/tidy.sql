@@ -34,7 +34,7 @@ BEGIN
     RETURN false;
   END IF;
   -- Busy pages could keep NOWAIT out for ever, so a large slot is worth holding them up a moment.
-  EXECUTE format('LOCK %s %s', slot, CASE WHEN pg_relation_size(slot) < 32 * 1024 * 1024 THEN 'NOWAIT' END);
+  EXECUTE format('LOCK %s %s', slot, CASE WHEN pg_table_size(slot) < 32 * 1024 * 1024 THEN 'NOWAIT' END);
   IF trellis.slot_needed(stem, slot) THEN
     RETURN false;
   END IF;
@@ -76,7 +76,7 @@ BEGIN
   active := trellis.active_slot(stem) + 1;
   FOR slot IN 1..3 LOOP
     slots[slot] := format('trellis_log.%I', stem || '_log_' || slot - 1);
-    sizes[slot] := pg_relation_size(slots[slot]);
+    sizes[slot] := CASE WHEN pg_relation_size(slots[slot]) > 0 THEN pg_table_size(slots[slot]) ELSE 0 END;
   END LOOP;
   IF sizes[active] < 1024 * 1024 AND sizes[active] = sizes[1] + sizes[2] + sizes[3] THEN
     RETURN false;
@@ -130,7 +130,7 @@ END $$;
 
 -- Does one piece of housekeeping, and says whether to commit and call again. With nothing to do it writes nothing.
 CREATE OR REPLACE FUNCTION trellis.tidy() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
   c trellis.capture;

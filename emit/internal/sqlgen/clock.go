@@ -80,6 +80,8 @@ func (g *generator) timedApply(n *ir.Timed) sql.Text {
 		Comment: "Returns how the rows move as the clock goes from _was to _now and the cells change. " +
 			"Of the cells that stay, it reads those that cross an edge" + sql.If(len(n.Readings) > 0, ", or all when a reading of the time changes") + ".",
 		Name: g.object("apply", n.Label()), Params: params, Returns: g.rows(n) + "[]",
+		// Only a plan that knows which edges have moved can use their indexes.
+		Options: " SET plan_cache_mode = force_custom_plan",
 		Declare: append(declare, "_moves "+g.rows(n)+"[]"),
 		Body: sql.Fill(`
 IF NOT ({flags}) THEN

@@ -1,6 +1,8 @@
 package sqlgen
 
 import (
+	"slices"
+
 	"github.com/trellisc/trellisc/emit/internal/sql"
 	"github.com/trellisc/trellisc/ir"
 )
@@ -29,6 +31,9 @@ func (g *generator) propagateFunction() sql.Text {
 				f.Declare = append(f.Declare, g.deltaParam(side))
 				steps = append(steps, delta(side)+" := "+g.object("gather", side.Label())+sql.Parens(sql.Map(feeders(side), delta))+";")
 			}
+			if slices.ContainsFunc(side.Feeds, func(f ir.Feed) bool { return len(f.Expands) > 0 }) {
+				steps = append(steps, mindFanOut(side))
+			}
 		}
 		if side, handsOn := n.(*ir.Side); handsOn {
 			steps = append(steps, g.write(side))
@@ -36,6 +41,9 @@ func (g *generator) propagateFunction() sql.Text {
 		}
 		f.Declare = append(f.Declare, g.deltaParam(n))
 		steps = append(steps, delta(n)+" := "+g.object("apply", n.Label())+sql.Parens(applyArguments(n))+";")
+		if _, reduces := n.(*ir.Group); !reduces {
+			steps = append(steps, mindFanOut(n))
+		}
 	}
 	if last := g.view.Target.From; moves(last) {
 		steps = append(steps, "IF cardinality("+delta(last)+") > 0 THEN", sql.Indent(g.target().write(delta(last))), "END IF;")
@@ -90,8 +98,15 @@ END IF;`, sql.Args{
 		}))
 	}
 	args = append(args, sql.If(g.readsClock(), "_batch.clock"))
-	f.Body = sql.Lines(append(reads, "PERFORM "+g.object("propagate")+sql.Parens(args)+";")...)
+	f.Body = sql.Lines(keepPlans, sql.Lines(reads...), "PERFORM "+g.object("propagate")+sql.Parens(args)+";")
 	return f.Text()
+}
+
+const keepPlans = "IF _batch.small THEN\n  SET LOCAL plan_cache_mode = force_generic_plan;\nEND IF;"
+
+// mindFanOut returns the statement that stops a small page from using its kept plans on many deltas of n.
+func mindFanOut(n ir.Node) sql.Text {
+	return "PERFORM trellis.mind_fan_out(cardinality(" + delta(n) + "));"
 }
 
 // hiddenTable is a table of cells or matches.

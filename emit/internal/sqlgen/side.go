@@ -80,6 +80,8 @@ func (g *generator) readFunction(side *ir.Side) sql.Text {
 		Comment: "How a batch moves the cells of " + sql.Name(source.Table) + ". A truncate takes every cell away. " +
 			"Only a recompute or a repair reads the table.",
 		Name: g.object("read", side.Label()), Params: []sql.Text{"_batch trellis.batch"}, Returns: "SETOF " + g.rows(side),
+		// A log has no statistics, and any size: it is read by its index, and grouped by hash.
+		Options: " SET enable_seqscan = off SET enable_sort = off",
 		Body: sql.Fill(`
 IF _batch.kind IN ('recompute', 'repair') THEN
   RETURN QUERY SELECT * FROM trellis.corrections(NULL::{cells}, _batch);
