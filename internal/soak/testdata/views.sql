@@ -1,0 +1,34 @@
+-- A row whose divisor is 0 is bad for the views that divide by it.
+
+CREATE VIEW by_tier AS
+SELECT o.status, c.tier, count(*) AS n, sum(o.amount) AS total, sum(100 / o.divisor) AS o_share, sum(100 / c.divisor) AS c_share
+FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer
+GROUP BY 1, 2;
+
+CREATE VIEW by_region AS
+SELECT c.region, count(*) AS n, avg(o.amount) AS mean, sum(100 / o.divisor) AS o_share
+FROM orders AS o JOIN customers AS c ON c.id = o.customer
+GROUP BY 1;
+
+CREATE VIEW by_zone AS
+SELECT r.zone, o.status, count(*) AS n, sum(o.amount) AS total, sum(100 / c.divisor) AS c_share
+FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer LEFT JOIN regions AS r ON r.id = c.region
+GROUP BY 1, 2;
+
+CREATE VIEW by_order_count AS
+SELECT n, count(*) AS customers, sum(total) AS total, count(tier) AS known
+FROM (SELECT customer, count(*) AS n, sum(amount) AS total FROM orders GROUP BY 1) AS o FULL JOIN customers AS c ON c.id = o.customer
+GROUP BY 1;
+
+CREATE VIEW extremes AS
+SELECT c.tier, min(o.amount) AS least, max(o.amount) AS most, count(DISTINCT o.status) AS statuses,
+       sum(o.amount) AS total, sum(100 / o.divisor) AS o_share
+FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer
+GROUP BY 1;
+
+CREATE VIEW listing AS
+SELECT o.status, c.tier, o.amount AS total
+FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer;
+
+CREATE VIEW over_by_tier AS
+SELECT tier, sum(n) AS n, sum(total) AS total, max(n) AS largest FROM by_tier GROUP BY 1;
