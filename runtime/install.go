@@ -47,7 +47,7 @@ func (r *Runtime) InstallScript(ctx context.Context, sql string) error {
 	if strings.TrimSpace(sql) == "" {
 		return errors.New("there is no SQL to install")
 	}
-	defer r.announce(ctx, "still installing: waiting for the transactions that use the tables or the views")()
+	defer r.announce(ctx, "still installing, or waiting for a lock")()
 	err := r.retry(ctx, installAttempts, func() error {
 		return withConn(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) error {
 			// The server decodes and parses a message whole, so the settings must come before it. No

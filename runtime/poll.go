@@ -12,6 +12,9 @@ const (
 	// Polls come quickly after a page, and slow down while there is nothing to do.
 	minPollInterval = 10 * time.Millisecond
 	maxPollInterval = 50 * time.Millisecond
+	// A look at the logs costs by the view, so while none has work the pause after it grows with their number.
+	restPerView = 5 * time.Millisecond
+	maxRest     = 250 * time.Millisecond
 	// pollTimeout gives up on a connection that has gone silent.
 	pollTimeout = 10 * time.Second
 )
@@ -31,6 +34,8 @@ const dueSQL = `
 SELECT id, d.name, d.workers, d.due, v.built, coalesce(v.clock_tick < '10 seconds', false)
 FROM trellis.due() AS d JOIN trellis.view AS v USING (id)`
 
+const snapshotSQL = "SELECT pg_catalog.pg_current_snapshot()::pg_catalog.text"
+
 // lull spares an idle server from looking at every log: while its snapshot stays the same, nothing has committed.
 type lull struct {
 	// until is when to look anyway, for what falls due by time alone.
@@ -42,7 +47,8 @@ type lull struct {
 func (s *scheduler) poll(ctx context.Context) {
 	asking, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	if err := s.findWork(asking); err != nil {
+	rest, err := s.findWork(asking)
+	if err != nil {
 		if ctx.Err() == nil {
 			s.meter.fail()
 			s.outage.failed(ctx, err)
@@ -54,29 +60,34 @@ func (s *scheduler) poll(ctx context.Context) {
 	s.meter.polled()
 	s.outage.worked(ctx)
 	s.failing.reset()
-	s.nextPoll = time.Now().Add(s.quiet.next())
+	s.nextPoll = time.Now().Add(max(s.quiet.next(), rest))
 }
 
-func (s *scheduler) findWork(ctx context.Context) error {
+// findWork returns the least pause before the next poll.
+func (s *scheduler) findWork(ctx context.Context) (rest time.Duration, err error) {
 	if time.Now().Before(s.lull.until) {
-		snapshot, err := queryRow(ctx, s.pool, read, pgx.RowTo[string], "SELECT pg_current_snapshot()::text")
+		snapshot, err := queryRow(ctx, s.pool, prelude{beginRead}, pgx.RowTo[string], snapshotSQL)
 		if err != nil || snapshot == s.lull.snapshot {
-			return err
+			return 0, err
 		}
 		s.lull.snapshot = snapshot
 	}
 	// It writes nothing, but must fail on a standby, where no page could run.
 	views, err := query(ctx, s.pool, write, pgx.RowToStructByPos[dueView], dueSQL)
 	if err != nil {
-		return err
+		return 0, err
 	}
+	rest = min(time.Duration(len(views))*restPerView, maxRest)
 	views = slices.DeleteFunc(views, func(v dueView) bool { return !s.covers(v.Name) })
 	s.updateLanes(views)
 	s.lull.until = time.Time{}
-	if s.quiet.last == maxPollInterval && !slices.ContainsFunc(views, func(v dueView) bool { return v.Due || v.Ticking }) {
+	if s.quiet.last < maxPollInterval || slices.ContainsFunc(views, func(v dueView) bool { return v.Due }) {
+		return 0, nil
+	}
+	if !slices.ContainsFunc(views, func(v dueView) bool { return v.Ticking }) {
 		s.lull.until = time.Now().Add(choreInterval)
 	}
-	return nil
+	return rest, nil
 }
 
 func (s *scheduler) updateLanes(views []dueView) {

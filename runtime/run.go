@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// choreInterval is how often each view is audited, and the logs are tidied.
+// choreInterval is how often the logs are tidied, and at most how often a view with no work is audited.
 const choreInterval = time.Second
 
 // Run keeps the runtime's views, and the maintained views that they read, up to

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// Every step audits its view. Views with no work take turns at a step, so that idling costs the same however many there are.
+const auditSpacing = 500 * time.Millisecond
+
 // lane is what the scheduler knows about one view.
 type lane struct {
 	dueView
@@ -19,6 +22,8 @@ type lane struct {
 	// gaveWay is when it began to give way to another transaction, and told is set once that has been logged.
 	gaveWay time.Time
 	told    bool
+	// announced is set once its build has been logged.
+	announced bool
 }
 
 // goOn ends a wait for another transaction.
@@ -43,11 +48,11 @@ type scheduler struct {
 	lanes   map[int32]*lane
 	reports chan report
 	// active counts the running steps, and builds those of them that build.
-	active, builds int
-	nextPoll       time.Time
-	quiet, failing backoff
-	lull           lull
-	outage         outage
+	active, builds      int
+	nextPoll, nextAudit time.Time
+	quiet, failing      backoff
+	lull                lull
+	outage              outage
 }
 
 func newScheduler(r *Runtime, covers func(string) bool) *scheduler {
@@ -82,18 +87,15 @@ func (s *scheduler) dispatch(ctx context.Context) {
 	}
 	now := time.Now()
 	for _, l := range slices.SortedFunc(maps.Values(s.lanes), func(a, b *lane) int { return a.started.Compare(b.started) }) {
-		if l.wantsStep(now) && s.hasRoom(l) {
+		switch {
+		case l.active >= l.Workers || now.Before(l.notBefore) || !s.hasRoom(l):
+		case l.Due:
+			s.start(ctx, l, now)
+		case l.active == 0 && now.Sub(l.started) >= choreInterval && !now.Before(s.nextAudit):
+			s.nextAudit = now.Add(auditSpacing)
 			s.start(ctx, l, now)
 		}
 	}
-}
-
-// wantsStep also holds for a view with no work that has not been audited lately.
-func (l *lane) wantsStep(now time.Time) bool {
-	if l.active >= l.Workers || now.Before(l.notBefore) {
-		return false
-	}
-	return l.Due || (l.active == 0 && now.Sub(l.started) >= choreInterval)
 }
 
 // hasRoom keeps the last worker from builds, which may take minutes, and from a view that has one already.
@@ -115,10 +117,11 @@ func (s *scheduler) start(ctx context.Context, l *lane, now time.Time) {
 	s.active++
 	if !view.Built {
 		s.builds++
-		if l.notBefore.IsZero() {
+		if !l.announced {
 			s.log.InfoContext(ctx, "building", "view", view.Name)
 		}
 	}
+	l.announced = !view.Built
 	l.active++
 	l.started = now
 	go func() {

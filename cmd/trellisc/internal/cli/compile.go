@@ -149,7 +149,7 @@ func (a *app) adviseOnOutput(indexes []string, changes []output.Change) {
 		a.note("warning: a view has left this output, but stays wherever it is installed until 'trellisc uninstall VIEW' removes it")
 	}
 	if len(indexes) > 0 {
-		a.note("hint: pages need no index on a source, but recomputing or releasing a row scans it without one such as")
+		a.note("hint: these indexes, if you lack them, make a recompute or a release cheap; ordinary changes need none")
 	}
 	for _, index := range indexes {
 		a.note("  %s", index)
