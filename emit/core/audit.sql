@@ -42,6 +42,13 @@ BEGIN
          OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u'));
 END $$;
 
+-- Takes the exclusive lock of one relation. LOCK refuses a materialized view, and would take the tables under a plain one.
+CREATE OR REPLACE FUNCTION trellis.lock_relation(relation regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('ALTER TABLE %s OWNER TO %s', relation, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
+END $$;
+
 -- Locks tables and their logs for a change of capture. A waiting lock stalls every
 -- writer behind it, so each attempt waits briefly and lets go of everything on failure.
 CREATE OR REPLACE FUNCTION trellis.lock_captures(relations regclass[], patience interval DEFAULT '1 minute') RETURNS void
@@ -54,13 +61,15 @@ BEGIN
   LOOP
     BEGIN
       FOR wanted IN
-        SELECT t.oid::regclass AS relation, c.stem
+        SELECT t.oid::regclass AS relation, t.relkind, c.stem
         FROM pg_class AS t LEFT JOIN trellis.capture AS c ON c.relation = t.oid WHERE t.oid = ANY (relations) ORDER BY t.oid
       LOOP
-        IF wanted.stem IS NULL THEN
-          EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', wanted.relation);
-        ELSE
+        IF wanted.stem IS NOT NULL THEN
           EXECUTE format('LOCK %s, trellis_log.%I', wanted.relation, wanted.stem || '_log');
+        ELSIF wanted.relkind IN ('v', 'm') OR trellis.is_target(wanted.relation) THEN
+          PERFORM trellis.lock_relation(wanted.relation);  -- it may have to lend its name
+        ELSIF wanted.relkind IN ('r', 'p') THEN
+          EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', wanted.relation);
         END IF;
       END LOOP;
       RETURN;

@@ -146,12 +146,16 @@ BEGIN
   UPDATE trellis.view SET built = false, build_reason = reason WHERE id = view_id;
 END $$;
 
+CREATE OR REPLACE FUNCTION trellis.role_name(role oid) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN role = 0 THEN 'PUBLIC' ELSE role::regrole::text END;
+
 -- Takes away every right on a relation, routine or schema but its owner's, whatever the default privileges gave.
 CREATE OR REPLACE FUNCTION trellis.revoke_all(kind text, object text, acl aclitem[], owner oid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   grantees text := (
-    SELECT string_agg(DISTINCT CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ')
+    SELECT string_agg(DISTINCT trellis.role_name(grantee), ', ')
     FROM aclexplode(acl) WHERE grantee <> owner);
 BEGIN
   IF grantees IS NOT NULL THEN

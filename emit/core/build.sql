@@ -78,5 +78,4 @@ BEGIN
   END LOOP;
   UPDATE trellis.progress SET drained = snapshot, sealed = snapshot WHERE view = v.id;
   UPDATE trellis.view SET built = true, build_reason = NULL, littered = false WHERE id = v.id;
-  PERFORM trellis.switch_target(v);
 END $$;

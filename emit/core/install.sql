@@ -1,4 +1,4 @@
--- What a view's part of install.sql and uninstall.sql calls.
+-- What a view's part of install.sql calls.
 
 CREATE OR REPLACE FUNCTION trellis.is_installed(home name, fingerprint text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -21,38 +21,75 @@ BEGIN
   RETURN before;
 END $$;
 
+-- A view declared under the name that another's target was renamed to is the next version of that one.
+CREATE OR REPLACE FUNCTION trellis.claim(view_home name, view_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  former name;
+BEGIN
+  PERFORM trellis.adopt();
+  SELECT home INTO former FROM trellis.view
+  WHERE target = to_regclass(trellis.unescaped(view_name)) AND NOT EXISTS (SELECT FROM trellis.view WHERE home = view_home);
+  IF FOUND THEN
+    PERFORM trellis.dismantle(ARRAY[former]);
+    UPDATE trellis.view SET home = view_home WHERE home = former;
+  END IF;
+END $$;
+
+-- Whether a view reads the successor of one of these, and so has to be installed again with it.
+CREATE OR REPLACE FUNCTION trellis.reads_successor(view_home name, homes name[]) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (
+  SELECT FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
+    JOIN trellis.view AS lower ON lower.successor = c.relation
+  WHERE v.home = view_home AND lower.home = ANY (homes));
+
+CREATE OR REPLACE FUNCTION trellis.relations(names text[]) RETURNS regclass[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT relation FROM unnest(names) AS name, to_regclass(trellis.unescaped(name)) AS relation WHERE relation IS NOT NULL);
+
 -- Takes every lock that installing or removing these views needs. The views' own come
 -- first, as waiting for a page must not hold up writers.
 CREATE OR REPLACE FUNCTION trellis.lock_for_install(homes name[], tables text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1min' AS $$
+DECLARE
+  relations regclass[];
+  foreign_table pg_class;
 BEGIN
-  PERFORM FROM trellis.lock_row WHERE view IN (SELECT id FROM trellis.view WHERE home = ANY (homes)) ORDER BY view FOR UPDATE;
-  PERFORM trellis.lock_captures(ARRAY(
-    SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p') AND oid = ANY (ARRAY(SELECT to_regclass(trellis.unescaped(unnest(tables)))))
-    UNION
+  BEGIN
+    PERFORM FROM trellis.lock_row WHERE view IN (SELECT id FROM trellis.view WHERE home = ANY (homes)) ORDER BY view FOR UPDATE;
+  EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING MESSAGE = 'could not lock the view, as a build or a page is still running', HINT = 'Try again when it has ended.';
+  END;
+  relations := trellis.relations(tables) || ARRAY(
     SELECT c.relation FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
-    WHERE v.home = ANY (homes)));
+    WHERE v.home = ANY (homes));
+  SELECT * INTO foreign_table FROM pg_class WHERE oid = ANY (relations) AND NOT pg_has_role(relowner, 'USAGE') ORDER BY oid;
+  IF FOUND THEN
+    RAISE insufficient_privilege USING
+      MESSAGE = format('%s belongs to role %s, but the views of this database are maintained by role %I',
+        foreign_table.oid::regclass, foreign_table.relowner::regrole, current_user),
+      HINT = format('Make %I its owner, or GRANT %s TO %1$I.', current_user, foreign_table.relowner::regrole);
+  END IF;
+  PERFORM trellis.lock_captures(relations);
 END $$;
 
--- Drops a view's hidden objects and its share of capture. The target and its row in the registry stay.
-CREATE OR REPLACE FUNCTION trellis.dismantle(view_home name, tables text[] DEFAULT '{}') RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+-- Makes room for a view, and returns what trellis.finish_install has to put back. Until then the session
+-- has the view's settings and the role that owns all views, and a view under this one that is
+-- waiting for its switch shows its successor under its name.
+CREATE OR REPLACE FUNCTION trellis.begin_install(home name, name text, tables text[], settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
 DECLARE
-  view_id constant integer := (SELECT id FROM trellis.view WHERE home = view_home);
-  stems constant name[] := ARRAY(SELECT stem FROM trellis.source WHERE view = view_id);
+  before constant jsonb := trellis.swap_settings(settings) || trellis.swap_settings(
+    (SELECT jsonb_build_object('role', pg_get_userbyid(nspowner)) FROM pg_namespace WHERE nspname = 'trellis'));
+  lower trellis.view;
 BEGIN
-  PERFORM trellis.lock_for_install(ARRAY[view_home], tables);
-  IF view_id IS NULL THEN
-    RETURN;
-  END IF;
-  EXECUTE format('DROP SCHEMA IF EXISTS %I CASCADE', view_home);
-  DELETE FROM trellis.source WHERE view = view_id;
-  DELETE FROM trellis.side WHERE view = view_id;
-  DELETE FROM trellis.segment WHERE view = view_id;
-  DELETE FROM trellis.request WHERE view = view_id;
-  DELETE FROM trellis.quarantine WHERE view = view_id;
-  UPDATE trellis.view SET detached = true, built = false, error = NULL WHERE id = view_id;
-  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE stem = ANY (stems);
+  PERFORM trellis.claim(home, name);
+  PERFORM trellis.dismantle(ARRAY[home], tables);
+  FOR lower IN SELECT * FROM trellis.view WHERE successor IS NOT NULL AND target = ANY (trellis.relations(tables)) LOOP
+    PERFORM trellis.lend_name(lower);
+  END LOOP;
+  RETURN before;
 END $$;
 
 -- Aborts unless two relations have the same columns, in name, type and collation.
@@ -61,16 +98,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   difference text;
 BEGIN
-  WITH described AS (
-    SELECT attrelid, attnum, quote_ident(attname) AS name,
-      format_type(atttypid, atttypmod)
-        || CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS type
-    FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
-    WHERE attrelid IN (actual, compiled) AND attnum > 0 AND (attname <> '_leaf' OR by_name OR attrelid = compiled))
-  SELECT string_agg(format('%s, compiled as %s', coalesce(a.name || ' ' || a.type, 'no column'), coalesce(c.name || ' ' || c.type, 'no column')),
-                    '; ' ORDER BY attnum)
+  SELECT string_agg(format('%s, compiled as %s', coalesce(quote_ident(a.name) || ' ' || a.type, 'no column'),
+                           coalesce(quote_ident(c.name) || ' ' || c.type, 'no column')), '; ' ORDER BY place)
   INTO difference
-  FROM (SELECT * FROM described WHERE attrelid = actual) AS a FULL JOIN (SELECT * FROM described WHERE attrelid = compiled) AS c USING (attnum)
+  FROM (SELECT * FROM trellis.columns_of(actual) WHERE by_name OR name <> '_leaf') AS a FULL JOIN trellis.columns_of(compiled) AS c USING (place)
   WHERE a.type IS DISTINCT FROM c.type OR (by_name AND a.name <> c.name);
   IF difference IS NOT NULL THEN
     RAISE datatype_mismatch USING
@@ -86,14 +117,16 @@ CREATE OR REPLACE FUNCTION trellis.add_view(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
-  placed constant regclass := trellis.place_target($1, $2, take_over);
+  placed constant record := trellis.place_target($1, $2, take_over);
   view_id integer;
 BEGIN
-  INSERT INTO trellis.view (home, name, target, fingerprint, key, concurrent, repeatable, clock_tick)
-  VALUES ($1, $2, placed, $3, $4, $5, $6, $7)
+  -- Logical replication copies the registry without its sequence.
+  PERFORM setval('trellis.view_id_seq', max(id)) FROM trellis.view HAVING max(id) > coalesce(pg_sequence_last_value('trellis.view_id_seq'), 0);
+  INSERT INTO trellis.view (home, name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick)
+  VALUES ($1, $2, placed.target, placed.successor, $3, $4, $5, $6, $7)
   ON CONFLICT (home) DO UPDATE
-  SET (name, target, fingerprint, key, concurrent, repeatable, clock_tick, detached, build_reason) =
-      ($2, placed, $3, $4, $5, $6, $7, false, NULL)
+  SET (name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, detached, build_reason) =
+      ($2, placed.target, placed.successor, $3, $4, $5, $6, $7, false, NULL)
   RETURNING id INTO view_id;
   UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies($1)) WHERE id = view_id;
   INSERT INTO trellis.lock_row VALUES (view_id) ON CONFLICT DO NOTHING;
@@ -101,7 +134,7 @@ BEGIN
   INSERT INTO trellis.progress VALUES (view_id) ON CONFLICT (view) DO UPDATE SET drained = NULL, sealed = NULL, clock = NULL;
 END $$;
 
--- Starts capture of the table under the anchor <label>_source, and makes the tables for its staged and held rows.
+-- Registers the table under the anchor <label>_source, and makes the tables for its staged and held rows.
 CREATE OR REPLACE FUNCTION trellis.add_source(
   home name, label name, key name[], loose name[] DEFAULT '{}', opaque name[] DEFAULT '{}',
   whole_row boolean DEFAULT false, row_security_off boolean DEFAULT false
@@ -143,7 +176,14 @@ BEGIN
       _held_at timestamptz DEFAULT clock_timestamp(), _tried_at timestamptz DEFAULT clock_timestamp(),
       _retry_at timestamptz DEFAULT clock_timestamp() + interval '10 seconds'%s)$sql$,
     trellis.hidden(v, label, 'held'), definitions);
-  PERFORM trellis.sync_capture(c);
+END $$;
+
+-- Starts capture for registered views. A log keeps only the columns of the readers known by then.
+CREATE OR REPLACE FUNCTION trellis.start_capture(VARIADIC homes name[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c
+  WHERE stem IN (SELECT s.stem FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view WHERE v.home = ANY (homes));
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.add_side(
@@ -155,72 +195,43 @@ BEGIN ATOMIC
   SELECT v.id, label, label || '_' || suffix, label || '_expected', source, locators FROM trellis.view AS v WHERE v.home = add_side.home;
 END;
 
--- Lets a publication of all tables carry the hidden ones, and makes them private.
-CREATE OR REPLACE FUNCTION trellis.finish_install(home name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Lets a publication of all tables carry the hidden ones, makes them private, and undoes trellis.begin_install.
+CREATE OR REPLACE FUNCTION trellis.finish_install(view_home name, settings jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
   relation regclass;
 BEGIN
-  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(home)) AND relkind = 'r' LOOP
+  -- A SET clause would undo the last line.
+  PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(view_home)) AND relkind = 'r' LOOP
     EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
   END LOOP;
-  PERFORM trellis.make_private(home);
+  PERFORM trellis.make_private(view_home);
+  PERFORM trellis.return_name(v) FROM trellis.view AS v WHERE (trellis.address(successor))[1] <> home;
+  PERFORM trellis.prepare_switch(v) FROM trellis.view AS v WHERE home = view_home AND successor IS NOT NULL;
+  PERFORM trellis.swap_settings(settings);
 END $$;
 
 -- Registers the views whose objects exist without a row in the registry, as after a schema-only restore.
 CREATE OR REPLACE FUNCTION trellis.adopt() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   orphan name;
+  adopted name[];
 BEGIN
   FOR orphan IN
     SELECT n.nspname FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace
     WHERE p.proname = 'register_view' AND starts_with(n.nspname, 'trellis_')
       AND NOT EXISTS (SELECT FROM trellis.view WHERE home = n.nspname)
-      AND pg_has_role((SELECT nspowner FROM pg_namespace WHERE nspname = 'trellis'), n.nspowner, 'USAGE')
+      AND p.proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'trellis')
+    ORDER BY n.nspname
   LOOP
     PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
     CONTINUE WHEN EXISTS (SELECT FROM trellis.view WHERE home = orphan);
     EXECUTE format('SELECT %I.register_view()', orphan);
+    adopted := adopted || orphan;
   END LOOP;
-END $$;
-
--- Drops capture and the anchors but keeps the target readable, so that a migration can change a column that the view reads.
-CREATE OR REPLACE FUNCTION trellis.detach(view regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
-  PERFORM trellis.adopt();
-  PERFORM trellis.dismantle((trellis.find_view(view)).home);
-END $$;
-
--- Removes a view. Fails, dropping nothing, if something of the user's depends on its target.
-CREATE OR REPLACE FUNCTION trellis.uninstall(view_home name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  relation regclass;
-BEGIN
-  PERFORM trellis.adopt();
-  PERFORM trellis.dismantle(view_home);
-  DELETE FROM trellis.view WHERE home = view_home RETURNING target INTO relation;
-  IF trellis.is_target(relation) THEN
-    EXECUTE format('DROP TABLE %s', relation);
-  END IF;
-END $$;
-
--- Fails if dropping the trellis schema would take a view of the user's with it, such as one over trellis.status.
-CREATE OR REPLACE FUNCTION trellis.check_unused() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  dependent regclass;
-BEGIN
-  SELECT r.ev_class INTO dependent
-  FROM pg_class AS ours
-    JOIN pg_depend AS d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = ours.oid AND d.classid = 'pg_rewrite'::regclass
-    JOIN pg_rewrite AS r ON r.oid = d.objid
-    JOIN pg_class AS theirs ON theirs.oid = r.ev_class
-  WHERE ours.relnamespace = 'trellis'::regnamespace AND theirs.relnamespace <> ours.relnamespace;
-  IF FOUND THEN
-    RAISE dependent_objects_still_exist USING MESSAGE = format('cannot remove the trellis schema, as %s reads from it', dependent);
+  IF adopted IS NOT NULL THEN
+    PERFORM trellis.start_capture(VARIADIC adopted);
   END IF;
 END $$;

@@ -54,7 +54,7 @@ DECLARE
   s trellis.source;
 BEGIN
   SELECT * INTO p FROM trellis.progress WHERE view = v.id;
-  IF NOT v.built OR p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
+  IF NOT v.built OR v.successor IS NOT NULL OR p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
     RETURN true;
   END IF;
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
@@ -269,7 +269,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.needs_exclusive_page(v trellis.view, as_of timestamptz) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF v.workers = 1 OR NOT v.concurrent OR NOT v.built THEN
+  IF v.workers = 1 OR NOT v.concurrent OR NOT v.built OR v.successor IS NOT NULL THEN
     RETURN true;
   END IF;
   RETURN trellis.has_repairs(v.id, pg_current_snapshot(), as_of)

@@ -35,7 +35,7 @@ SELECT v.target AS view,
     WHEN v.detached THEN 'detached'
     WHEN coalesce(v.error, b.error) IS NOT NULL THEN 'stopped'
     WHEN v.paused THEN 'paused'
-    WHEN NOT v.built THEN 'building'
+    WHEN NOT v.built OR v.successor IS NOT NULL THEN 'building'
     WHEN trellis.held_count(v.id) > 0 THEN 'degraded'
     WHEN b.pending > 0 THEN 'behind'
     ELSE 'current'
@@ -46,7 +46,7 @@ SELECT v.target AS view,
   coalesce(v.error, b.error) AS error,
   b.log_bytes,
   v.workers,
-  v.build_reason,
+  CASE WHEN v.built AND v.successor IS NOT NULL THEN 'built; waiting to replace the old table' ELSE v.build_reason END AS build_reason,
   v.name
 FROM trellis.view AS v, trellis.backlog(v) AS b
 ORDER BY v.name;

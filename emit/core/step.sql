@@ -31,6 +31,7 @@ DECLARE
   v trellis.view;
   seen trellis.view;
   exclusive boolean;
+  outcome text;
 BEGIN
   SELECT * INTO v FROM trellis.view WHERE id = view_id;
   IF NOT FOUND OR v.detached OR v.error IS NOT NULL OR (v.paused AND NOT even_paused) THEN
@@ -52,8 +53,14 @@ BEGIN
     IF seen IS DISTINCT FROM v THEN
       RETURN 'advanced';
     ELSIF NOT v.built THEN
+      outcome := trellis.wait_for_lower(v);
+      IF outcome IS NOT NULL THEN
+        RETURN outcome;
+      END IF;
       PERFORM trellis.build(v);
       RETURN 'built';
+    ELSIF v.successor IS NOT NULL THEN
+      RETURN trellis.switch_target(v);
     ELSIF exclusive THEN
       RETURN trellis.exclusive_page(v, as_of);
     END IF;
@@ -91,7 +98,7 @@ BEGIN
       UNION
       SELECT v.id, depth + 1
       FROM under JOIN trellis.source AS s ON s.view = under.id JOIN trellis.capture AS c USING (stem)
-        JOIN trellis.view AS v ON v.target = c.relation
+        JOIN trellis.view AS v ON c.relation IN (v.target, v.successor)
       WHERE depth < 100)
     SELECT id FROM under GROUP BY id ORDER BY max(depth) DESC, id);
 END $$;

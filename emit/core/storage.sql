@@ -10,7 +10,9 @@ CREATE TABLE trellis.view (
   id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   name text NOT NULL,                       -- as declared, with its schema
   home name NOT NULL UNIQUE,                -- the schema of its hidden objects
-  target regclass NOT NULL,
+  target regclass NOT NULL,                 -- what readers see
+  successor regclass,                       -- the table that is to take its place, if any
+  awaited text[],                           -- the virtual transactions that the switch to it waits for
   key name[],                               -- of the target, by hidden names; NULL without one
   fingerprint text NOT NULL,                -- of the SQL that installed it
   concurrent boolean NOT NULL,              -- whether its pages may commit out of order

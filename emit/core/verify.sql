@@ -45,7 +45,7 @@ DECLARE
   failing constant name[] := ARRAY(SELECT DISTINCT output FROM trellis.quarantine WHERE view = v.id);
   side trellis.side;
 BEGIN
-  IF NOT v.built THEN
+  IF NOT v.built OR v.successor IS NOT NULL THEN
     RAISE object_not_in_prerequisite_state USING
       MESSAGE = format('%s is not built, so it cannot be verified', v.target), HINT = 'CALL trellis.drain() builds it.';
   END IF;

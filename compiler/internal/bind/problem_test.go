@@ -115,8 +115,6 @@ var unsupported = []refusal{
 	{"SELECT last_value FROM «numbers»", "sequence"},
 	{"SELECT 1 FROM «snapshot»", "materialized view"},
 	{"SELECT id FROM «parent»", "inheritance children"},
-	{"SELECT id FROM «child»", "inherits from parent"},
-	{"SELECT id FROM «low_part»", "is a partition"},
 	{"SELECT id FROM «secrets»", "SET row_security = off;"},
 	{"SELECT «shape» FROM (SELECT * FROM places) p", "--database-url"},
 	{"SELECT id FROM (SELECT DISTINCT «*» FROM places) p", "--database-url"},

@@ -82,12 +82,6 @@ func (s *scope) checkSource(ref *pg.RangeVar, r *catalog.Relation) {
 		s.checkPartitions(ref, r, map[*catalog.Relation]bool{})
 	case len(s.catalog.Children(r)) > 0:
 		s.refuse(ref, name+" has inheritance children, whose changes its triggers cannot tell from its own", "use declarative partitioning")
-	case r.PartitionOf != nil:
-		s.refuse(ref, name+" is a partition, and a write through its parent bypasses its statement triggers",
-			"read "+ir.QuoteIdent(r.PartitionOf.Name)+" with a WHERE condition on the partition key")
-	case len(r.Inherits) > 0:
-		s.refuse(ref, name+" inherits from "+ir.QuoteIdent(r.Inherits[0].Name)+", and a write through that table bypasses its statement triggers",
-			"use declarative partitioning")
 	}
 	if r.RowSecurity && !s.declared.RowSecurityOff {
 		s.refuse(ref, name+" has row security, and the maintained table would show what its policies hide",

@@ -34,7 +34,7 @@ func (g *generator) install(fingerprint string) sql.Text {
 		sql.Paragraphs(sql.Map(g.view.Nodes, g.node)...),
 		g.target().steps(), g.propagateFunction(), g.applyFunction(), g.buildFunction(), g.verifyFunction())
 	args := sql.Args{
-		"installed": isInstalled(g.home, fingerprint), "settings": g.installSettings(),
+		"installed": isInstalled(g.home, fingerprint), "settings": g.installSettings(), "name": sql.Literal(g.view.Name.String()),
 		"home": sql.Literal(g.home), "schema": sql.Ident(g.home), "tables": sql.Commas(Tables(g.view)), "query": g.object("query"),
 		"columns": sql.Commas(sql.Map(g.view.Target.Columns, func(o ir.Output) sql.Text { return sql.Ident(o.Name) })),
 	}
@@ -45,8 +45,7 @@ BEGIN
 IF {installed} THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings({settings});
-PERFORM trellis.dismantle({home}, tables => ARRAY[{tables}]::text[]);
+_settings := trellis.begin_install({home}, {name}, ARRAY[{tables}]::text[], {settings});
 CREATE SCHEMA {schema};
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -58,8 +57,7 @@ CREATE VIEW {query} ({columns}) AS`, args)
 		sql.Paragraphs(sql.Map(g.view.Sources, g.anchor)...),
 		g.enumObjects(), g.register(fingerprint), maintenance,
 		sql.Fill(`
-PERFORM trellis.finish_install({home});
-PERFORM trellis.swap_settings(_settings);
+PERFORM trellis.finish_install({home}, _settings);
 END`, args))
 	return sql.Comment("The view "+sql.Name(g.view.Name)+".") + "\nDO " + sql.Dollar("view", body) + ";"
 }
@@ -105,7 +103,7 @@ PERFORM trellis.check_columns({subject}, {actual}, {compiled}, by_name => false)
 	})
 }
 
-// register returns the function that enters the view in the registry and starts capture, and its call.
+// register returns the function that enters the view in the registry, and the statements that call it and start capture.
 func (g *generator) register(fingerprint string) sql.Text {
 	home, target := sql.Literal(g.home), g.target()
 	key := sql.Text("NULL")
@@ -137,9 +135,10 @@ func (g *generator) register(fingerprint string) sql.Text {
 		calls = append(calls, "trellis.add_side("+sql.Commas(args)+")")
 	}
 	return sql.Function{
-		Comment: "Enters the view in the registry and starts capture. Each source gets a log, and the relations _changes, _pending and " +
-			"_applied that read it. A database restored without data calls this again.",
+		Comment: "Enters the view in the registry. A database restored without data calls this again.",
 		Name: g.object("register", "view"), Returns: "void",
 		Body: sql.Lines(sql.Map(calls, func(call sql.Text) sql.Text { return "PERFORM " + call + ";" })...),
-	}.Text() + "\nPERFORM " + g.object("register", "view") + "();"
+	}.Text() + "\nPERFORM " + g.object("register", "view") + "();\n\n" +
+		sql.Comment("Each source gets a log, and the relations _changes, _pending and _applied that read it.") +
+		"\nPERFORM trellis.start_capture(" + home + ");"
 }
