@@ -65,6 +65,10 @@ func TestAwaitDrainsTheViewsBelow(t *testing.T) {
 	wantError(t, rt.Await(t.Context()), runtime.ErrPaused, "public.counts")
 	must(t, rt.Resume(t.Context(), s.views[0]))
 
+	if err := rt.Uninstall(t.Context(), s.views[0]); err == nil || !strings.Contains(err.Error(), "first uninstall public.histogram") {
+		t.Errorf("Uninstall of the view below: %v", err)
+	}
+
 	start(t, rt)
 	s.Exec(t, order)
 	until(t, "Run has maintained the view below too", func() bool { return histogram() == "2:2" })

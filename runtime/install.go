@@ -73,6 +73,8 @@ func (r *Runtime) storeWorkers(ctx context.Context, names []string) error {
 		"UPDATE trellis.view SET workers = $1 WHERE workers <> $1 AND name = ANY ($2)", r.workersPerView, names)
 }
 
+const readersSQL = "SELECT name FROM trellis.view WHERE id <> $1 AND $1 = ANY (trellis.chain(target)) ORDER BY name"
+
 // The lock makes it take turns with installs.
 const uninstallSQL = `
 SELECT trellis.uninstall(home) FROM pg_advisory_xact_lock(hashtext('trellis'), 0), trellis.view WHERE id = $1`
@@ -81,6 +83,13 @@ SELECT trellis.uninstall(home) FROM pg_advisory_xact_lock(hashtext('trellis'), 0
 // else depends on the table. The trellis schema stays, even after the last view.
 func (r *Runtime) Uninstall(ctx context.Context, view View) error {
 	return r.operate(ctx, view, func(v installed) error {
+		above, err := query(ctx, r.pool, write, pgx.RowTo[string], readersSQL, v.ID)
+		if err != nil {
+			return err
+		}
+		if len(above) > 0 {
+			return fmt.Errorf("other maintained views read it; first uninstall %s", strings.Join(above, ", "))
+		}
 		defer r.announce(ctx, stillWaiting, "view", v.Name)()
 		return execute(ctx, r.pool, write, uninstallSQL, v.ID)
 	})

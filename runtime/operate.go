@@ -33,13 +33,25 @@ func (r *Runtime) Pause(ctx context.Context, view View) error {
 	return r.operate(ctx, view, func(v installed) error { return r.setState(ctx, v, "pause") })
 }
 
-// Resume lets a paused or stopped view be maintained again.
+// auditSQL steps a view to a cut that sees nothing, which leaves only the audit to do.
+const auditSQL = "SELECT trellis.step(id, '1:1:', '-infinity') FROM trellis.view WHERE id = $1 AND built"
+
+// Resume lets a paused or stopped view be maintained again. It returns [ErrStopped] if the audit finds the fault still there.
 func (r *Runtime) Resume(ctx context.Context, view View) error {
 	return r.operate(ctx, view, func(v installed) error {
 		if err := r.obstacle(ctx, v); errors.Is(err, ErrDetached) {
 			return err
 		}
-		return r.setState(ctx, v, "resume")
+		if err := r.setState(ctx, v, "resume"); err != nil {
+			return err
+		}
+		if err := execute(ctx, r.pool, write, auditSQL, v.ID); err != nil {
+			return err
+		}
+		if err := r.obstacle(ctx, v); !errors.Is(err, ErrHeld) {
+			return err
+		}
+		return nil
 	})
 }
 

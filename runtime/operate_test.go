@@ -117,3 +117,13 @@ func TestAViewIsFoundAsPsqlWouldFindIt(t *testing.T) {
 	}
 	wantError(t, rt.Drain(t.Context(), runtime.View{Name: "orders"}), runtime.ErrNotInstalled, "orders")
 }
+
+func TestResumeDoesNotHideAFaultThatRemains(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, revenue)
+	rt, view := s.build(t), s.views[0]
+	s.Exec(t, "DROP TABLE customers CASCADE")
+	wantError(t, rt.Drain(t.Context()), runtime.ErrStopped, view.Name)
+	wantError(t, rt.Resume(t.Context(), view), runtime.ErrStopped, view.Name)
+	wantState(t, rt, view, runtime.StateStopped)
+}

@@ -129,11 +129,12 @@ func TestStoppingRunCancelsItsPage(t *testing.T) {
 	s.converge(t)
 }
 
-func TestRunAuditsAnIdleView(t *testing.T) {
+func TestRunAuditsEachIdleView(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, revenue)
+	s := newShop(t, counts+"\nCREATE VIEW regions AS SELECT region, count(*) AS n FROM customers GROUP BY region;")
 	start(t, s.build(t))
 	s.Exec(t, "ALTER TABLE orders DISABLE TRIGGER USER;"+order)
+	s.Exec(t, "ALTER TABLE customers DISABLE TRIGGER USER; INSERT INTO customers VALUES (4, 'west')")
 	s.converge(t)
 }
 
@@ -141,9 +142,14 @@ func TestRunRetiresTheLog(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, counts)
 	rt := s.build(t)
-	s.Exec(t, "INSERT INTO orders (customer_id, amount) SELECT 1, 1 FROM generate_series(1, 20000)")
-	if status := wantState(t, rt, s.views[0], runtime.StateBehind); status.Pending != 20000 || status.Lag <= 0 || status.LogBytes < 1<<20 {
-		t.Fatalf("status is %+v", status)
+	for logged, size := int64(0), int64(0); size < 3<<19; {
+		s.Exec(t, "INSERT INTO orders (customer_id, amount) SELECT n % 3, 1 FROM generate_series(1, 20000) AS n")
+		logged += 20000
+		status := wantState(t, rt, s.views[0], runtime.StateBehind)
+		if status.Pending != logged || status.Lag <= 0 || status.LogBytes <= size {
+			t.Fatalf("status is %+v", status)
+		}
+		size = status.LogBytes
 	}
 	start(t, rt)
 	s.converge(t)

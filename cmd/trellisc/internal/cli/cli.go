@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -66,9 +67,13 @@ func onlyStopped(failures []error) bool {
 	return !slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, runtime.ErrStopped) })
 }
 
-// advise says what to do about the state of a view.
+// advise says what to do about the state of a view, or of the database.
 func (a *app) advise(err error) {
+	const insufficientPrivilege = "42501"
+	server, _ := errors.AsType[*pgconn.PgError](err)
 	switch {
+	case server != nil && server.Code == insufficientPrivilege && server.Hint == "":
+		a.note("  remedy: connect as the role that installs the views, which needs rights on their sources")
 	case errors.Is(err, runtime.ErrNotInstalled):
 		a.note("  remedy: check the name and the database; 'trellisc install DIR' installs views, and 'trellisc status' lists them")
 	case errors.Is(err, runtime.ErrStopped):

@@ -182,6 +182,16 @@ func TestMissingThingsAreNamed(t *testing.T) {
 	trellisc(t, 2, "install", "views", "--database-url", empty.URL).says("orders")
 }
 
+func TestAnotherRoleIsToldWhoMayConnect(t *testing.T) {
+	other := pgtest.Database(t)
+	address, err := url.Parse(other.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	address.Path = "/" + deploy(t, shares).Name
+	trellisc(t, 2, "status", "--database-url", address.String()).says("42501", "connect as the role that installs")
+}
+
 func TestThePGVariablesComeLast(t *testing.T) {
 	server := deploy(t, shares).Pool.Config().ConnConfig
 	for name, value := range map[string]string{

@@ -60,7 +60,7 @@ func (a *app) printStatus(all []runtime.Status) error {
 		if s.Error != "" {
 			a.line("%s is stopped: %s", s.View, s.Error)
 		} else if s.BuildReason != "" {
-			a.line("%s is built again: %s", s.View, s.BuildReason)
+			a.line("%s needs a build: %s", s.View, s.BuildReason)
 		}
 	}
 	return nil

@@ -120,8 +120,8 @@ func (t terminal) complain(err error) {
 			continue
 		}
 		t.note("trellisc: %s", strings.Replace(err.Error(), server.Severity+": "+server.Message, server.Message, 1))
-		if server.Detail != "" {
-			t.note("  detail: %s", server.Detail)
+		for line := range strings.Lines(server.Detail) {
+			t.note("  detail: %s", strings.TrimSuffix(line, "\n"))
 		}
 		if server.Hint != "" {
 			t.note("  remedy: %s", server.Hint)

@@ -1,0 +1,35 @@
+package monitor_test
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/trellisc/trellisc/cmd/trellisc/internal/monitor"
+	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/runtime"
+)
+
+func TestARuntimeThatHearsNothingIsNotHealthy(t *testing.T) {
+	rt, err := runtime.New(pgtest.Database(t).Pool, runtime.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	handler := monitor.Handler(rt, slog.New(slog.DiscardHandler))
+	for _, c := range []struct {
+		path   string
+		status int
+		text   string
+	}{
+		{"/healthz", http.StatusServiceUnavailable, "no answer"},
+		{"/metrics", http.StatusOK, "\ntrellis_up 0\n"},
+	} {
+		response := httptest.NewRecorder()
+		handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, c.path, nil))
+		if response.Code != c.status || !strings.Contains(response.Body.String(), c.text) {
+			t.Errorf("%s answers %d:\n%s", c.path, response.Code, response.Body)
+		}
+	}
+}
