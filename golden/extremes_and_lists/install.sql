@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_ranges', '46972d553d6104d9') THEN
+IF trellis.is_installed('trellis_order_ranges', 'f83f574a83cda086') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -62,7 +62,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_order_ranges',
     'public.order_ranges',
-    fingerprint => '46972d553d6104d9',
+    fingerprint => 'f83f574a83cda086',
     key => '{customer_id}',
     concurrent => false,
     repeatable => false
@@ -104,7 +104,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*
   FROM (
-    SELECT orders.customer_id, orders.amount, count(*)::bigint AS _n
+    SELECT orders.customer_id, orders.amount, count(*) AS _n
     FROM trellis_order_ranges.orders_source AS orders
     GROUP BY 1, 2
   ) AS c
@@ -216,10 +216,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*
   FROM (
-    SELECT
-      orders.customer_id,
-      count(*)::bigint AS _n,
-      coalesce(sum(0), 0)::numeric AS distinct_amount_count
+    SELECT orders.customer_id, count(*) AS _n, coalesce(sum(0), 0)::numeric AS distinct_amount_count
     FROM trellis_order_ranges.orders_source AS orders
     GROUP BY 1
   ) AS c
@@ -294,7 +291,7 @@ FROM (
   SELECT
     d.customer_id,
     sum(d._n)::bigint AS _n,
-    coalesce(sum(d.distinct_amount_count), 0)::bigint AS distinct_amount_count
+    sum(d.distinct_amount_count)::bigint AS distinct_amount_count
   FROM (
     SELECT orders.customer_id, orders._n, orders.distinct_amount_count
     FROM trellis_order_ranges.orders_cells AS orders
@@ -302,7 +299,7 @@ FROM (
     SELECT
       orders_distinct_amount.customer_id,
       0 AS _n,
-      CASE WHEN orders_distinct_amount.amount IS NOT NULL THEN orders_distinct_amount._n END AS distinct_amount_count
+      CASE WHEN orders_distinct_amount.amount IS NOT NULL THEN orders_distinct_amount._n ELSE 0 END AS distinct_amount_count
     FROM trellis_order_ranges.orders_distinct_amount_rows AS orders_distinct_amount
   ) AS d
   GROUP BY 1
@@ -326,7 +323,7 @@ BEGIN
       SELECT
         d.customer_id,
         sum(d._n)::bigint AS _n,
-        coalesce(sum(d.distinct_amount_count), 0)::bigint AS distinct_amount_count
+        sum(d.distinct_amount_count)::bigint AS distinct_amount_count
       FROM (
         SELECT orders.customer_id, orders._n, orders.distinct_amount_count
         FROM unnest(_orders_delta) AS orders
@@ -334,7 +331,7 @@ BEGIN
         SELECT
           orders_distinct_amount.customer_id,
           0 AS _n,
-          CASE WHEN orders_distinct_amount.amount IS NOT NULL THEN orders_distinct_amount._n END AS distinct_amount_count
+          CASE WHEN orders_distinct_amount.amount IS NOT NULL THEN orders_distinct_amount._n ELSE 0 END AS distinct_amount_count
         FROM unnest(_orders_distinct_amount_changes) AS orders_distinct_amount
       ) AS d
       GROUP BY 1
@@ -396,7 +393,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
   FROM (
-    SELECT orders.customer_id, orders.amount, count(*)::bigint AS _n
+    SELECT orders.customer_id, orders.amount, count(*) AS _n
     FROM trellis_order_ranges.orders_source AS orders
     WHERE orders.amount IS NOT NULL
     GROUP BY 1, 2
@@ -479,7 +476,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
   FROM (
-    SELECT orders.customer_id, orders.id, count(*)::bigint AS _n
+    SELECT orders.customer_id, orders.id, count(*) AS _n
     FROM trellis_order_ranges.orders_source AS orders
     GROUP BY 1, 2
   ) AS c
@@ -552,7 +549,7 @@ SELECT
   hash_record_extended(ROW(c.customer_id), 0) AS _part,
   trellis.digest(ROW(c.max, c.array_agg)::text) AS _digest
 FROM (
-  SELECT r.customer_id, r.count, r.max, r.array_agg, count(*)::bigint AS _n
+  SELECT r.customer_id, r.count, r.max, r.array_agg, count(*) AS _n
   FROM (
     SELECT DISTINCT c._part, c.customer_id
     FROM trellis_order_ranges.orders_totals_cells AS c
@@ -801,8 +798,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_order_ranges.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -877,12 +874,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_order_ranges.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -894,16 +892,30 @@ BEGIN
     DELETE FROM trellis_order_ranges.orders_amount_values_cells;
     DELETE FROM trellis_order_ranges.orders_id_values_cells;
     WITH
-      orders_distinct_amount AS (INSERT INTO trellis_order_ranges.orders_distinct_amount_cells SELECT * FROM trellis_order_ranges.scan_orders_distinct_amount()),
-      orders AS (INSERT INTO trellis_order_ranges.orders_cells SELECT * FROM trellis_order_ranges.scan_orders()),
-      orders_amount_values AS (INSERT INTO trellis_order_ranges.orders_amount_values_cells SELECT * FROM trellis_order_ranges.scan_orders_amount_values()),
-      orders_id_values AS (INSERT INTO trellis_order_ranges.orders_id_values_cells SELECT * FROM trellis_order_ranges.scan_orders_id_values())
+      orders_distinct_amount AS (
+        INSERT INTO trellis_order_ranges.orders_distinct_amount_cells
+        SELECT * FROM trellis_order_ranges.scan_orders_distinct_amount() ORDER BY customer_id, amount
+      ),
+      orders AS (
+        INSERT INTO trellis_order_ranges.orders_cells
+        SELECT * FROM trellis_order_ranges.scan_orders() ORDER BY customer_id
+      ),
+      orders_amount_values AS (
+        INSERT INTO trellis_order_ranges.orders_amount_values_cells
+        SELECT * FROM trellis_order_ranges.scan_orders_amount_values() ORDER BY _part, amount, customer_id
+      ),
+      orders_id_values AS (
+        INSERT INTO trellis_order_ranges.orders_id_values_cells
+        SELECT * FROM trellis_order_ranges.scan_orders_id_values() ORDER BY _part, customer_id, id
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_order_ranges.orders_totals_cells;
-  INSERT INTO trellis_order_ranges.orders_totals_cells SELECT * FROM trellis_order_ranges.orders_totals_expected;
+  INSERT INTO trellis_order_ranges.orders_totals_cells
+  SELECT * FROM trellis_order_ranges.orders_totals_expected ORDER BY _part, customer_id;
   DELETE FROM trellis_order_ranges.orders_groups_cells;
-  INSERT INTO trellis_order_ranges.orders_groups_cells SELECT * FROM trellis_order_ranges.orders_groups_expected;
+  INSERT INTO trellis_order_ranges.orders_groups_cells
+  SELECT * FROM trellis_order_ranges.orders_groups_expected ORDER BY _part, customer_id, count, _digest;
   DELETE FROM trellis_order_ranges.target;
   INSERT INTO trellis_order_ranges.target AS t (customer_id, largest, prices, ids)
   SELECT c.customer_id, c.largest, c.prices, c.ids
@@ -915,8 +927,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_order_ranges.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', 'f2bd911967434081') THEN
+IF trellis.is_installed('trellis_revenue_by_region', '6e86550019e99611') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -69,7 +69,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_revenue_by_region',
     'public.revenue_by_region',
-    fingerprint => 'f2bd911967434081',
+    fingerprint => '6e86550019e99611',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -120,9 +120,9 @@ BEGIN
   FROM (
     SELECT
       orders.customer_id,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE orders.amount IS NOT NULL), 0)::bigint AS amount_count,
-      coalesce(count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::bigint AS amount_finite,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
       coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
     FROM trellis_revenue_by_region.orders_source AS orders
     WHERE orders.customer_id IS NOT NULL
@@ -216,7 +216,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
   FROM (
-    SELECT customers.id, customers.region, count(*)::bigint AS _n
+    SELECT customers.id, customers.region, count(*) AS _n
     FROM trellis_revenue_by_region.customers_source AS customers
     WHERE customers.id IS NOT NULL
     GROUP BY 1, 2
@@ -293,9 +293,9 @@ FROM (
   SELECT
     b.region,
     sum(a._n * b._n)::bigint AS _n,
-    coalesce(sum(a.amount_count * b._n), 0)::bigint AS amount_count,
-    coalesce(sum(a.amount_finite * b._n), 0)::bigint AS amount_finite,
-    coalesce(sum(a.amount_sum * b._n), 0)::numeric AS amount_sum
+    sum(a.amount_count * b._n)::bigint AS amount_count,
+    sum(a.amount_finite * b._n)::bigint AS amount_finite,
+    sum(a.amount_sum * b._n)::numeric AS amount_sum
   FROM trellis_revenue_by_region.orders_cells AS a
   JOIN trellis_revenue_by_region.customers_cells AS b ON a.customer_id = b.id
   GROUP BY 1
@@ -315,6 +315,7 @@ RETURNS trellis_revenue_by_region.join_customers_rows[] LANGUAGE plpgsql AS $$
 DECLARE
   _from_a trellis_revenue_by_region.join_customers_rows[] := '{}';
   _from_b trellis_revenue_by_region.join_customers_rows[] := '{}';
+  _recounted boolean := _batch.concurrent;
 BEGIN
   IF cardinality(_orders_delta) = 0 AND cardinality(_customers_delta) = 0 THEN
     RETURN '{}';
@@ -341,15 +342,16 @@ BEGIN
     GROUP BY b.id
     HAVING sum(b._n) <> 0
     ON CONFLICT (customer_id) DO UPDATE SET _matches = j._matches + excluded._matches;
+    _recounted := _recounted OR FOUND;
     _from_b := ARRAY(
       SELECT ROW(c.*)::trellis_revenue_by_region.join_customers_rows
       FROM (
         SELECT
           b.region,
           sum(a._n * b._n)::bigint AS _n,
-          coalesce(sum(a.amount_count * b._n), 0)::bigint AS amount_count,
-          coalesce(sum(a.amount_finite * b._n), 0)::bigint AS amount_finite,
-          coalesce(sum(a.amount_sum * b._n), 0)::numeric AS amount_sum
+          sum(a.amount_count * b._n)::bigint AS amount_count,
+          sum(a.amount_finite * b._n)::bigint AS amount_finite,
+          sum(a.amount_sum * b._n)::numeric AS amount_sum
         FROM unnest(_customers_delta) AS b
         JOIN trellis_revenue_by_region.orders_cells AS a ON a.customer_id = b.id
         GROUP BY 1
@@ -366,9 +368,9 @@ BEGIN
         SELECT
           b.region,
           sum(a._n * b._n)::bigint AS _n,
-          coalesce(sum(a.amount_count * b._n), 0)::bigint AS amount_count,
-          coalesce(sum(a.amount_finite * b._n), 0)::bigint AS amount_finite,
-          coalesce(sum(a.amount_sum * b._n), 0)::numeric AS amount_sum
+          sum(a.amount_count * b._n)::bigint AS amount_count,
+          sum(a.amount_finite * b._n)::bigint AS amount_finite,
+          sum(a.amount_sum * b._n)::numeric AS amount_sum
         FROM unnest(_orders_delta) AS a
         JOIN trellis_revenue_by_region.customers_cells AS b ON a.customer_id = b.id
         GROUP BY 1
@@ -377,7 +379,7 @@ BEGIN
     );
   END IF;
 
-  IF _batch.kind <> 'clear' AND (_batch.concurrent OR cardinality(_customers_delta) > 0) THEN
+  IF _recounted AND _batch.kind <> 'clear' THEN
     DELETE FROM trellis_revenue_by_region.join_customers_matches AS j
     USING (
       SELECT a.customer_id
@@ -398,9 +400,9 @@ BEGIN
       SELECT
         d.region,
         sum(d._n)::bigint AS _n,
-        coalesce(sum(d.amount_count), 0)::bigint AS amount_count,
-        coalesce(sum(d.amount_finite), 0)::bigint AS amount_finite,
-        coalesce(sum(d.amount_sum), 0)::numeric AS amount_sum
+        sum(d.amount_count)::bigint AS amount_count,
+        sum(d.amount_finite)::bigint AS amount_finite,
+        sum(d.amount_sum)::numeric AS amount_sum
       FROM unnest(_from_b || _from_a) AS d
       GROUP BY 1
     ) AS c
@@ -427,9 +429,9 @@ FROM (
   SELECT
     join_customers.region,
     sum(join_customers._n)::bigint AS _n,
-    coalesce(sum(join_customers.amount_count), 0)::bigint AS amount_count,
-    coalesce(sum(join_customers.amount_finite), 0)::bigint AS amount_finite,
-    coalesce(sum(join_customers.amount_sum), 0)::numeric AS amount_sum
+    sum(join_customers.amount_count)::bigint AS amount_count,
+    sum(join_customers.amount_finite)::bigint AS amount_finite,
+    sum(join_customers.amount_sum)::numeric AS amount_sum
   FROM trellis_revenue_by_region.join_customers_rows AS join_customers
   GROUP BY 1
 ) AS c
@@ -449,9 +451,9 @@ BEGIN
       SELECT
         join_customers.region,
         sum(join_customers._n)::bigint AS _n,
-        coalesce(sum(join_customers.amount_count), 0)::bigint AS amount_count,
-        coalesce(sum(join_customers.amount_finite), 0)::bigint AS amount_finite,
-        coalesce(sum(join_customers.amount_sum), 0)::numeric AS amount_sum
+        sum(join_customers.amount_count)::bigint AS amount_count,
+        sum(join_customers.amount_finite)::bigint AS amount_finite,
+        sum(join_customers.amount_sum)::numeric AS amount_sum
       FROM unnest(_join_customers_changes) AS join_customers
       GROUP BY 1
     ) AS c
@@ -630,8 +632,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_revenue_by_region.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -672,12 +674,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_revenue_by_region.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -687,14 +690,22 @@ BEGIN
     DELETE FROM trellis_revenue_by_region.orders_cells;
     DELETE FROM trellis_revenue_by_region.customers_cells;
     WITH
-      orders AS (INSERT INTO trellis_revenue_by_region.orders_cells SELECT * FROM trellis_revenue_by_region.scan_orders()),
-      customers AS (INSERT INTO trellis_revenue_by_region.customers_cells SELECT * FROM trellis_revenue_by_region.scan_customers())
+      orders AS (
+        INSERT INTO trellis_revenue_by_region.orders_cells
+        SELECT * FROM trellis_revenue_by_region.scan_orders() ORDER BY customer_id
+      ),
+      customers AS (
+        INSERT INTO trellis_revenue_by_region.customers_cells
+        SELECT * FROM trellis_revenue_by_region.scan_customers() ORDER BY id, _digest
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_revenue_by_region.join_customers_matches;
-  INSERT INTO trellis_revenue_by_region.join_customers_matches SELECT * FROM trellis_revenue_by_region.join_customers_expected;
+  INSERT INTO trellis_revenue_by_region.join_customers_matches
+  SELECT * FROM trellis_revenue_by_region.join_customers_expected ORDER BY customer_id;
   DELETE FROM trellis_revenue_by_region.orders_totals_cells;
-  INSERT INTO trellis_revenue_by_region.orders_totals_cells SELECT * FROM trellis_revenue_by_region.orders_totals_expected;
+  INSERT INTO trellis_revenue_by_region.orders_totals_cells
+  SELECT * FROM trellis_revenue_by_region.orders_totals_expected ORDER BY _digest;
   DELETE FROM trellis_revenue_by_region.target;
   INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
   SELECT c.region, c.orders, c.revenue
@@ -706,8 +717,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_revenue_by_region.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_top_customers', '4668b5ff5555ae3d') THEN
+IF trellis.is_installed('trellis_top_customers', 'ca8ea03a876492b5') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -65,7 +65,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_top_customers',
     'public.top_customers',
-    fingerprint => '4668b5ff5555ae3d',
+    fingerprint => 'ca8ea03a876492b5',
     key => '{customer_id}',
     concurrent => false,
     repeatable => false
@@ -117,9 +117,9 @@ BEGIN
   FROM (
     SELECT
       orders.customer_id,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE orders.amount IS NOT NULL), 0)::bigint AS amount_count,
-      coalesce(count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::bigint AS amount_finite,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
       coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
     FROM trellis_top_customers.orders_source AS orders
     GROUP BY 1
@@ -302,7 +302,7 @@ CREATE UNIQUE INDEX ON trellis_top_customers.orders_first_cells (_part, customer
 CREATE VIEW trellis_top_customers.orders_first_expected AS
 SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
 FROM (
-  SELECT r.spent, r.customer_id, count(*)::bigint AS _n
+  SELECT r.spent, r.customer_id, count(*) AS _n
   FROM (VALUES (0::bigint)) AS p (_part)
   CROSS JOIN LATERAL (
     SELECT c.spent, c.customer_id, generate_series(1, c._n) AS _copy
@@ -465,7 +465,7 @@ CREATE UNIQUE INDEX ON trellis_top_customers.orders_window_cells (_part, rank, c
 CREATE VIEW trellis_top_customers.orders_window_expected AS
 SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
 FROM (
-  SELECT r.rank, r.customer_id, r.spent, count(*)::bigint AS _n
+  SELECT r.rank, r.customer_id, r.spent, count(*) AS _n
   FROM (VALUES (0::bigint)) AS p (_part)
   CROSS JOIN LATERAL (
     SELECT rank() OVER (ORDER BY c.spent DESC NULLS LAST) AS rank, c.customer_id, c.spent
@@ -641,7 +641,7 @@ CREATE UNIQUE INDEX ON trellis_top_customers.orders_first_2_cells (_part, custom
 CREATE VIEW trellis_top_customers.orders_first_2_expected AS
 SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
 FROM (
-  SELECT r.customer_id, r.spent, r.place, count(*)::bigint AS _n
+  SELECT r.customer_id, r.spent, r.place, count(*) AS _n
   FROM (VALUES (0::bigint)) AS p (_part)
   CROSS JOIN LATERAL (
     SELECT c.customer_id, c.spent, c.place, generate_series(1, c._n) AS _copy
@@ -835,8 +835,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_top_customers.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -863,12 +863,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_top_customers.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -877,21 +878,30 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_top_customers.orders_totals_cells;
     WITH
-      orders_totals AS (INSERT INTO trellis_top_customers.orders_totals_cells SELECT * FROM trellis_top_customers.scan_orders_totals())
+      orders_totals AS (
+        INSERT INTO trellis_top_customers.orders_totals_cells
+        SELECT * FROM trellis_top_customers.scan_orders_totals() ORDER BY customer_id
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_top_customers.orders_sorted_cells;
-  INSERT INTO trellis_top_customers.orders_sorted_cells SELECT * FROM trellis_top_customers.orders_sorted_expected;
+  INSERT INTO trellis_top_customers.orders_sorted_cells
+  SELECT * FROM trellis_top_customers.orders_sorted_expected ORDER BY _part, spent DESC NULLS LAST, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_first_cells;
-  INSERT INTO trellis_top_customers.orders_first_cells SELECT * FROM trellis_top_customers.orders_first_expected;
+  INSERT INTO trellis_top_customers.orders_first_cells
+  SELECT * FROM trellis_top_customers.orders_first_expected ORDER BY _part, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_partitions_cells;
-  INSERT INTO trellis_top_customers.orders_partitions_cells SELECT * FROM trellis_top_customers.orders_partitions_expected;
+  INSERT INTO trellis_top_customers.orders_partitions_cells
+  SELECT * FROM trellis_top_customers.orders_partitions_expected ORDER BY _part, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_window_cells;
-  INSERT INTO trellis_top_customers.orders_window_cells SELECT * FROM trellis_top_customers.orders_window_expected;
+  INSERT INTO trellis_top_customers.orders_window_cells
+  SELECT * FROM trellis_top_customers.orders_window_expected ORDER BY _part, rank, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_sorted_2_cells;
-  INSERT INTO trellis_top_customers.orders_sorted_2_cells SELECT * FROM trellis_top_customers.orders_sorted_2_expected;
+  INSERT INTO trellis_top_customers.orders_sorted_2_cells
+  SELECT * FROM trellis_top_customers.orders_sorted_2_expected ORDER BY _part, place, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_first_2_cells;
-  INSERT INTO trellis_top_customers.orders_first_2_cells SELECT * FROM trellis_top_customers.orders_first_2_expected;
+  INSERT INTO trellis_top_customers.orders_first_2_cells
+  SELECT * FROM trellis_top_customers.orders_first_2_expected ORDER BY _part, customer_id, place, _digest;
   DELETE FROM trellis_top_customers.target;
   INSERT INTO trellis_top_customers.target AS t (customer_id, spent, place)
   SELECT c.customer_id, c.spent, c.place
@@ -903,8 +913,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_top_customers.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_customer_totals', '671a9d08c437733c') THEN
+IF trellis.is_installed('trellis_customer_totals', '841141f1893ecf56') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -70,7 +70,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_customer_totals',
     'public.customer_totals',
-    fingerprint => '671a9d08c437733c',
+    fingerprint => '841141f1893ecf56',
     key => '{id}',
     concurrent => false,
     repeatable => true
@@ -112,7 +112,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
   FROM (
-    SELECT customers.id, customers.region, count(*)::bigint AS _n
+    SELECT customers.id, customers.region, count(*) AS _n
     FROM trellis_customer_totals.customers_source AS customers
     GROUP BY 1, 2
   ) AS c
@@ -204,10 +204,10 @@ BEGIN
   FROM (
     SELECT
       orders.customer_id,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE orders.id IS NOT NULL), 0)::bigint AS id_count,
-      coalesce(count(*) FILTER (WHERE orders.amount IS NOT NULL), 0)::bigint AS amount_count,
-      coalesce(count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::bigint AS amount_finite,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.id IS NOT NULL) AS id_count,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
       coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
     FROM trellis_customer_totals.orders_source AS orders
     WHERE orders.amount > 0 AND orders.customer_id IS NOT NULL
@@ -298,10 +298,10 @@ FROM (
     d.id,
     d.region,
     sum(d._n)::bigint AS _n,
-    coalesce(sum(d.id_count), 0)::bigint AS id_count,
-    coalesce(sum(d.amount_count), 0)::bigint AS amount_count,
-    coalesce(sum(d.amount_finite), 0)::bigint AS amount_finite,
-    coalesce(sum(d.amount_sum), 0)::numeric AS amount_sum
+    sum(d.id_count)::bigint AS id_count,
+    sum(d.amount_count)::bigint AS amount_count,
+    sum(d.amount_finite)::bigint AS amount_finite,
+    sum(d.amount_sum)::numeric AS amount_sum
   FROM (
     SELECT
       a.id,
@@ -341,6 +341,7 @@ RETURNS trellis_customer_totals.join_orders_rows[] LANGUAGE plpgsql AS $$
 DECLARE
   _from_a trellis_customer_totals.join_orders_rows[] := '{}';
   _from_b trellis_customer_totals.join_orders_rows[] := '{}';
+  _recounted boolean := _batch.concurrent;
 BEGIN
   IF cardinality(_customers_delta) = 0 AND cardinality(_orders_delta) = 0 THEN
     RETURN '{}';
@@ -354,6 +355,7 @@ BEGIN
     GROUP BY b.customer_id
     HAVING sum(b._n) <> 0
     ON CONFLICT (id) DO UPDATE SET _matches = j._matches + excluded._matches;
+    _recounted := _recounted OR FOUND;
     _from_b := ARRAY(
       SELECT ROW(c.*)::trellis_customer_totals.join_orders_rows
       FROM (
@@ -361,10 +363,10 @@ BEGIN
           d.id,
           d.region,
           sum(d._n)::bigint AS _n,
-          coalesce(sum(d.id_count), 0)::bigint AS id_count,
-          coalesce(sum(d.amount_count), 0)::bigint AS amount_count,
-          coalesce(sum(d.amount_finite), 0)::bigint AS amount_finite,
-          coalesce(sum(d.amount_sum), 0)::numeric AS amount_sum
+          sum(d.id_count)::bigint AS id_count,
+          sum(d.amount_count)::bigint AS amount_count,
+          sum(d.amount_finite)::bigint AS amount_finite,
+          sum(d.amount_sum)::numeric AS amount_sum
         FROM (
           SELECT
             a.id,
@@ -409,10 +411,10 @@ BEGIN
           d.id,
           d.region,
           sum(d._n)::bigint AS _n,
-          coalesce(sum(d.id_count), 0)::bigint AS id_count,
-          coalesce(sum(d.amount_count), 0)::bigint AS amount_count,
-          coalesce(sum(d.amount_finite), 0)::bigint AS amount_finite,
-          coalesce(sum(d.amount_sum), 0)::numeric AS amount_sum
+          sum(d.id_count)::bigint AS id_count,
+          sum(d.amount_count)::bigint AS amount_count,
+          sum(d.amount_finite)::bigint AS amount_finite,
+          sum(d.amount_sum)::numeric AS amount_sum
         FROM (
           SELECT
             a.id,
@@ -442,7 +444,7 @@ BEGIN
     );
   END IF;
 
-  IF _batch.kind <> 'clear' AND (cardinality(_orders_delta) > 0) THEN
+  IF _recounted AND _batch.kind <> 'clear' THEN
     DELETE FROM trellis_customer_totals.join_orders_matches AS j
     USING (
       SELECT a.id
@@ -465,10 +467,10 @@ BEGIN
         d.id,
         d.region,
         sum(d._n)::bigint AS _n,
-        coalesce(sum(d.id_count), 0)::bigint AS id_count,
-        coalesce(sum(d.amount_count), 0)::bigint AS amount_count,
-        coalesce(sum(d.amount_finite), 0)::bigint AS amount_finite,
-        coalesce(sum(d.amount_sum), 0)::numeric AS amount_sum
+        sum(d.id_count)::bigint AS id_count,
+        sum(d.amount_count)::bigint AS amount_count,
+        sum(d.amount_finite)::bigint AS amount_finite,
+        sum(d.amount_sum)::numeric AS amount_sum
       FROM unnest(_from_b || _from_a) AS d
       GROUP BY 1, 2
     ) AS c
@@ -498,10 +500,10 @@ FROM (
     join_orders.id,
     join_orders.region,
     sum(join_orders._n)::bigint AS _n,
-    coalesce(sum(join_orders.id_count), 0)::bigint AS id_count,
-    coalesce(sum(join_orders.amount_count), 0)::bigint AS amount_count,
-    coalesce(sum(join_orders.amount_finite), 0)::bigint AS amount_finite,
-    coalesce(sum(join_orders.amount_sum), 0)::numeric AS amount_sum
+    sum(join_orders.id_count)::bigint AS id_count,
+    sum(join_orders.amount_count)::bigint AS amount_count,
+    sum(join_orders.amount_finite)::bigint AS amount_finite,
+    sum(join_orders.amount_sum)::numeric AS amount_sum
   FROM trellis_customer_totals.join_orders_rows AS join_orders
   GROUP BY 1, 2
 ) AS c
@@ -522,10 +524,10 @@ BEGIN
         join_orders.id,
         join_orders.region,
         sum(join_orders._n)::bigint AS _n,
-        coalesce(sum(join_orders.id_count), 0)::bigint AS id_count,
-        coalesce(sum(join_orders.amount_count), 0)::bigint AS amount_count,
-        coalesce(sum(join_orders.amount_finite), 0)::bigint AS amount_finite,
-        coalesce(sum(join_orders.amount_sum), 0)::numeric AS amount_sum
+        sum(join_orders.id_count)::bigint AS id_count,
+        sum(join_orders.amount_count)::bigint AS amount_count,
+        sum(join_orders.amount_finite)::bigint AS amount_finite,
+        sum(join_orders.amount_sum)::numeric AS amount_sum
       FROM unnest(_join_orders_changes) AS join_orders
       GROUP BY 1, 2
     ) AS c
@@ -713,8 +715,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_customer_totals.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -755,12 +757,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_customer_totals.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -770,14 +773,22 @@ BEGIN
     DELETE FROM trellis_customer_totals.customers_cells;
     DELETE FROM trellis_customer_totals.orders_cells;
     WITH
-      customers AS (INSERT INTO trellis_customer_totals.customers_cells SELECT * FROM trellis_customer_totals.scan_customers()),
-      orders AS (INSERT INTO trellis_customer_totals.orders_cells SELECT * FROM trellis_customer_totals.scan_orders())
+      customers AS (
+        INSERT INTO trellis_customer_totals.customers_cells
+        SELECT * FROM trellis_customer_totals.scan_customers() ORDER BY id, _digest
+      ),
+      orders AS (
+        INSERT INTO trellis_customer_totals.orders_cells
+        SELECT * FROM trellis_customer_totals.scan_orders() ORDER BY customer_id
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_customer_totals.join_orders_matches;
-  INSERT INTO trellis_customer_totals.join_orders_matches SELECT * FROM trellis_customer_totals.join_orders_expected;
+  INSERT INTO trellis_customer_totals.join_orders_matches
+  SELECT * FROM trellis_customer_totals.join_orders_expected ORDER BY id;
   DELETE FROM trellis_customer_totals.customers_totals_cells;
-  INSERT INTO trellis_customer_totals.customers_totals_cells SELECT * FROM trellis_customer_totals.customers_totals_expected;
+  INSERT INTO trellis_customer_totals.customers_totals_cells
+  SELECT * FROM trellis_customer_totals.customers_totals_expected ORDER BY id, _digest;
   DELETE FROM trellis_customer_totals.target;
   INSERT INTO trellis_customer_totals.target AS t (id, region, orders, spent)
   SELECT c.id, c.region, c.orders, c.spent
@@ -789,8 +800,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_customer_totals.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

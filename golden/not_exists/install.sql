@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_idle_customers', 'bb8ba349bd7664b2') THEN
+IF trellis.is_installed('trellis_idle_customers', '1e1c6db0c3bdb9f0') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -68,7 +68,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_idle_customers',
     'public.idle_customers',
-    fingerprint => 'bb8ba349bd7664b2',
+    fingerprint => '1e1c6db0c3bdb9f0',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -109,7 +109,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*
   FROM (
-    SELECT orders.customer_id, count(*)::bigint AS _n
+    SELECT orders.customer_id, count(*) AS _n
     FROM trellis_idle_customers.orders_source AS orders
     GROUP BY 1
   ) AS c
@@ -219,7 +219,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
   FROM (
-    SELECT customers.id, customers.region, count(*)::bigint AS _n
+    SELECT customers.id, customers.region, count(*) AS _n
     FROM trellis_idle_customers.customers_source AS customers
     GROUP BY 1, 2
   ) AS c
@@ -387,6 +387,7 @@ RETURNS trellis_idle_customers.join_orders_rows[] LANGUAGE plpgsql AS $$
 DECLARE
   _from_a trellis_idle_customers.join_orders_rows[] := '{}';
   _from_b trellis_idle_customers.join_orders_rows[] := '{}';
+  _recounted boolean := _batch.concurrent;
 BEGIN
   IF cardinality(_customers_delta) = 0 AND cardinality(_orders_by_customer_id_delta) = 0 THEN
     RETURN '{}';
@@ -414,6 +415,7 @@ BEGIN
     GROUP BY b.customer_id
     HAVING sum(b._n) <> 0
     ON CONFLICT (id) DO UPDATE SET _matches = j._matches + excluded._matches;
+    _recounted := _recounted OR FOUND;
     _from_b := ARRAY(
       SELECT ROW(c.*)::trellis_idle_customers.join_orders_rows
       FROM (
@@ -463,7 +465,7 @@ BEGIN
     );
   END IF;
 
-  IF _batch.kind <> 'clear' AND (_batch.concurrent OR cardinality(_orders_by_customer_id_delta) > 0) THEN
+  IF _recounted AND _batch.kind <> 'clear' THEN
     DELETE FROM trellis_idle_customers.join_orders_matches AS j
     USING (
       SELECT a.id
@@ -685,8 +687,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_idle_customers.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -727,12 +729,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_idle_customers.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -742,16 +745,25 @@ BEGIN
     DELETE FROM trellis_idle_customers.orders_totals_cells;
     DELETE FROM trellis_idle_customers.customers_cells;
     WITH
-      orders_totals AS (INSERT INTO trellis_idle_customers.orders_totals_cells SELECT * FROM trellis_idle_customers.scan_orders_totals()),
-      customers AS (INSERT INTO trellis_idle_customers.customers_cells SELECT * FROM trellis_idle_customers.scan_customers())
+      orders_totals AS (
+        INSERT INTO trellis_idle_customers.orders_totals_cells
+        SELECT * FROM trellis_idle_customers.scan_orders_totals() ORDER BY customer_id
+      ),
+      customers AS (
+        INSERT INTO trellis_idle_customers.customers_cells
+        SELECT * FROM trellis_idle_customers.scan_customers() ORDER BY id, _digest
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_idle_customers.orders_by_customer_id_cells;
-  INSERT INTO trellis_idle_customers.orders_by_customer_id_cells SELECT * FROM trellis_idle_customers.orders_by_customer_id_expected;
+  INSERT INTO trellis_idle_customers.orders_by_customer_id_cells
+  SELECT * FROM trellis_idle_customers.orders_by_customer_id_expected ORDER BY customer_id, witnesses_test;
   DELETE FROM trellis_idle_customers.join_orders_matches;
-  INSERT INTO trellis_idle_customers.join_orders_matches SELECT * FROM trellis_idle_customers.join_orders_expected;
+  INSERT INTO trellis_idle_customers.join_orders_matches
+  SELECT * FROM trellis_idle_customers.join_orders_expected ORDER BY id;
   DELETE FROM trellis_idle_customers.customers_totals_cells;
-  INSERT INTO trellis_idle_customers.customers_totals_cells SELECT * FROM trellis_idle_customers.customers_totals_expected;
+  INSERT INTO trellis_idle_customers.customers_totals_cells
+  SELECT * FROM trellis_idle_customers.customers_totals_expected ORDER BY _digest;
   DELETE FROM trellis_idle_customers.target;
   INSERT INTO trellis_idle_customers.target AS t (region, customers)
   SELECT c.region, c.customers
@@ -763,8 +775,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_idle_customers.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

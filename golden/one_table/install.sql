@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_page_stats', 'd0045a7e74af7893') THEN
+IF trellis.is_installed('trellis_page_stats', '997932f933686e06') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -63,7 +63,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_page_stats',
     'public.page_stats',
-    fingerprint => 'd0045a7e74af7893',
+    fingerprint => '997932f933686e06',
     key => '{page}',
     concurrent => true,
     repeatable => true
@@ -110,10 +110,10 @@ BEGIN
   FROM (
     SELECT
       visits.page,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE visits.seconds IS NOT NULL), 0)::bigint AS seconds_count,
+      count(*) AS _n,
+      count(*) FILTER (WHERE visits.seconds IS NOT NULL) AS seconds_count,
       coalesce(sum(visits.seconds), 0)::numeric AS seconds_sum,
-      coalesce(count(*) FILTER (WHERE visits.seconds < 5), 0)::bigint AS seconds_test_count
+      count(*) FILTER (WHERE visits.seconds < 5) AS seconds_test_count
     FROM trellis_page_stats.visits_source AS visits
     GROUP BY 1
   ) AS c
@@ -322,8 +322,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_page_stats.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -350,12 +350,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_page_stats.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -364,7 +365,10 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_page_stats.visits_totals_cells;
     WITH
-      visits_totals AS (INSERT INTO trellis_page_stats.visits_totals_cells SELECT * FROM trellis_page_stats.scan_visits_totals())
+      visits_totals AS (
+        INSERT INTO trellis_page_stats.visits_totals_cells
+        SELECT * FROM trellis_page_stats.scan_visits_totals() ORDER BY _digest
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_page_stats.target;
@@ -378,8 +382,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_page_stats.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_by_size__447088f3', 'd72fea6477875163') THEN
+IF trellis.is_installed('trellis_by_size__447088f3', '90d9213fbb028a2a') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -60,7 +60,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_by_size__447088f3',
     '"Field Notes"."By `size`"',
-    fingerprint => 'd72fea6477875163',
+    fingerprint => '90d9213fbb028a2a',
     key => '{"größe $$ %s"}',
     concurrent => true,
     repeatable => true
@@ -105,8 +105,8 @@ BEGIN
   FROM (
     SELECT
       "group"."größe $$ %s" AS "größe $$ %s",
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text AND "group"."a""b" IS NOT NULL), 0)::bigint AS "a""b_count",
+      count(*) AS _n,
+      count(*) FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text AND "group"."a""b" IS NOT NULL) AS "a""b_count",
       coalesce(sum("group"."a""b") FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text), 0)::numeric AS "a""b_sum"
     FROM trellis_by_size__447088f3.group_source AS "group"
     GROUP BY 1
@@ -294,8 +294,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_by_size__447088f3.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -322,12 +322,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_by_size__447088f3.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $_1$
 DECLARE
@@ -336,7 +337,10 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_by_size__447088f3.group_totals_cells;
     WITH
-      group_totals AS (INSERT INTO trellis_by_size__447088f3.group_totals_cells SELECT * FROM trellis_by_size__447088f3.scan_group_totals())
+      group_totals AS (
+        INSERT INTO trellis_by_size__447088f3.group_totals_cells
+        SELECT * FROM trellis_by_size__447088f3.scan_group_totals() ORDER BY _digest
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_by_size__447088f3.target;
@@ -350,8 +354,8 @@ $_1$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_by_size__447088f3.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

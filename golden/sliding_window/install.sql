@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_revenue', '1a1da8b97ee8165e') THEN
+IF trellis.is_installed('trellis_recent_revenue', '892e3bcabad88458') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -61,7 +61,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_recent_revenue',
     'public.recent_revenue',
-    fingerprint => '1a1da8b97ee8165e',
+    fingerprint => '892e3bcabad88458',
     key => '{day}',
     concurrent => false,
     repeatable => false,
@@ -112,9 +112,9 @@ BEGIN
     SELECT
       orders.placed_at::date AS placed_at,
       orders.placed_at AS placed_at_2,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE orders.amount IS NOT NULL), 0)::bigint AS amount_count,
-      coalesce(count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::bigint AS amount_finite,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
       coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
     FROM trellis_recent_revenue.orders_source AS orders
     GROUP BY 1, 2
@@ -189,9 +189,9 @@ FROM (
     c.placed_at,
     (c.placed_at_2 > (clock.at - '30 days'::interval)) AS placed_at_test,
     sum(c._n)::bigint AS _n,
-    coalesce(sum(c.amount_count), 0)::bigint AS amount_count,
-    coalesce(sum(c.amount_finite), 0)::bigint AS amount_finite,
-    coalesce(sum(c.amount_sum), 0)::numeric AS amount_sum
+    sum(c.amount_count)::bigint AS amount_count,
+    sum(c.amount_finite)::bigint AS amount_finite,
+    sum(c.amount_sum)::numeric AS amount_sum
   FROM trellis_recent_revenue.orders_by_time_cells AS c, trellis.clock('trellis_recent_revenue') AS clock (at)
   GROUP BY 1, 2
 ) AS c
@@ -219,9 +219,9 @@ BEGIN
         c.placed_at,
         (c.placed_at_2 > (c._at - '30 days'::interval)) AS placed_at_test,
         sum(c._sign * c._n)::bigint AS _n,
-        coalesce(sum(c._sign * c.amount_count), 0)::bigint AS amount_count,
-        coalesce(sum(c._sign * c.amount_finite), 0)::bigint AS amount_finite,
-        coalesce(sum(c._sign * c.amount_sum), 0)::numeric AS amount_sum
+        sum(c._sign * c.amount_count)::bigint AS amount_count,
+        sum(c._sign * c.amount_finite)::bigint AS amount_finite,
+        sum(c._sign * c.amount_sum)::numeric AS amount_sum
       FROM (
         SELECT c.*, t._at, t._sign
         FROM trellis_recent_revenue.orders_by_time_cells AS c, (VALUES (_was, -1), (_now, 1)) AS t (_at, _sign)
@@ -255,9 +255,9 @@ FROM (
   SELECT
     orders_now.placed_at AS day,
     sum(orders_now._n)::bigint AS _n,
-    coalesce(sum(orders_now.amount_count), 0)::bigint AS amount_count,
-    coalesce(sum(orders_now.amount_finite), 0)::bigint AS amount_finite,
-    coalesce(sum(orders_now.amount_sum), 0)::numeric AS amount_sum
+    sum(orders_now.amount_count)::bigint AS amount_count,
+    sum(orders_now.amount_finite)::bigint AS amount_finite,
+    sum(orders_now.amount_sum)::numeric AS amount_sum
   FROM trellis_recent_revenue.orders_now_rows AS orders_now
   WHERE orders_now.placed_at_test
   GROUP BY 1
@@ -277,9 +277,9 @@ BEGIN
       SELECT
         orders_now.placed_at AS day,
         sum(orders_now._n)::bigint AS _n,
-        coalesce(sum(orders_now.amount_count), 0)::bigint AS amount_count,
-        coalesce(sum(orders_now.amount_finite), 0)::bigint AS amount_finite,
-        coalesce(sum(orders_now.amount_sum), 0)::numeric AS amount_sum
+        sum(orders_now.amount_count)::bigint AS amount_count,
+        sum(orders_now.amount_finite)::bigint AS amount_finite,
+        sum(orders_now.amount_sum)::numeric AS amount_sum
       FROM unnest(_orders_now_changes) AS orders_now
       WHERE orders_now.placed_at_test
       GROUP BY 1
@@ -458,8 +458,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_recent_revenue.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -486,12 +486,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_recent_revenue.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -500,11 +501,15 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_recent_revenue.orders_by_time_cells;
     WITH
-      orders_by_time AS (INSERT INTO trellis_recent_revenue.orders_by_time_cells SELECT * FROM trellis_recent_revenue.scan_orders_by_time())
+      orders_by_time AS (
+        INSERT INTO trellis_recent_revenue.orders_by_time_cells
+        SELECT * FROM trellis_recent_revenue.scan_orders_by_time() ORDER BY placed_at, placed_at_2
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_recent_revenue.orders_totals_cells;
-  INSERT INTO trellis_recent_revenue.orders_totals_cells SELECT * FROM trellis_recent_revenue.orders_totals_expected;
+  INSERT INTO trellis_recent_revenue.orders_totals_cells
+  SELECT * FROM trellis_recent_revenue.orders_totals_expected ORDER BY day;
   DELETE FROM trellis_recent_revenue.target;
   INSERT INTO trellis_recent_revenue.target AS t (day, revenue)
   SELECT c.day, c.revenue
@@ -516,8 +521,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_recent_revenue.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_totals', '5d454e95228edeb4') THEN
+IF trellis.is_installed('trellis_totals', 'bb9a5033e0b7257a') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -59,7 +59,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_totals',
     'public.totals',
-    fingerprint => '5d454e95228edeb4',
+    fingerprint => 'bb9a5033e0b7257a',
     key => '{}',
     concurrent => true,
     repeatable => false
@@ -149,21 +149,21 @@ BEGIN
   SELECT c.*, true AS _one
   FROM (
     SELECT
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE readings.exact IS NOT NULL), 0)::bigint AS exact_count,
-      coalesce(count(*) FILTER (WHERE readings.exact = 'NaN'::numeric), 0)::bigint AS exact_nans,
-      coalesce(count(*) FILTER (WHERE readings.exact = 'Infinity'::numeric), 0)::bigint AS exact_above,
-      coalesce(count(*) FILTER (WHERE readings.exact = '-Infinity'::numeric), 0)::bigint AS exact_below,
+      count(*) AS _n,
+      count(*) FILTER (WHERE readings.exact IS NOT NULL) AS exact_count,
+      count(*) FILTER (WHERE readings.exact = 'NaN'::numeric) AS exact_nans,
+      count(*) FILTER (WHERE readings.exact = 'Infinity'::numeric) AS exact_above,
+      count(*) FILTER (WHERE readings.exact = '-Infinity'::numeric) AS exact_below,
       coalesce(sum(trellis.scale_weight(readings.exact)) FILTER (WHERE abs(readings.exact) < 'Infinity'::numeric), 0)::numeric AS exact_scales,
       coalesce(sum(readings.exact) FILTER (WHERE abs(readings.exact) < 'Infinity'::numeric), 0)::numeric AS exact_sum,
-      coalesce(count(*) FILTER (WHERE readings.rough IS NOT NULL), 0)::bigint AS rough_count,
-      coalesce(count(*) FILTER (WHERE readings.rough = 'NaN'::double precision), 0)::bigint AS rough_nans,
-      coalesce(count(*) FILTER (WHERE readings.rough = 'Infinity'::double precision), 0)::bigint AS rough_above,
-      coalesce(count(*) FILTER (WHERE readings.rough = '-Infinity'::double precision), 0)::bigint AS rough_below,
+      count(*) FILTER (WHERE readings.rough IS NOT NULL) AS rough_count,
+      count(*) FILTER (WHERE readings.rough = 'NaN'::double precision) AS rough_nans,
+      count(*) FILTER (WHERE readings.rough = 'Infinity'::double precision) AS rough_above,
+      count(*) FILTER (WHERE readings.rough = '-Infinity'::double precision) AS rough_below,
       coalesce(sum(readings.rough::text::numeric) FILTER (WHERE abs(readings.rough) < 'Infinity'::double precision), 0)::numeric AS rough_sum,
-      coalesce(count(*) FILTER (WHERE readings.lasted IS NOT NULL), 0)::bigint AS lasted_count,
-      coalesce(count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) > 0::numeric), 0)::bigint AS lasted_above,
-      coalesce(count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) < 0::numeric), 0)::bigint AS lasted_below,
+      count(*) FILTER (WHERE readings.lasted IS NOT NULL) AS lasted_count,
+      count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) > 0::numeric) AS lasted_above,
+      count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) < 0::numeric) AS lasted_below,
       coalesce(sum(trellis.interval_months(readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_months,
       coalesce(sum(extract(day FROM readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_days,
       coalesce(sum(trellis.interval_seconds(readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_seconds
@@ -523,8 +523,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_totals.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -551,12 +551,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_totals.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -565,7 +566,10 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_totals.readings_totals_cells;
     WITH
-      readings_totals AS (INSERT INTO trellis_totals.readings_totals_cells SELECT * FROM trellis_totals.scan_readings_totals())
+      readings_totals AS (
+        INSERT INTO trellis_totals.readings_totals_cells
+        SELECT * FROM trellis_totals.scan_readings_totals() ORDER BY _one
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_totals.target;
@@ -579,8 +583,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_totals.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_category_sales', '7e9a9a6bdf6eca9e') THEN
+IF trellis.is_installed('trellis_category_sales', 'e04d1b077797754b') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -76,7 +76,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_category_sales',
     'public.category_sales',
-    fingerprint => '7e9a9a6bdf6eca9e',
+    fingerprint => 'e04d1b077797754b',
     key => '{name}',
     concurrent => true,
     repeatable => true
@@ -129,8 +129,8 @@ BEGIN
   FROM (
     SELECT
       lines.product_id,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE lines.qty IS NOT NULL), 0)::bigint AS qty_count,
+      count(*) AS _n,
+      count(*) FILTER (WHERE lines.qty IS NOT NULL) AS qty_count,
       coalesce(sum(lines.qty) FILTER (WHERE lines.qty IS NOT NULL), 0)::numeric AS qty_sum
     FROM trellis_category_sales.lines_source AS lines
     WHERE lines.product_id IS NOT NULL
@@ -233,9 +233,9 @@ BEGIN
     SELECT
       products.id,
       products.category_id,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE products.price IS NOT NULL), 0)::bigint AS qty_count,
-      coalesce(count(*) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::bigint AS qty_finite,
+      count(*) AS _n,
+      count(*) FILTER (WHERE products.price IS NOT NULL) AS qty_count,
+      count(*) FILTER (WHERE products.price <> 'NaN'::numeric) AS qty_finite,
       coalesce(sum(products.price) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::numeric AS qty_sum
     FROM trellis_category_sales.products_source AS products
     WHERE products.category_id IS NOT NULL AND products.id IS NOT NULL
@@ -323,9 +323,9 @@ FROM (
   SELECT
     b.category_id,
     sum(a._n * b._n)::bigint AS _n,
-    coalesce(sum(a.qty_count * b.qty_count), 0)::bigint AS qty_count,
-    coalesce(sum(a.qty_count * b.qty_finite), 0)::bigint AS qty_finite,
-    coalesce(sum(a.qty_sum * b.qty_sum), 0)::numeric AS qty_sum
+    sum(a.qty_count * b.qty_count)::bigint AS qty_count,
+    sum(a.qty_count * b.qty_finite)::bigint AS qty_finite,
+    sum(a.qty_sum * b.qty_sum)::numeric AS qty_sum
   FROM trellis_category_sales.lines_cells AS a
   JOIN trellis_category_sales.products_cells AS b ON a.product_id = b.id
   GROUP BY 1
@@ -345,6 +345,7 @@ RETURNS trellis_category_sales.join_products_rows[] LANGUAGE plpgsql AS $$
 DECLARE
   _from_a trellis_category_sales.join_products_rows[] := '{}';
   _from_b trellis_category_sales.join_products_rows[] := '{}';
+  _recounted boolean := _batch.concurrent;
 BEGIN
   IF cardinality(_lines_delta) = 0 AND cardinality(_products_delta) = 0 THEN
     RETURN '{}';
@@ -371,15 +372,16 @@ BEGIN
     GROUP BY b.id
     HAVING sum(b._n) <> 0
     ON CONFLICT (product_id) DO UPDATE SET _matches = j._matches + excluded._matches;
+    _recounted := _recounted OR FOUND;
     _from_b := ARRAY(
       SELECT ROW(c.*)::trellis_category_sales.join_products_rows
       FROM (
         SELECT
           b.category_id,
           sum(a._n * b._n)::bigint AS _n,
-          coalesce(sum(a.qty_count * b.qty_count), 0)::bigint AS qty_count,
-          coalesce(sum(a.qty_count * b.qty_finite), 0)::bigint AS qty_finite,
-          coalesce(sum(a.qty_sum * b.qty_sum), 0)::numeric AS qty_sum
+          sum(a.qty_count * b.qty_count)::bigint AS qty_count,
+          sum(a.qty_count * b.qty_finite)::bigint AS qty_finite,
+          sum(a.qty_sum * b.qty_sum)::numeric AS qty_sum
         FROM unnest(_products_delta) AS b
         JOIN trellis_category_sales.lines_cells AS a ON a.product_id = b.id
         GROUP BY 1
@@ -396,9 +398,9 @@ BEGIN
         SELECT
           b.category_id,
           sum(a._n * b._n)::bigint AS _n,
-          coalesce(sum(a.qty_count * b.qty_count), 0)::bigint AS qty_count,
-          coalesce(sum(a.qty_count * b.qty_finite), 0)::bigint AS qty_finite,
-          coalesce(sum(a.qty_sum * b.qty_sum), 0)::numeric AS qty_sum
+          sum(a.qty_count * b.qty_count)::bigint AS qty_count,
+          sum(a.qty_count * b.qty_finite)::bigint AS qty_finite,
+          sum(a.qty_sum * b.qty_sum)::numeric AS qty_sum
         FROM unnest(_lines_delta) AS a
         JOIN trellis_category_sales.products_cells AS b ON a.product_id = b.id
         GROUP BY 1
@@ -407,7 +409,7 @@ BEGIN
     );
   END IF;
 
-  IF _batch.kind <> 'clear' AND (_batch.concurrent OR cardinality(_products_delta) > 0) THEN
+  IF _recounted AND _batch.kind <> 'clear' THEN
     DELETE FROM trellis_category_sales.join_products_matches AS j
     USING (
       SELECT a.product_id
@@ -428,9 +430,9 @@ BEGIN
       SELECT
         d.category_id,
         sum(d._n)::bigint AS _n,
-        coalesce(sum(d.qty_count), 0)::bigint AS qty_count,
-        coalesce(sum(d.qty_finite), 0)::bigint AS qty_finite,
-        coalesce(sum(d.qty_sum), 0)::numeric AS qty_sum
+        sum(d.qty_count)::bigint AS qty_count,
+        sum(d.qty_finite)::bigint AS qty_finite,
+        sum(d.qty_sum)::numeric AS qty_sum
       FROM unnest(_from_b || _from_a) AS d
       GROUP BY 1
     ) AS c
@@ -456,9 +458,9 @@ FROM (
   SELECT
     join_products.category_id,
     sum(join_products._n)::bigint AS _n,
-    coalesce(sum(join_products.qty_count), 0)::bigint AS qty_count,
-    coalesce(sum(join_products.qty_finite), 0)::bigint AS qty_finite,
-    coalesce(sum(join_products.qty_sum), 0)::numeric AS qty_sum
+    sum(join_products.qty_count)::bigint AS qty_count,
+    sum(join_products.qty_finite)::bigint AS qty_finite,
+    sum(join_products.qty_sum)::numeric AS qty_sum
   FROM trellis_category_sales.join_products_rows AS join_products
   GROUP BY 1
 ) AS c
@@ -477,9 +479,9 @@ BEGIN
       SELECT
         join_products.category_id,
         sum(join_products._n)::bigint AS _n,
-        coalesce(sum(join_products.qty_count), 0)::bigint AS qty_count,
-        coalesce(sum(join_products.qty_finite), 0)::bigint AS qty_finite,
-        coalesce(sum(join_products.qty_sum), 0)::numeric AS qty_sum
+        sum(join_products.qty_count)::bigint AS qty_count,
+        sum(join_products.qty_finite)::bigint AS qty_finite,
+        sum(join_products.qty_sum)::numeric AS qty_sum
       FROM unnest(_join_products_changes) AS join_products
       GROUP BY 1
     ) AS c
@@ -542,7 +544,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*, trellis.digest(ROW(c.name)::text) AS _digest
   FROM (
-    SELECT categories.id, categories.name, count(*)::bigint AS _n
+    SELECT categories.id, categories.name, count(*) AS _n
     FROM trellis_category_sales.categories_source AS categories
     WHERE categories.id IS NOT NULL
     GROUP BY 1, 2
@@ -619,9 +621,9 @@ FROM (
   SELECT
     b.name,
     sum(a._n * b._n)::bigint AS _n,
-    coalesce(sum(a.qty_count * b._n), 0)::bigint AS qty_count,
-    coalesce(sum(a.qty_finite * b._n), 0)::bigint AS qty_finite,
-    coalesce(sum(a.qty_sum * b._n), 0)::numeric AS qty_sum
+    sum(a.qty_count * b._n)::bigint AS qty_count,
+    sum(a.qty_finite * b._n)::bigint AS qty_finite,
+    sum(a.qty_sum * b._n)::numeric AS qty_sum
   FROM trellis_category_sales.lines_by_category_id_cells AS a
   JOIN trellis_category_sales.categories_cells AS b ON a.category_id = b.id
   GROUP BY 1
@@ -641,6 +643,7 @@ RETURNS trellis_category_sales.join_categories_rows[] LANGUAGE plpgsql AS $$
 DECLARE
   _from_a trellis_category_sales.join_categories_rows[] := '{}';
   _from_b trellis_category_sales.join_categories_rows[] := '{}';
+  _recounted boolean := _batch.concurrent;
 BEGIN
   IF cardinality(_lines_by_category_id_delta) = 0 AND cardinality(_categories_delta) = 0 THEN
     RETURN '{}';
@@ -667,15 +670,16 @@ BEGIN
     GROUP BY b.id
     HAVING sum(b._n) <> 0
     ON CONFLICT (category_id) DO UPDATE SET _matches = j._matches + excluded._matches;
+    _recounted := _recounted OR FOUND;
     _from_b := ARRAY(
       SELECT ROW(c.*)::trellis_category_sales.join_categories_rows
       FROM (
         SELECT
           b.name,
           sum(a._n * b._n)::bigint AS _n,
-          coalesce(sum(a.qty_count * b._n), 0)::bigint AS qty_count,
-          coalesce(sum(a.qty_finite * b._n), 0)::bigint AS qty_finite,
-          coalesce(sum(a.qty_sum * b._n), 0)::numeric AS qty_sum
+          sum(a.qty_count * b._n)::bigint AS qty_count,
+          sum(a.qty_finite * b._n)::bigint AS qty_finite,
+          sum(a.qty_sum * b._n)::numeric AS qty_sum
         FROM unnest(_categories_delta) AS b
         JOIN trellis_category_sales.lines_by_category_id_cells AS a ON a.category_id = b.id
         GROUP BY 1
@@ -692,9 +696,9 @@ BEGIN
         SELECT
           b.name,
           sum(a._n * b._n)::bigint AS _n,
-          coalesce(sum(a.qty_count * b._n), 0)::bigint AS qty_count,
-          coalesce(sum(a.qty_finite * b._n), 0)::bigint AS qty_finite,
-          coalesce(sum(a.qty_sum * b._n), 0)::numeric AS qty_sum
+          sum(a.qty_count * b._n)::bigint AS qty_count,
+          sum(a.qty_finite * b._n)::bigint AS qty_finite,
+          sum(a.qty_sum * b._n)::numeric AS qty_sum
         FROM unnest(_lines_by_category_id_delta) AS a
         JOIN trellis_category_sales.categories_cells AS b ON a.category_id = b.id
         GROUP BY 1
@@ -703,7 +707,7 @@ BEGIN
     );
   END IF;
 
-  IF _batch.kind <> 'clear' AND (_batch.concurrent OR cardinality(_categories_delta) > 0) THEN
+  IF _recounted AND _batch.kind <> 'clear' THEN
     DELETE FROM trellis_category_sales.join_categories_matches AS j
     USING (
       SELECT a.category_id
@@ -724,9 +728,9 @@ BEGIN
       SELECT
         d.name,
         sum(d._n)::bigint AS _n,
-        coalesce(sum(d.qty_count), 0)::bigint AS qty_count,
-        coalesce(sum(d.qty_finite), 0)::bigint AS qty_finite,
-        coalesce(sum(d.qty_sum), 0)::numeric AS qty_sum
+        sum(d.qty_count)::bigint AS qty_count,
+        sum(d.qty_finite)::bigint AS qty_finite,
+        sum(d.qty_sum)::numeric AS qty_sum
       FROM unnest(_from_b || _from_a) AS d
       GROUP BY 1
     ) AS c
@@ -753,9 +757,9 @@ FROM (
   SELECT
     join_categories.name,
     sum(join_categories._n)::bigint AS _n,
-    coalesce(sum(join_categories.qty_count), 0)::bigint AS qty_count,
-    coalesce(sum(join_categories.qty_finite), 0)::bigint AS qty_finite,
-    coalesce(sum(join_categories.qty_sum), 0)::numeric AS qty_sum
+    sum(join_categories.qty_count)::bigint AS qty_count,
+    sum(join_categories.qty_finite)::bigint AS qty_finite,
+    sum(join_categories.qty_sum)::numeric AS qty_sum
   FROM trellis_category_sales.join_categories_rows AS join_categories
   GROUP BY 1
 ) AS c
@@ -774,9 +778,9 @@ BEGIN
       SELECT
         join_categories.name,
         sum(join_categories._n)::bigint AS _n,
-        coalesce(sum(join_categories.qty_count), 0)::bigint AS qty_count,
-        coalesce(sum(join_categories.qty_finite), 0)::bigint AS qty_finite,
-        coalesce(sum(join_categories.qty_sum), 0)::numeric AS qty_sum
+        sum(join_categories.qty_count)::bigint AS qty_count,
+        sum(join_categories.qty_finite)::bigint AS qty_finite,
+        sum(join_categories.qty_sum)::numeric AS qty_sum
       FROM unnest(_join_categories_changes) AS join_categories
       GROUP BY 1
     ) AS c
@@ -959,8 +963,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_category_sales.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -1015,12 +1019,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_category_sales.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -1031,19 +1036,32 @@ BEGIN
     DELETE FROM trellis_category_sales.products_cells;
     DELETE FROM trellis_category_sales.categories_cells;
     WITH
-      lines AS (INSERT INTO trellis_category_sales.lines_cells SELECT * FROM trellis_category_sales.scan_lines()),
-      products AS (INSERT INTO trellis_category_sales.products_cells SELECT * FROM trellis_category_sales.scan_products()),
-      categories AS (INSERT INTO trellis_category_sales.categories_cells SELECT * FROM trellis_category_sales.scan_categories())
+      lines AS (
+        INSERT INTO trellis_category_sales.lines_cells
+        SELECT * FROM trellis_category_sales.scan_lines() ORDER BY product_id
+      ),
+      products AS (
+        INSERT INTO trellis_category_sales.products_cells
+        SELECT * FROM trellis_category_sales.scan_products() ORDER BY id, category_id
+      ),
+      categories AS (
+        INSERT INTO trellis_category_sales.categories_cells
+        SELECT * FROM trellis_category_sales.scan_categories() ORDER BY id, _digest
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_category_sales.join_products_matches;
-  INSERT INTO trellis_category_sales.join_products_matches SELECT * FROM trellis_category_sales.join_products_expected;
+  INSERT INTO trellis_category_sales.join_products_matches
+  SELECT * FROM trellis_category_sales.join_products_expected ORDER BY product_id;
   DELETE FROM trellis_category_sales.lines_by_category_id_cells;
-  INSERT INTO trellis_category_sales.lines_by_category_id_cells SELECT * FROM trellis_category_sales.lines_by_category_id_expected;
+  INSERT INTO trellis_category_sales.lines_by_category_id_cells
+  SELECT * FROM trellis_category_sales.lines_by_category_id_expected ORDER BY category_id;
   DELETE FROM trellis_category_sales.join_categories_matches;
-  INSERT INTO trellis_category_sales.join_categories_matches SELECT * FROM trellis_category_sales.join_categories_expected;
+  INSERT INTO trellis_category_sales.join_categories_matches
+  SELECT * FROM trellis_category_sales.join_categories_expected ORDER BY category_id;
   DELETE FROM trellis_category_sales.lines_totals_cells;
-  INSERT INTO trellis_category_sales.lines_totals_cells SELECT * FROM trellis_category_sales.lines_totals_expected;
+  INSERT INTO trellis_category_sales.lines_totals_cells
+  SELECT * FROM trellis_category_sales.lines_totals_expected ORDER BY _digest;
   DELETE FROM trellis_category_sales.target;
   INSERT INTO trellis_category_sales.target AS t (name, sales)
   SELECT c.name, c.sales
@@ -1055,8 +1073,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_category_sales.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

@@ -11,11 +11,11 @@ DECLARE
   homes name[];
   tables text[];
 BEGIN
-  IF NOT trellis.is_installed('trellis_order_counts', '45e886fcb569be2f') THEN
+  IF NOT trellis.is_installed('trellis_order_counts', '358f27f1bc8fed6a') THEN
     homes := homes || 'trellis_order_counts'::name;
     tables := tables || ARRAY['public.orders']::text[];
   END IF;
-  IF NOT trellis.is_installed('trellis_order_histogram', 'fde4d8ef73322b29') THEN
+  IF NOT trellis.is_installed('trellis_order_histogram', 'd5af30c1577fd229') THEN
     homes := homes || 'trellis_order_histogram'::name;
     tables := tables || ARRAY['public.order_counts']::text[];
   END IF;
@@ -28,7 +28,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_counts', '45e886fcb569be2f') THEN
+IF trellis.is_installed('trellis_order_counts', '358f27f1bc8fed6a') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -76,7 +76,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_order_counts',
     'public.order_counts',
-    fingerprint => '45e886fcb569be2f',
+    fingerprint => '358f27f1bc8fed6a',
     key => '{customer_id}',
     concurrent => true,
     repeatable => true
@@ -112,7 +112,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*
   FROM (
-    SELECT orders.customer_id, count(*)::bigint AS _n
+    SELECT orders.customer_id, count(*) AS _n
     FROM trellis_order_counts.orders_source AS orders
     GROUP BY 1
   ) AS c
@@ -288,8 +288,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_order_counts.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -316,12 +316,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_order_counts.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -330,7 +331,10 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_order_counts.orders_totals_cells;
     WITH
-      orders_totals AS (INSERT INTO trellis_order_counts.orders_totals_cells SELECT * FROM trellis_order_counts.scan_orders_totals())
+      orders_totals AS (
+        INSERT INTO trellis_order_counts.orders_totals_cells
+        SELECT * FROM trellis_order_counts.scan_orders_totals() ORDER BY customer_id
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_order_counts.target;
@@ -344,8 +348,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_order_counts.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN
@@ -363,7 +367,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_histogram', 'fde4d8ef73322b29') THEN
+IF trellis.is_installed('trellis_order_histogram', 'd5af30c1577fd229') THEN
   RETURN;
 END IF;
 _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
@@ -411,7 +415,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_order_histogram',
     'public.order_histogram',
-    fingerprint => 'fde4d8ef73322b29',
+    fingerprint => 'd5af30c1577fd229',
     key => '{orders}',
     concurrent => true,
     repeatable => true
@@ -447,7 +451,7 @@ BEGIN
   RETURN QUERY
   SELECT c.*
   FROM (
-    SELECT order_counts.orders, count(*)::bigint AS _n
+    SELECT order_counts.orders, count(*) AS _n
     FROM trellis_order_histogram.order_counts_source AS order_counts
     GROUP BY 1
   ) AS c
@@ -623,8 +627,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_order_histogram.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -651,12 +655,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_order_histogram.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -665,7 +670,10 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_order_histogram.order_counts_totals_cells;
     WITH
-      order_counts_totals AS (INSERT INTO trellis_order_histogram.order_counts_totals_cells SELECT * FROM trellis_order_histogram.scan_order_counts_totals())
+      order_counts_totals AS (
+        INSERT INTO trellis_order_histogram.order_counts_totals_cells
+        SELECT * FROM trellis_order_histogram.scan_order_counts_totals() ORDER BY orders
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_order_histogram.target;
@@ -679,8 +687,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_order_histogram.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN

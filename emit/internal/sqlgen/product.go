@@ -25,11 +25,15 @@ type joiner struct {
 	a, b operand
 }
 
-func (g *generator) product(p *ir.Product) sql.Text {
-	j := joiner{generator: g, Product: p,
+func (g *generator) joiner(p *ir.Product) joiner {
+	return joiner{generator: g, Product: p,
 		a: operand{p.A, g.shape(p.A), "a", p.NoA, sql.If(p.NoA != nil, "_owners")},
 		b: operand{p.B, g.shape(p.B), "b", p.NoB, "_matches"},
 	}
+}
+
+func (g *generator) product(p *ir.Product) sql.Text {
+	j := g.joiner(p)
 	return sql.Paragraphs(
 		g.ownedSide(p.A, "P: the cells of "+origin(p.A)+", by join key."),
 		g.ownedSide(p.B, "M: the cells of "+origin(p.B)+", by join key."),
@@ -139,6 +143,7 @@ func (j joiner) pairs(missing *ir.Side, weight sql.Text) branch {
 	}
 	for _, pair := range append([]ir.Pair{{}}, j.Partials...) {
 		t := product(value(j.a, pair.A, "0"), value(j.b, pair.B, "0"), weight)
+		t.nullable = (missing == j.A && j.NoA[pair.A] != nil) || (missing == j.B && j.NoB[pair.B] != nil)
 		if slices.Contains(t.factors, "0") {
 			t = product("0")
 		}
@@ -228,7 +233,8 @@ func (j joiner) half(x, y operand) sql.Text {
 INSERT INTO {matches} AS j
 {counts}
 HAVING sum({x}._n) <> 0
-ON CONFLICT {key} DO UPDATE SET {counter} = j.{counter} + excluded.{counter};`, sql.Args{
+ON CONFLICT {key} DO UPDATE SET {counter} = j.{counter} + excluded.{counter};
+_recounted := _recounted OR FOUND;`, sql.Args{
 		"matches": j.matches(), "counts": j.counts(x, y, "unnest("+delta(x.Side)+")").Text(),
 		"x": x.alias, "key": sql.Parens(j.keyNames()), "counter": x.counter,
 	}))
@@ -268,11 +274,6 @@ func (j joiner) applyFunction() sql.Text {
 		"empty": comparedToZero("=", qualify("j", j.counters())),
 		"net":   s.array(rows, s.copyOf("unnest(_from_b || _from_a) AS d", "d", "")),
 	}
-	mayEmpty := []sql.Text{sql.If(j.view.Concurrent, "_batch.concurrent")}
-	for _, o := range []operand{j.b, j.a} {
-		mayEmpty = append(mayEmpty, sql.If(o.counter != "" && moves(o.Side), "cardinality("+delta(o.Side)+") > 0"))
-	}
-	args["mayEmpty"] = sql.Join(mayEmpty, " OR ")
 	lock := sql.If(j.view.Concurrent, sql.Fill(`
 IF _batch.concurrent THEN
   INSERT INTO {matches} AS j
@@ -280,19 +281,19 @@ IF _batch.concurrent THEN
   ORDER BY {order}
   ON CONFLICT {key} DO UPDATE SET _matches = j._matches WHERE false;
 END IF;`, args))
-	collect := sql.If(args["mayEmpty"] != "", sql.Fill(`
-IF _batch.kind <> 'clear' AND ({mayEmpty}) THEN
+	collect := sql.Fill(`
+IF _recounted AND _batch.kind <> 'clear' THEN
   DELETE FROM {matches} AS j
   USING {touched}
   WHERE {same} AND {empty};
-END IF;`, args))
+END IF;`, args)
 	return sql.Function{
 		Comment: "Writes both sides and J, and returns how the product moves: P_old ⊗ ΔM, then ΔP ⊗ M_new. " +
 			sql.If(j.view.Concurrent, "Beside other pages it first locks the J row of every key, and reads the other side only after that. ") +
 			"Pairs that one half makes and the other takes back are dropped before anything is computed from them.",
 		Name: j.object("apply", j.Label()), Params: append([]sql.Text{"_batch trellis.batch"}, sql.Map(sides, func(s *ir.Side) sql.Text { return j.deltaParam(s) })...),
 		Returns: rows + "[]",
-		Declare: []sql.Text{"_from_a " + rows + "[] := '{}'", "_from_b " + rows + "[] := '{}'"},
+		Declare: []sql.Text{"_from_a " + rows + "[] := '{}'", "_from_b " + rows + "[] := '{}'", "_recounted boolean := _batch.concurrent"},
 		Body: sql.Paragraphs(returnIfEmpty(sides, "'{}'"), lock, j.half(j.b, j.a), j.half(j.a, j.b), collect, sql.Fill(`
 IF cardinality(_from_a) = 0 OR cardinality(_from_b) = 0 THEN
   RETURN _from_b || _from_a;

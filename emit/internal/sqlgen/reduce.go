@@ -19,6 +19,8 @@ type branch struct {
 type term struct {
 	factors []sql.Text // none for 1
 	filter  sql.Text
+	// nullable is set when a factor is computed by the view's expressions, and not just read from a cell.
+	nullable bool
 }
 
 func product(factors ...sql.Text) term {
@@ -30,18 +32,26 @@ func (t term) perRow() sql.Text {
 	if value == "" {
 		value = "1"
 	}
+	if t.nullable {
+		value = "coalesce(" + value + ", 0)"
+	}
 	if t.filter != "" {
-		return "CASE WHEN " + t.filter + " THEN " + value + " END"
+		return "CASE WHEN " + t.filter + " THEN " + value + " ELSE 0 END"
 	}
 	return value
 }
 
-func (t term) summed() sql.Text {
-	sum := "sum(" + sql.Join(t.factors, " * ") + ")"
-	if len(t.factors) == 0 {
-		sum = "count(*)"
+// total returns the aggregate of t in a type. It is NULL only where there is no row at all.
+func (t term) total(kind sql.Text) sql.Text {
+	filter := sql.If(t.filter != "", " FILTER (WHERE "+t.filter+")")
+	sum := "sum(" + sql.Join(t.factors, " * ") + ")" + filter
+	switch {
+	case len(t.factors) == 0:
+		return "count(*)" + filter + sql.If(kind != "bigint", "::"+kind)
+	case t.filter == "" && !t.nullable:
+		return sum + "::" + kind
 	}
-	return sum + sql.If(t.filter != "", " FILTER (WHERE "+t.filter+")")
+	return "coalesce(" + sum + ", 0)::" + kind
 }
 
 // copyOf returns the branch that gives the rows of a relation of shape s, times a sign.
@@ -89,9 +99,9 @@ func (s *shape) grouped(branches []branch) sql.Text {
 	if len(spelled) > 0 {
 		query.GroupBy = append(query.GroupBy, rowText(spelled))
 	}
-	query.Items = append(query.Items, b.terms[0].summed()+"::bigint AS _n")
+	query.Items = append(query.Items, b.terms[0].total("bigint")+" AS _n")
 	for i, partial := range s.partials {
-		query.Items = append(query.Items, "coalesce("+b.terms[i+1].summed()+", 0)::"+typeName(partial.Result)+" AS "+s.name(partial))
+		query.Items = append(query.Items, b.terms[i+1].total(typeName(partial.Result))+" AS "+s.name(partial))
 	}
 	return query.Text()
 }
@@ -141,6 +151,7 @@ func (g *generator) feedBranch(feed ir.Feed, relation sql.Text, counted bool) br
 			weight = in.expr(partial.Of)
 		}
 		t := product(append([]sql.Text{weight}, in.factors(partial.Factors, weight != "", fromSource)...)...)
+		t.nullable = len(partial.Factors) > 0
 		t.filter = sql.Join(in.conditions(partial.Where), " AND ")
 		b.terms = append(b.terms, t)
 	}

@@ -38,7 +38,8 @@ func (g *generator) searchPath() sql.Text {
 // pinned returns the SET clauses of an entry point. A plan made for one size of batch can be ruinous for another, so
 // none is kept unless the function says so. Cells are looked up by key, and are mostly in memory.
 func (g *generator) pinned() sql.Text {
-	clauses := "\nSET search_path = " + g.searchPath() + "\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off SET row_security = off"
+	clauses := "\nSET search_path = " + g.searchPath() + " SET row_security = off" +
+		"\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off"
 	for i, setting := range g.settings() {
 		separator := sql.Text(" ")
 		if i%4 == 0 {
