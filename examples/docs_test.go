@@ -38,7 +38,7 @@ func contains(text, snippet string) bool {
 }
 
 func TestSnippetsComeFromTheExamples(t *testing.T) {
-	for _, page := range []string{"docs/tutorial.md", "docs/go.md"} {
+	for _, page := range []string{"README.md", "docs/tutorial.md", "docs/go.md"} {
 		for _, snippet := range snippets(t, page, `from (\S+)`) {
 			if file, code := snippet[1], snippet[2]; !contains(read(t, file), code) {
 				t.Errorf("%s shows code that %s does not have:\n%s", page, file, code)
