@@ -16,6 +16,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/live"
 	"github.com/trellisc/trellisc/compiler/internal/lower"
+	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/compiler/internal/viewfile"
 	"github.com/trellisc/trellisc/ir"
@@ -82,17 +83,17 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 		return nil, err
 	}
 	program := &ir.Program{}
-	for _, bound := range c.bindViews(views) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+	c.bindViews(views, func(bound *plan.View) *ir.View {
+		if ctx.Err() != nil {
+			return nil
 		}
-		c.guard(bound.Span, func() {
-			if view := lower.View(bound, &c.problems); view != nil {
-				program.Views = append(program.Views, view)
-			}
-		})
-	}
-	return program, nil
+		view := lower.View(bound, &c.problems)
+		if view != nil {
+			program.Views = append(program.Views, view)
+		}
+		return view
+	})
+	return program, ctx.Err()
 }
 
 // load fills the catalog, and returns the views to maintain.

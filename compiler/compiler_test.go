@@ -81,7 +81,8 @@ func plans(t testing.TB, in Input) []*plan.View {
 	if err != nil {
 		t.Fatal(err)
 	}
-	bound := c.bindViews(views)
+	var bound []*plan.View
+	c.bindViews(views, func(view *plan.View) *ir.View { bound = append(bound, view); return nil })
 	if c.problems.Errors() > 0 {
 		t.Fatalf("refused: %+v", c.problems.Problems)
 	}
@@ -134,6 +135,17 @@ func TestMigrationsAreReplayed(t *testing.T) {
 	expect(t, fmt.Sprint(compile(t, in).Inputs), "[db/9_orders.sql db/10_rename.sql db/more/types.psql db/11_views.sql view.sql]")
 }
 
+func TestNotNullPassesThroughMaintainedViews(t *testing.T) {
+	inFolder(t, "schema.sql", "CREATE TABLE t (a int NOT NULL, b int NOT NULL, c int)", "view.sql", `
+		CREATE VIEW above AS TABLE below;
+		CREATE VIEW below AS SELECT a, c, count(*) AS n, a / b AS quarantined FROM t GROUP BY a, b, c`)
+	var notNull []bool
+	for _, column := range compile(t, Input{}).Program.Views[1].Target.Columns {
+		notNull = append(notNull, column.NotNull)
+	}
+	expect(t, fmt.Sprint(notNull), "[true false true false]")
+}
+
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ schema, view, place, says string }{
 		{shop, "", "view.sql:1:1", "defines no view"},
@@ -145,10 +157,15 @@ func TestRefusals(t *testing.T) {
 		{shop, "CREATE VIEW a AS SELECT nope FROM orders; CREATE VIEW b AS SELECT nope FROM a", "view.sql:1:25", "nope"},
 		{"CREATE TYPE totals AS ENUM ();" + shop, totals, "view.sql:1:13", "already named"},
 		{"CREATE TABLE orders (id int,);", totals, "view.sql:3:6", "schema.sql:1:29"},
+		{"CREATE TABLE orders (id int,);", totals, "view.sql:3:6", "correct the statement"},
+		{"CREATE EXTENSION citext; DROP EXTENSION citext; CREATE TABLE orders (region citext, amount int)", totals, "view.sql:2:8", "not defined"},
+		{"CREATE EXTENSION postgis", totals, "view.sql:3:6", "unless it comes from extension postgis"},
+		{"CREATE MATERIALIZED VIEW orders AS SELECT 'a' AS region, 1 AS amount", totals, "view.sql:3:6", "materialized view"},
+		{shop, "CREATE VIEW v AS SELECT (max_by[1]).id FROM (SELECT array_agg(o) AS max_by FROM (SELECT id FROM orders) o) x", "view.sql:1:13", "anonymous record"},
 		{"CREAT TABLE orders (id int);", totals, "schema.sql:1:1: warning", "skipped"},
 		{"INSERT INTO t VALUES ('it's');" + shop, totals, "schema.sql:1:28: warning", "rest of the file"},
 		{"DO $$ BEGIN EXECUTE 'CREATE TABLE orders ()'; END $$", totals, "view.sql:3:6", "--database-url"},
-		{"CREATE EXTENSION citext; CREATE TABLE orders (region citext, amount int)", totals, "view.sql:2:8", "--database-url"},
+		{"CREATE EXTENSION postgis; CREATE TABLE orders (region geometry, amount int)", totals, "view.sql:2:8", "--database-url"},
 		{"CREATE VIEW a AS SELECT 1; CREATE VIEW b AS TABLE a; CREATE OR REPLACE VIEW a AS TABLE b", "CREATE VIEW v AS TABLE a", "", ""},
 	} {
 		inFolder(t, "schema.sql", c.schema, "view.sql", c.view)

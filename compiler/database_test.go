@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trellisc/trellisc/emit"
 	"github.com/trellisc/trellisc/internal/conformance"
 	"github.com/trellisc/trellisc/internal/pgtest"
 )
@@ -73,6 +74,24 @@ func TestExtensionsComeFromTheServer(t *testing.T) {
 	for _, url := range []string{db.URL, db.Pooler(t)} {
 		expect(t, outputs(t, Input{DatabaseURL: url}), "v(email public.citext, city text, root ext.ltree, key uuid, n bigint)")
 	}
+}
+
+func TestUsualExtensionsNeedNoServer(t *testing.T) {
+	const schema = `CREATE SCHEMA ext; CREATE EXTENSION citext; CREATE EXTENSION IF NOT EXISTS citext SCHEMA ext;
+		CREATE EXTENSION hstore WITH SCHEMA ext; CREATE EXTENSION ltree; ALTER EXTENSION ltree SET SCHEMA ext;
+		CREATE EXTENSION pg_trgm; CREATE EXTENSION pgcrypto; CREATE EXTENSION intarray;
+		CREATE TABLE people (email citext PRIMARY KEY, facts ext.hstore, path ext.ltree, teams int[], aliases citext[])`
+	db := pgtest.Database(t)
+	db.ExecSuper(t, schema)
+	inFolder(t, "ddl.sql", schema, "view.sql", `SET search_path = public, ext;
+		CREATE VIEW v AS
+		SELECT subpath(a.path, 0, 1) AS root, max(a.email) AS last, sum(similarity(a.email, b.facts -> 'mail')) AS alike,
+			count(DISTINCT digest(a.email::text, 'md5')) AS n, sum(icount(a.teams & b.teams)) AS shared
+		FROM people a JOIN people b ON a.email = b.aliases[1] WHERE a.path <@ 'a.b' AND a.email LIKE '%@%' GROUP BY 1`)
+	for _, in := range []Input{{Schemas: []string{"ddl.sql"}}, {DatabaseURL: db.URL}} {
+		expect(t, outputs(t, in), "v(root ext.ltree, last public.citext, alike real, n bigint, shared bigint)")
+	}
+	db.ExecSuper(t, emit.Install(compile(t, Input{Schemas: []string{"ddl.sql"}}).Program))
 }
 
 func TestFilesAddOnlyWhatTheServerLacks(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/viewfile"
+	"github.com/trellisc/trellisc/ir"
 )
 
 // target is a maintained view on its way through binding.
@@ -18,6 +19,8 @@ type target struct {
 	view     *viewfile.View
 	relation *catalog.Relation
 	visited  bool
+	// kept is nil until the view is lowered, and if it is refused.
+	kept *ir.View
 	// sound is set once the view is bound, or has failed only by faults of its own.
 	sound bool
 }
@@ -27,11 +30,12 @@ type sorter struct {
 	*compilation
 	targets map[*catalog.Relation]*target
 	trail   []*target // the views being visited, each reading the next
-	bound   []*plan.View
+	lower   func(*plan.View) *ir.View
 }
 
-func (c *compilation) bindViews(views []*viewfile.View) []*plan.View {
-	s := sorter{compilation: c, targets: map[*catalog.Relation]*target{}}
+// bindViews hands each view that binds to lower, which returns nil for one that it refuses.
+func (c *compilation) bindViews(views []*viewfile.View, lower func(*plan.View) *ir.View) {
+	s := sorter{compilation: c, lower: lower, targets: map[*catalog.Relation]*target{}}
 	var targets []*target
 	for _, view := range views {
 		if relation := c.register(view); relation != nil {
@@ -42,7 +46,6 @@ func (c *compilation) bindViews(views []*viewfile.View) []*plan.View {
 	for _, t := range targets {
 		s.visit(t)
 	}
-	return s.bound
 }
 
 // register puts a view's target into the catalog. A table or view of its name is
@@ -76,7 +79,7 @@ func (s *sorter) visit(t *target) {
 	}
 	s.guard(t.view.Span, func() {
 		if bound := bind.View(s.catalog, t.view.Statement, t.view.Declared, &s.problems); bound != nil {
-			s.bound = append(s.bound, bound)
+			t.kept = s.lower(bound)
 		}
 	})
 }
@@ -121,6 +124,10 @@ func (s *sorter) fillColumns(t *target) bool {
 		// Binding the view has reported these problems already.
 		s.guard(t.view.Span, func() { t.relation.Columns = bind.Columns(s.catalog, t.view.Query, &diag.List{}) })
 		t.sound = t.relation.Columns != nil || s.problems.Errors() == 0
+		for i, column := range t.relation.Columns {
+			// A value that can fail is NULL while it is quarantined.
+			column.NotNull = t.kept != nil && t.kept.Target.Columns[i].NotNull && !t.kept.Target.Columns[i].Fallible
+		}
 	}
 	return t.sound
 }

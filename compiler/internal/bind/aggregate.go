@@ -34,8 +34,12 @@ func (s *scope) aggregateCall(written *pg.FuncCall) value {
 		return s.asColumn(s.matched(written, match, args), match.Function)
 	}
 	own := s.claimReferences(references)
-	s.level.grouped = s.level.grouped || (own && s.clause.aggregates)
-	if !s.found(written, name, args, err) || !s.checkAggregate(written, match.Function, args, own) {
+	if !own {
+		s.references = s.references[:references]
+		return s.parent.aggregateForSubquery(written)
+	}
+	s.level.grouped = s.level.grouped || s.clause.aggregates
+	if !s.found(written, name, args, err) || !s.checkAggregate(written, match.Function, args) {
 		return poison(written)
 	}
 	values, t := s.aggregateArguments(written, match, args.values, direct)
@@ -58,6 +62,19 @@ func (s *scope) aggregateCall(written *pg.FuncCall) value {
 		call.Order = s.level.inputOrder()
 	}
 	return s.aggregated(written, call, t)
+}
+
+// aggregateForSubquery binds an aggregate that is written in a subquery but reads none of its columns, and so belongs to a query around it.
+func (s *scope) aggregateForSubquery(written *pg.FuncCall) value {
+	nested := false
+	catalog.Walk(written.ProtoReflect(), func(part node) {
+		_, isSubquery := part.(*pg.SubLink)
+		nested = nested || isSubquery
+	})
+	if nested {
+		return s.unsupported(written, "an aggregate that belongs to an outer query cannot hold a subquery", "compute it in the outer query, in a subquery in FROM")
+	}
+	return s.aggregateCall(written)
 }
 
 func (s *scope) aggregateFilter(written *pg.FuncCall) ir.Expr {
@@ -88,7 +105,7 @@ func (s *scope) isOuter(l *level) bool {
 	return false
 }
 
-func (s *scope) checkAggregate(written *pg.FuncCall, f *catalog.Function, args arguments, own bool) bool {
+func (s *scope) checkAggregate(written *pg.FuncCall, f *catalog.Function, args arguments) bool {
 	switch name := ir.QuoteIdent(f.Name); {
 	case f.Kind == catalog.WindowFunction:
 		s.invalid(written, "window function "+name+" needs an OVER clause", "")
@@ -104,9 +121,6 @@ func (s *scope) checkAggregate(written *pg.FuncCall, f *catalog.Function, args a
 		s.invalid(written, "an aggregate without arguments is called as "+name+"(*)", "")
 	case args.names != nil:
 		s.invalid(written, "an aggregate takes no named arguments", "")
-	case !own:
-		s.unsupported(written, "aggregate "+name+" reads only columns of an outer query, and so belongs to that query",
-			"compute it in the outer query, in a subquery in FROM")
 	case !s.clause.aggregates:
 		s.invalid(written, "aggregate functions are not allowed in "+s.clause.name, aggregateHints[s.clause.name])
 	default:

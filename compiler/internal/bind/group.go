@@ -225,9 +225,9 @@ func (g *grouper) pendingColumn(column *ir.Column, p *pending) ir.Expr {
 			g.node.Groupings = append(g.node.Groupings, plan.Grouping{Column: column, Keys: keys})
 		}
 	case p.window != nil:
-		*p.window = plan.MapWindowCall(*p.window, g.rewrite)
+		*p.window = plan.Mapper{Expr: g.rewrite}.WindowCall(*p.window)
 	case p.set != nil:
-		*p.set = plan.MapTableCall(*p.set, g.rewrite)
+		*p.set = plan.Mapper{Expr: g.rewrite}.TableCall(*p.set)
 	case p.subquery != nil:
 		p.subquery.Test = g.rewrite(p.subquery.Test)
 		p.subquery.Query = plan.Map(p.subquery.Query, g.outerReferences)
@@ -235,11 +235,12 @@ func (g *grouper) pendingColumn(column *ir.Column, p *pending) ir.Expr {
 	return column
 }
 
-// outerReferences rewrites an expression of a subquery, which can read grouped columns but not grouped expressions.
+// outerReferences rewrites an expression of a subquery, which can read aggregates and grouped columns but not grouped expressions.
 func (g *grouper) outerReferences(e ir.Expr) ir.Expr {
 	return ir.Rewrite(e, func(part ir.Expr) ir.Expr {
 		column, isColumn := part.(*ir.Column)
-		if (isColumn && g.level.owners[column] != nil) || (!isColumn && slices.Contains(g.level.merged, part)) {
+		own := isColumn && (g.level.owners[column] != nil || g.level.pending[column] != nil)
+		if own || (!isColumn && slices.Contains(g.level.merged, part)) {
 			return g.replace(part)
 		}
 		return nil

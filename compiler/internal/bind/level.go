@@ -31,7 +31,8 @@ type level struct {
 	pending map[*ir.Column]*pending
 	created []*pending
 	grouped bool
-	listed  bool // the select list is bound
+	// sublinks holds the subqueries that an equal one may share, by their syntaxKey.
+	sublinks map[string]*pending
 	// firstReference is the index of the first of the binder's references that is not in FROM.
 	firstReference int
 	// scalarNames holds the name of each scalar subquery's column.
@@ -57,8 +58,8 @@ type pending struct {
 func newLevel(depth int) *level {
 	return &level{
 		depth: depth, owners: map[*ir.Column]*entry{}, windows: map[string]*pg.WindowDef{},
-		numbered: map[*ir.Column]*plan.Function{},
-		pending:  map[*ir.Column]*pending{}, scalarNames: map[*pg.SubLink]string{},
+		numbered: map[*ir.Column]*plan.Function{}, sublinks: map[string]*pending{},
+		pending: map[*ir.Column]*pending{}, scalarNames: map[*pg.SubLink]string{},
 	}
 }
 

@@ -20,10 +20,12 @@ CREATE FUNCTION lookup(key bigint) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELEC
 CREATE FUNCTION indirect(key bigint) RETURNS text LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN lookup(key); END';
 CREATE FUNCTION atomic_lookup() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN (SELECT count(*) FROM orders);
 CREATE FUNCTION stale(d date) RETURNS boolean LANGUAGE sql IMMUTABLE AS 'SELECT d < current_date';
-CREATE FUNCTION opaque(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN n; END';
+CREATE FUNCTION opaque(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN PERFORM n; RETURN n; END';
+CREATE FUNCTION local_day(at timestamptz) RETURNS text LANGUAGE plpgsql AS 'DECLARE d date; BEGIN d := at; RETURN d; END';
+CREATE FUNCTION pid(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN IF n > 0 THEN RETURN n; END IF; RETURN pg_backend_pid(); END';
 CREATE FUNCTION endless(n int) RETURNS int LANGUAGE sql AS 'SELECT endless(n)';
 CREATE FUNCTION day_of(at timestamptz) RETURNS date LANGUAGE sql STABLE AS 'SELECT at';
-CREATE FUNCTION opaque_step(int, int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+CREATE FUNCTION opaque_step(int, int) RETURNS int LANGUAGE plpgsql AS 'BEGIN LOOP RETURN $1; END LOOP; END';
 CREATE AGGREGATE opaque_sum(int) (SFUNC = opaque_step, STYPE = int);
 CREATE SEQUENCE numbers;
 CREATE FOREIGN TABLE remote (id int) SERVER elsewhere;
@@ -101,6 +103,9 @@ var unsupported = []refusal{
 	{"SELECT «atomic_lookup()»", "reads table orders"},
 	{"SELECT «stale(d)» FROM t", "reads current_date"},
 	{"SELECT «opaque(1)»", "opaque is not declared IMMUTABLE"},
+	{"SELECT «local_day(tz)» FROM t", "SET TIME ZONE"},
+	{"SELECT «pid(1)»", "pid is not declared IMMUTABLE"},
+	{"SELECT «current_setting('TimeZone')»", "SET TIME ZONE"},
 	{"SELECT «endless(1)»", "endless is not declared IMMUTABLE"},
 	{"SELECT «opaque_sum(i)» FROM t", "opaque_step"},
 	{"SELECT d > «'today'» FROM t", "current_date"},
@@ -118,7 +123,7 @@ var unsupported = []refusal{
 	{"SELECT id FROM «secrets»", "SET row_security = off;"},
 	{"SELECT «shape» FROM (SELECT * FROM places) p", "--database-url"},
 	{"SELECT id FROM (SELECT DISTINCT «*» FROM places) p", "--database-url"},
-	{"SELECT (SELECT «sum(o.qty)» FROM customers) FROM orders o", "outer query"},
+	{"SELECT (SELECT «sum(o.qty + (SELECT 1))» FROM customers) FROM orders o", "outer query"},
 	{"SELECT (SELECT id FROM t LIMIT «o.qty») FROM orders o", "constant"},
 	{"SELECT percentile_disc(«f») WITHIN GROUP (ORDER BY i) FROM t GROUP BY f", "constants"},
 	{"SELECT «unnest(pa)» FROM t", "call it in FROM"},

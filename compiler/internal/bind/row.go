@@ -183,18 +183,10 @@ func (s *scope) fieldAt(at node, row value, fields []field, i int) value {
 	switch built := bareRow(row); {
 	case built != nil:
 		v.expr = built.Args[i]
-	case row.typ.is("record") && !returnsFields(row.expr):
-		return s.unsupported(at, "a field of an anonymous record cannot be read here", "select the fields as columns where the record is made")
 	default:
 		v.expr = &ir.Select{Operands: s.operands(v.typ, row), Field: fields[i].name}
 	}
 	return v
-}
-
-// returnsFields reports whether the server can tell the fields of a record from its expression alone.
-func returnsFields(e ir.Expr) bool {
-	call, ok := e.(*ir.Call)
-	return ok && !slices.ContainsFunc(call.Args, func(arg ir.Expr) bool { return !arg.Type().Storable() })
 }
 
 // spread returns the fields of (row).*, or nil after a problem.

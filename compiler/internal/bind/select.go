@@ -103,7 +103,7 @@ func (sel *selection) bindTargets(use usage) {
 		}
 		sel.targets, sel.open = append(sel.targets, fields...), sel.open || open
 	}
-	sel.visible, sel.level.listed = len(sel.targets), true
+	sel.visible = len(sel.targets)
 	for i, f := range sel.targets {
 		if literal, ok := f.expr.(*ir.Const); ok && f.untyped() {
 			sel.targets[i].literal = literal

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
@@ -131,9 +132,9 @@ func (o *origin) balanced(first, last int) (int, int) {
 // list wraps nodes, so that they can be pointed at together.
 func list(nodes ...*pg.Node) node { return &pg.List{Items: nodes} }
 
-// sameSyntax reports whether two trees differ only in where they were written.
-func sameSyntax(a, b node) bool {
-	return proto.Equal(unplaced(a), unplaced(b))
+// syntaxKey is the same for two trees that differ only in where they were written.
+func syntaxKey(tree node) string {
+	return prototext.MarshalOptions{AllowPartial: true}.Format(unplaced(tree))
 }
 
 func unplaced(tree node) node {

@@ -63,6 +63,8 @@ var (
 func (s *scope) checkStable(where site, f *catalog.Function, args []value, result ir.Type) bool {
 	switch {
 	case recodes.MatchString(f.Name):
+	case f.Name == "current_setting" && isText(args[0], timeZone.name):
+		s.need(where, timeZone)
 	case readsText.MatchString(f.Name):
 		s.checkInput(where.at, f.Name, result)
 	case searches.MatchString(f.Name):
@@ -79,6 +81,11 @@ func (s *scope) checkStable(where site, f *catalog.Function, args []value, resul
 		return false
 	}
 	return true
+}
+
+func isText(v value, wanted string) bool {
+	text, _ := textOf(v.expr)
+	return strings.EqualFold(text, wanted)
 }
 
 // readsTodaysOffset reports whether f gives a time of day the offset that a zone has when it runs.

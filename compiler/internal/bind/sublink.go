@@ -12,7 +12,9 @@ import (
 )
 
 func (s *scope) sublink(link *pg.SubLink) value {
-	if p := s.equalSublink(link); p != nil {
+	// Equal subqueries share a column, which is how one in the select list matches one in GROUP BY.
+	syntax := syntaxKey(link)
+	if p := s.level.sublinks[syntax]; p != nil && s.clause.readsGroups() {
 		s.level.scalarNames[link] = s.level.scalarNames[p.written]
 		return p.result
 	}
@@ -35,22 +37,9 @@ func (s *scope) sublink(link *pg.SubLink) value {
 	sub.Result, sub.Span = result.column(), s.origin.span(link)
 	p := &pending{result: result.value, subquery: sub}
 	if s.clause.readsGroups() {
-		p.written = link
+		p.written, s.level.sublinks[syntax] = link, p
 	}
 	return s.level.postpone(p)
-}
-
-// equalSublink finds a subquery of the select list that a later clause spells again.
-func (s *scope) equalSublink(link *pg.SubLink) *pending {
-	if !s.clause.readsGroups() || !s.level.listed {
-		return nil
-	}
-	for _, p := range s.level.created {
-		if p.written != nil && sameSyntax(p.written, link) {
-			return p
-		}
-	}
-	return nil
 }
 
 // valueSublink binds a scalar subquery or ARRAY(…).

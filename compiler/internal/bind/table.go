@@ -39,6 +39,8 @@ func (s *scope) namedItem(ref *pg.RangeVar) item {
 		s.undefined(ref, name.String(), relation.Unknown)
 	case relation.Kind == catalog.Sequence:
 		s.unsupported(ref, name.String()+" is a sequence, whose changes cannot be captured", "read the table that it numbers")
+	case relation.Kind == catalog.MaterializedView:
+		s.unsupported(ref, name.String()+" is a materialized view, and REFRESH fires no trigger", "maintain it with trellisc too, or make it a plain view")
 	case relation.Kind == catalog.CompositeType:
 		s.invalid(ref, name.String()+" is a composite type, not a table", "")
 	case relation.Kind == catalog.PlainView:
@@ -65,7 +67,11 @@ func (s *scope) noRelation(ref *pg.RangeVar, name ir.Name) {
 			remedy = "did you mean " + other.QualifiedName().String() + "?"
 		}
 	}
-	s.invalid(ref, "table "+name.String()+" does not exist", cmp.Or(remedy, "give the file that creates it with --schema, or "+useDatabase))
+	if message := "table " + name.String() + " does not exist"; remedy == "" && len(s.catalog.Gaps) > 0 {
+		s.notFound(ref, message, "give the file that creates it with --schema")
+	} else {
+		s.invalid(ref, message, cmp.Or(remedy, "give the file that creates it with --schema, or "+useDatabase))
+	}
 }
 
 // checkSource refuses a table whose changes cannot all be captured.
@@ -74,8 +80,6 @@ func (s *scope) checkSource(ref *pg.RangeVar, r *catalog.Relation) {
 	switch {
 	case r.Kind == catalog.ForeignTable:
 		s.refuse(ref, name+" is a foreign table, whose changes cannot be captured", "copy its rows into a local table")
-	case r.Kind == catalog.MaterializedView:
-		s.refuse(ref, name+" is a materialized view, and REFRESH fires no trigger", "maintain it with trellisc too, or make it a plain view")
 	case r.Partitioned && !ref.Inh:
 		s.refuse(ref, "ONLY "+name+" has no rows, as the table is partitioned", "remove ONLY")
 	case r.Partitioned:

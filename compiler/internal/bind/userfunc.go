@@ -30,7 +30,7 @@ func (s *scope) checkUserFunction(where site, f *catalog.Function, args []value)
 		s.undefined(where.at, "function "+ir.QuoteIdent(f.Name), f.Unknown)
 	case reads != "":
 		s.refuse(where.at, name+" reads "+reads+", so its result can change while its arguments do not",
-			"write its query into the view, or pass what it reads as an argument")
+			"write its body into the view, or pass what it reads as an argument")
 	case f.Volatility != catalog.Immutable && !s.prove(where, f, args):
 		s.refuse(where.at, name+" is not declared IMMUTABLE, so its result may change while its arguments do not",
 			"if it depends on its arguments alone, declare it IMMUTABLE; otherwise write its query into the view")

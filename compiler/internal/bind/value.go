@@ -3,6 +3,7 @@ package bind
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trellisc/trellisc/compiler/internal/bind/resolve"
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
@@ -35,7 +36,11 @@ type field struct {
 type missing struct{ message, remedy string }
 
 func unknownBecause(what, because string) *missing {
-	return &missing{"the definition of " + what + " is not known, because " + because, useDatabase}
+	remedy := useDatabase
+	if strings.HasPrefix(because, catalog.Unparsed) {
+		remedy = "correct the statement at that place"
+	}
+	return &missing{"the definition of " + what + " is not known, because " + because, remedy}
 }
 
 // poison stands for an expression whose problem has been reported. Whatever uses it stays quiet.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	_ "embed"
 	"slices"
 	"strconv"
@@ -17,9 +18,12 @@ import (
 //go:embed builtin.txt
 var builtinText string
 
-type builtinCatalog struct {
+// listing is the objects that a generated file lists.
+type listing struct {
 	schema *Schema
-	casts  map[[2]*Type]*Cast
+	// base is where names that schema lacks are found: pg_catalog for an extension.
+	base  *Schema
+	casts map[[2]*Type]*Cast
 }
 
 // record is the fields of one line. Those that the line leaves off are empty.
@@ -27,10 +31,15 @@ type record [10]string
 
 var builtins = sync.OnceValue(loadBuiltins)
 
-func loadBuiltins() *builtinCatalog {
-	b := &builtinCatalog{schema: newSchema(ir.CatalogSchema), casts: map[[2]*Type]*Cast{}}
+func loadBuiltins() *listing {
+	schema := newSchema(ir.CatalogSchema)
+	return load(builtinText, schema, schema)
+}
+
+func load(text string, schema, base *Schema) *listing {
+	b := &listing{schema: schema, base: base, casts: map[[2]*Type]*Cast{}}
 	elems := map[*Type]string{}
-	for line := range strings.Lines(builtinText) {
+	for line := range strings.Lines(text) {
 		var r record
 		copy(r[:], strings.Split(strings.TrimSpace(line), ";"))
 		switch r[0] {
@@ -47,7 +56,7 @@ func loadBuiltins() *builtinCatalog {
 		}
 	}
 	for t, elem := range elems {
-		if t.Elem = b.schema.typeNamed(elem); t.Kind == Multirange {
+		if t.Elem = b.typeNamed(elem); t.Kind == Multirange {
 			t.Elem.Multirange = t
 		}
 	}
@@ -59,16 +68,20 @@ var (
 	castContexts = map[string]CastContext{"i": Implicit, "a": Assignment, "e": Explicit}
 )
 
-func (b *builtinCatalog) object(name string) Object { return Object{Schema: b.schema, Name: name} }
+func (b *listing) object(name string) Object { return Object{Schema: b.schema, Name: name} }
 
-func (b *builtinCatalog) addType(r record) *Type {
+func (b *listing) typeNamed(name string) *Type {
+	return cmp.Or(b.schema.typeNamed(name), b.base.typeNamed(name))
+}
+
+func (b *listing) addType(r record) *Type {
 	flags := list(r[4])
 	t := &Type{
 		Object: b.object(r[1]), Kind: typeKinds[r[2]], Category: Category(r[3][0]),
 		Preferred: slices.Contains(flags, "preferred"),
 		Btree:     slices.Contains(flags, "btree"),
 		Hash:      slices.Contains(flags, "hash"),
-		Collation: b.schema.Collations[r[5]],
+		Collation: b.base.Collations[r[5]],
 	}
 	if slices.Contains(flags, "array") {
 		t.Array = arrayOf(t)
@@ -77,9 +90,9 @@ func (b *builtinCatalog) addType(r record) *Type {
 	return t
 }
 
-func (b *builtinCatalog) addFunction(r record) {
+func (b *listing) addFunction(r record) {
 	f := &Function{
-		Object: b.object(r[1]), Args: b.types(r[2]), Result: b.schema.typeNamed(r[3]),
+		Object: b.object(r[1]), Args: b.types(r[2]), Result: b.typeNamed(r[3]),
 		ArgNames: list(r[5]), Language: "internal", Recent: r[9] != "",
 	}
 	for _, flag := range list(r[4]) {
@@ -87,7 +100,7 @@ func (b *builtinCatalog) addFunction(r record) {
 	}
 	for _, output := range list(r[6]) {
 		name, typeName, _ := strings.Cut(output, ":")
-		f.Outputs = append(f.Outputs, Output{Name: name, Type: b.schema.typeNamed(typeName)})
+		f.Outputs = append(f.Outputs, Output{Name: name, Type: b.typeNamed(typeName)})
 	}
 	f.Defaults, f.DirectArgs = count(r[7]), count(r[8])
 	b.schema.Functions[f.Name] = append(b.schema.Functions[f.Name], f)
@@ -114,23 +127,23 @@ func (f *Function) setFlag(flag string) {
 	}
 }
 
-func (b *builtinCatalog) addOperator(r record) {
+func (b *listing) addOperator(r record) {
 	b.schema.Operators[r[1]] = append(b.schema.Operators[r[1]], &Operator{
-		Object: b.object(r[1]), Left: b.schema.typeNamed(r[2]), Right: b.schema.typeNamed(r[3]),
+		Object: b.object(r[1]), Left: b.typeNamed(r[2]), Right: b.typeNamed(r[3]),
 		Function: b.function(r[4], r[5]), Equality: r[6] != "",
 	})
 }
 
-func (b *builtinCatalog) addCast(r record) {
-	from, to := b.schema.typeNamed(r[1]), b.schema.typeNamed(r[2])
+func (b *listing) addCast(r record) {
+	from, to := b.typeNamed(r[1]), b.typeNamed(r[2])
 	b.casts[[2]*Type{from, to}] = &Cast{
 		From: from, To: to, Context: castContexts[r[3]], InOut: r[4] == "i", Function: b.function(r[5], r[6]),
 	}
 }
 
-func (b *builtinCatalog) function(name, args string) *Function {
+func (b *listing) function(name, args string) *Function {
 	types := b.types(args)
-	for _, f := range b.schema.Functions[name] {
+	for _, f := range slices.Concat(b.schema.Functions[name], b.base.Functions[name]) {
 		if slices.Equal(f.Args, types) {
 			return f
 		}
@@ -138,10 +151,10 @@ func (b *builtinCatalog) function(name, args string) *Function {
 	return nil
 }
 
-func (b *builtinCatalog) types(names string) []*Type {
+func (b *listing) types(names string) []*Type {
 	var types []*Type
 	for _, name := range list(names) {
-		types = append(types, b.schema.typeNamed(name))
+		types = append(types, b.typeNamed(name))
 	}
 	return types
 }

@@ -41,7 +41,7 @@ func TestBuiltinsMatchServer(t *testing.T) {
 	for line := range strings.Lines(builtinText) {
 		known[strings.TrimRight(strings.TrimSuffix(strings.TrimSpace(line), ";recent"), ";")] = true
 	}
-	for _, line := range pgtest.Values[string](t, pgtest.Database(t).Pool, string(query)) {
+	for _, line := range pgtest.Values[string](t, pgtest.Database(t).Pool, string(query), "pg_catalog") {
 		if line = strings.TrimRight(line, ";"); !known[line] && !strings.HasPrefix(line, "function;") {
 			t.Errorf("builtin.txt lacks %s", line)
 		}

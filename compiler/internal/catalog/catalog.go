@@ -41,6 +41,9 @@ type Object struct {
 	Unknown string
 }
 
+// Unparsed starts the Unknown of an object whose statement has a syntax error.
+const Unparsed = "its definition does not parse"
+
 // QualifiedName returns the object's present name.
 func (o *Object) QualifiedName() ir.Name { return ir.Name{Schema: o.Schema.Name, Name: o.Name} }
 

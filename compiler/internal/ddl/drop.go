@@ -6,7 +6,6 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v5"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
-	"github.com/trellisc/trellisc/ir"
 )
 
 func (r *Replayer) drop(stmt *pg.DropStmt) {
@@ -41,8 +40,7 @@ func (r *Replayer) dropObject(kind pg.ObjectType, object *pg.Node, cascade bool)
 	case kind == pg.ObjectType_OBJECT_SCHEMA:
 		r.dropSchema(r.cat.Schemas[object.GetString_().GetSval()])
 	case kind == pg.ObjectType_OBJECT_EXTENSION:
-		gap := extensionGap + ir.QuoteIdent(object.GetString_().GetSval())
-		r.cat.Gaps = slices.DeleteFunc(r.cat.Gaps, func(other string) bool { return other == gap })
+		r.dropExtension(object.GetString_().GetSval(), cascade)
 	}
 }
 

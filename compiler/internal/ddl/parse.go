@@ -98,7 +98,7 @@ func onlySetsOwner(head []source.Token) bool {
 func (r *Replayer) unparsed(problem *diag.Problem) {
 	line, column := r.statement.File.Position(problem.Span.Start)
 	place := fmt.Sprintf("%s:%d:%d", r.statement.File.Name, line, column)
-	why := fmt.Sprintf("its definition does not parse (%s: %s)", place, problem.Message)
+	why := fmt.Sprintf("%s (%s: %s)", catalog.Unparsed, place, problem.Message)
 	tokens, known := r.statement.Tokens(), false
 	for i := range tokens {
 		if verb, kind, name := subject(tokens[i:min(i+headLength, len(tokens))]); slices.Contains(followedKinds, kind) {

@@ -58,6 +58,8 @@ func (r *Replayer) move(kind pg.ObjectType, relation *pg.RangeVar, object *pg.No
 		r.moveFunction(r.function(object.GetObjectWithArgs()), to)
 	case kind == pg.ObjectType_OBJECT_TYPE || kind == pg.ObjectType_OBJECT_DOMAIN:
 		r.moveType(r.cat.Type(r.path, name), to)
+	case kind == pg.ObjectType_OBJECT_EXTENSION:
+		r.moveExtension(object.GetString_().GetSval(), to)
 	case kind == pg.ObjectType_OBJECT_COLLATION:
 		r.moveCollation(r.cat.Collation(r.path, name), to)
 	case kind == pg.ObjectType_OBJECT_OPERATOR:

@@ -38,6 +38,8 @@ type Replayer struct {
 	typed     map[*catalog.Relation]*catalog.Relation
 	missing   map[ir.Name]*catalog.Type
 	views     []*catalog.Relation
+	// extensions holds those whose objects are known.
+	extensions map[string]*catalog.Extension
 
 	statement   source.Statement
 	path        []string
@@ -58,6 +60,7 @@ func NewReplayer(cat *catalog.Catalog) *Replayer {
 		noInherit:       map[*catalog.Column]bool{},
 		typed:           map[*catalog.Relation]*catalog.Relation{},
 		missing:         map[ir.Name]*catalog.Type{},
+		extensions:      map[string]*catalog.Extension{},
 	}
 	for _, s := range r.schemas() {
 		for _, object := range members(s) {
@@ -163,7 +166,7 @@ func (r *Replayer) create(node *pg.Node) {
 	case *pg.Node_CreateSchemaStmt:
 		r.createSchema(n.CreateSchemaStmt)
 	case *pg.Node_CreateExtensionStmt:
-		r.createExtension(n.CreateExtensionStmt.Extname)
+		r.createExtension(n.CreateExtensionStmt)
 	case *pg.Node_CreateStmt:
 		r.createTable(n.CreateStmt, catalog.Table)
 	case *pg.Node_CreateForeignTableStmt:
@@ -226,12 +229,6 @@ func (r *Replayer) createSchema(stmt *pg.CreateSchemaStmt) {
 		}
 	}
 	r.path = outer
-}
-
-func (r *Replayer) createExtension(name string) {
-	if name != "plpgsql" {
-		r.AddGap(extensionGap + ir.QuoteIdent(name))
-	}
 }
 
 // AddGap notes something that may define objects which the catalog lacks.

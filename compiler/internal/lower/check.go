@@ -45,6 +45,9 @@ func (l *lowerer) checkReads(from ir.Node, given scalar.Set, exprs []ir.Expr) {
 		given[key] = true
 	}
 	for _, e := range exprs {
+		if !l.refused && ir.Contains(e, scalar.IsBlindField) {
+			l.refuse(l.span, "a field of an anonymous record cannot be read here", "select the fields as columns where the record is made")
+		}
 		if !given.HasAll(ir.Columns(e)) || !timeless(e) {
 			l.bug(fmt.Sprintf("%s reads more than %s gives", ir.Printer{}.Expr(e), from.Label()))
 		}

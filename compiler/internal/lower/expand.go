@@ -70,12 +70,7 @@ func (l *lowerer) expand(j *plan.Join, function *plan.Function, d demand) []ir.F
 
 // mapExpand applies one function to a step's condition and another to its calls' arguments.
 func mapExpand(step ir.Expand, on, argument func(ir.Expr) ir.Expr) ir.Expand {
-	step.Calls = slices.Clone(step.Calls)
-	for i, table := range step.Calls {
-		call := *table.Call
-		call.Args = scalar.Map(call.Args, argument)
-		step.Calls[i].Call = &call
-	}
+	step.Calls = plan.Each(step.Calls, plan.Mapper{Expr: argument}.TableCall)
 	step.On = on(step.On)
 	return step
 }

@@ -126,7 +126,7 @@ func (l *lowerer) inline(p *plan.Project) func(ir.Expr) ir.Expr {
 	return func(e ir.Expr) ir.Expr {
 		inlined := values.Apply(e)
 		if !scalar.LargerThan(inlined, maxExpressionSize) {
-			return inlined
+			return scalar.PickFields(inlined)
 		}
 		l.refuse(l.span, fmt.Sprintf("an expression has more than %d parts once its subqueries' columns are written out", maxExpressionSize),
 			"move the repeated part into an IMMUTABLE function")

@@ -112,7 +112,7 @@ func (w *rewriter) leftFunction(outer, sub plan.Rel, on []ir.Expr, span ir.Span)
 // a row of outer that meets no group gets the values that aggregates have over no rows.
 func (w *rewriter) total(outer plan.Rel, a *plan.Aggregate) plan.Rel {
 	grouped := *a
-	grouped.Calls = mapSlice(a.Calls, func(item plan.AggregateItem) plan.AggregateItem {
+	grouped.Calls = plan.Each(a.Calls, func(item plan.AggregateItem) plan.AggregateItem {
 		item.Column = scalar.Copy(item.Column)
 		return item
 	})
@@ -151,13 +151,13 @@ func nullOverNothing(call ir.AggregateCall) bool {
 func overNothing(item plan.AggregateItem) *plan.Aggregate {
 	nulls := &plan.Values{Rows: [][]ir.Expr{nil}}
 	item.Column = scalar.Copy(item.Column)
-	item.Call = mapper{expr: func(e ir.Expr) ir.Expr {
+	item.Call = plan.Mapper{Expr: func(e ir.Expr) ir.Expr {
 		return ir.Rewrite(e, func(part ir.Expr) ir.Expr {
 			if _, ok := part.(*ir.Column); ok {
 				return scalar.Null(part.Type())
 			}
 			return nil
 		})
-	}}.aggregateCall(item.Call)
+	}}.AggregateCall(item.Call)
 	return &plan.Aggregate{Input: filter(nulls, scalar.False), Calls: []plan.AggregateItem{item}, Span: item.Span}
 }

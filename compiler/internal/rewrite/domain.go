@@ -40,7 +40,7 @@ func (w *rewriter) domainOf(outer plan.Rel, reads []*ir.Column) domain {
 	return d
 }
 
-func (d domain) substitute(sub plan.Rel) plan.Rel { return deep(sub, d.values.Apply, sameColumn) }
+func (d domain) substitute(sub plan.Rel) plan.Rel { return deep(sub, d.values.Apply, nil) }
 
 func (d domain) sameTag() ir.Expr { return scalar.KeyEqual(tagOf(scalar.Exprs(d.reads)), d.tag) }
 

@@ -105,7 +105,7 @@ func pullGrouped(a *plan.Aggregate, outer scalar.Set) (*plan.Aggregate, []ir.Exp
 
 // partitioned adds keys to the partition of each of a window's calls.
 func partitioned(window *plan.Window, keys []ir.Expr) *plan.Window {
-	window.Calls = mapSlice(window.Calls, func(item plan.WindowItem) plan.WindowItem {
+	window.Calls = plan.Each(window.Calls, func(item plan.WindowItem) plan.WindowItem {
 		item.Call.Partition = slices.Concat(keys, item.Call.Partition)
 		return item
 	})

@@ -34,7 +34,7 @@ func convertRecords(p *plan.Project) *plan.Project {
 		a.Calls = append(slices.Clone(a.Calls), item)
 		return item.Column
 	}
-	items := mapSlice(p.Items, func(item plan.Item) plan.Item {
+	items := plan.Each(p.Items, func(item plan.Item) plan.Item {
 		item.Expr = ir.Rewrite(item.Expr, convert)
 		return item
 	})

@@ -55,7 +55,7 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 	case *plan.Filter:
 		w.noteTwoValued(r.Where)
 	case *plan.Project:
-		return mapper{input: w.reduce, expr: sameExpr, column: sameColumn}.node(convertRecords(r))
+		return plan.Mapper{Input: w.reduce}.Node(convertRecords(r))
 	case *plan.Join:
 		return w.join(r)
 	case *plan.WithSubquery:
@@ -67,7 +67,7 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 			return w.groupingSets(r)
 		}
 	}
-	return mapper{input: w.reduce, expr: sameExpr, column: sameColumn}.node(r)
+	return plan.Mapper{Input: w.reduce}.Node(r)
 }
 
 func (w *rewriter) noteTwoValued(condition ir.Expr) {
@@ -148,8 +148,8 @@ func unionAll(columns []*ir.Column, branches []branch) plan.Rel {
 	half := len(branches) / 2
 	return &plan.SetOp{
 		Kind: plan.Union, All: true, Columns: columns,
-		Left:  unionAll(mapSlice(columns, scalar.Copy), branches[:half]),
-		Right: unionAll(mapSlice(columns, scalar.Copy), branches[half:]),
+		Left:  unionAll(plan.Each(columns, scalar.Copy), branches[:half]),
+		Right: unionAll(plan.Each(columns, scalar.Copy), branches[half:]),
 	}
 }
 

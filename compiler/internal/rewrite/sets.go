@@ -15,7 +15,7 @@ func (w *rewriter) setOp(s *plan.SetOp) plan.Rel {
 	if s.Kind == plan.Union && s.All {
 		return unionAll(s.Columns, []branch{left, right})
 	}
-	rows := mapSlice(s.Columns, scalar.Copy)
+	rows := plan.Each(s.Columns, scalar.Copy)
 	distinct := &plan.Aggregate{Span: s.Span}
 	for i, column := range s.Columns {
 		distinct.Keys = append(distinct.Keys, plan.GroupKey{Item: plan.Item{Column: column, Expr: rows[i]}})

@@ -11,5 +11,14 @@ CREATE TABLE oddities (id int PRIMARY KEY, grp int, n numeric, f float8, span in
 
 CREATE FUNCTION band(x numeric) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN IF x IS NULL THEN RETURN 'none'; ELSIF x > 20 THEN RETURN 'high'; END IF; RETURN 'low'; END $$;
-CREATE FUNCTION initial(p people) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT upper(left(p.name, 1)) $$;
+CREATE FUNCTION initial(p people) RETURNS text LANGUAGE sql AS $$ SELECT upper(left(p.name, 1)) $$;
 CREATE AGGREGATE product(numeric) (SFUNC = numeric_mul, STYPE = numeric, INITCOND = 1);
+CREATE FUNCTION points(score int, bonus numeric DEFAULT 0.5) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+  base CONSTANT int := CASE WHEN score > 1 THEN 10 ELSE 1 END;
+  earned numeric(6,1);
+BEGIN
+  IF score IS NULL THEN RETURN NULL; ELSIF score < -9 THEN RAISE EXCEPTION 'bad score %', score; END IF;
+  CASE WHEN score < 0 THEN earned = 0; ELSE earned := base * $1 + bonus; END CASE;
+  RETURN earned; -- no volatility is declared
+END $$;

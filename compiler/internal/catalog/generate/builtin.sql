@@ -1,9 +1,9 @@
--- One line per built-in object that a query can use, as ../builtin.go reads them.
+-- One line per object of the schema $1 that a query can use, as ../builtin.go reads them.
 WITH type AS (
     SELECT t.*
     FROM pg_type t
     LEFT JOIN pg_type elem ON elem.oid = t.typelem
-    WHERE t.typnamespace = 'pg_catalog'::regnamespace
+    WHERE t.typnamespace IN ('pg_catalog'::regnamespace, $1::text::regnamespace)
       AND t.typtype <> 'c' AND elem.typtype IS DISTINCT FROM 'c'
       AND t.typname !~ '^(internal|(event_)?trigger|.*_handler)$'
 ), indexable AS (
@@ -19,7 +19,7 @@ WITH type AS (
         FROM unnest(p.proargtypes) WITH ORDINALITY a (oid, n) JOIN type t USING (oid)
     ) AS args
     FROM pg_proc p
-    WHERE p.pronamespace = 'pg_catalog'::regnamespace AND p.prokind <> 'p'
+    WHERE p.pronamespace = $1::regnamespace AND p.prokind <> 'p'
       AND (p.proargtypes::oid[] || p.proallargtypes || p.prorettype) <@ ARRAY(SELECT oid FROM type)
 ), parameter AS (
     SELECT f.oid, a.n, a.name, coalesce(a.mode, 'i') AS mode, t.typname
@@ -29,7 +29,7 @@ WITH type AS (
 ), line (section, fields) AS (
     SELECT 1, ARRAY['collation', collname::text]
     FROM pg_collation
-    WHERE oid < 10000
+    WHERE oid < 10000 AND collnamespace = $1::regnamespace
     UNION ALL
     SELECT 2, ARRAY['type', t.typname::text, t.typtype::text, t.typcategory::text,
         concat_ws(',',
@@ -42,7 +42,7 @@ WITH type AS (
             (SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid),
             (SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid)))]
     FROM type t
-    WHERE t.oid NOT IN (SELECT typarray FROM type)
+    WHERE t.typnamespace = $1::regnamespace AND t.oid NOT IN (SELECT typarray FROM type)
     UNION ALL
     SELECT 3, ARRAY['function', f.proname::text, f.args, result.typname::text,
         concat_ws(',',
@@ -70,13 +70,14 @@ WITH type AS (
     LEFT JOIN type l ON l.oid = o.oprleft
     JOIN type r ON r.oid = o.oprright
     JOIN function f ON f.oid = o.oprcode
-    WHERE o.oprnamespace = 'pg_catalog'::regnamespace
+    WHERE o.oprnamespace = $1::regnamespace
     UNION ALL
     SELECT 5, ARRAY['cast', source.typname::text, target.typname::text, c.castcontext::text, c.castmethod::text, f.proname::text, f.args]
     FROM pg_cast c
     JOIN type source ON source.oid = c.castsource
     JOIN type target ON target.oid = c.casttarget
     LEFT JOIN function f ON f.oid = c.castfunc
+    WHERE $1::regnamespace IN (source.typnamespace, target.typnamespace)
 )
 SELECT array_to_string(fields, ';', '') COLLATE "C" AS line
 FROM line

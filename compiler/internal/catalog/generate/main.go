@@ -1,7 +1,8 @@
-// Command generate writes builtin.txt from the system catalogs of real servers.
+// Command generate writes builtin.txt and extensions/*.txt from the system catalogs of real servers.
 //
 // TRELLISC_CATALOG_URLS lists the servers, oldest first and separated by
 // spaces. The newest gives the objects; the others show which functions are recent.
+// Extensions are listed as the oldest has them, in a transaction that creates them and is rolled back.
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -17,6 +19,8 @@ import (
 
 //go:embed builtin.sql
 var query string
+
+var extensions = []string{"citext", "fuzzystrmatch", "hstore", "intarray", "ltree", "pg_trgm", "pgcrypto", "unaccent", "uuid-ossp"}
 
 func main() {
 	if err := generate(context.Background(), strings.Fields(os.Getenv("TRELLISC_CATALOG_URLS"))); err != nil {
@@ -29,11 +33,21 @@ func generate(ctx context.Context, urls []string) error {
 	if len(urls) < 2 {
 		return errors.New("set TRELLISC_CATALOG_URLS to servers of the oldest and the newest supported version, in that order")
 	}
+	for _, extension := range extensions {
+		if err := write(ctx, urls[:1], extension, filepath.Join("extensions", extension+".txt")); err != nil {
+			return err
+		}
+	}
+	return write(ctx, urls, "", "builtin.txt")
+}
+
+// write lists the objects of an extension, or without one those that are built in.
+func write(ctx context.Context, urls []string, extension, path string) error {
 	var lines []string
 	inOldest := map[string]bool{}
 	for i, url := range urls {
 		var err error
-		if lines, err = read(ctx, url); err != nil {
+		if lines, err = read(ctx, url, extension); err != nil {
 			return err
 		}
 		for _, line := range lines {
@@ -48,7 +62,7 @@ func generate(ctx context.Context, urls []string) error {
 		}
 		out.WriteString(strings.TrimRight(line, ";") + "\n")
 	}
-	return os.WriteFile("builtin.txt", []byte(out.String()), 0o644)
+	return os.WriteFile(path, []byte(out.String()), 0o644)
 }
 
 // signature returns what identifies a function: its name and argument types.
@@ -57,12 +71,19 @@ func signature(line string) string {
 	return strings.Join(fields[:min(3, len(fields))], ";")
 }
 
-func read(ctx context.Context, url string) ([]string, error) {
+func read(ctx context.Context, url, extension string) (lines []string, err error) {
 	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := conn.Query(ctx, query) // CollectRows reports the error
-	lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return lines, errors.Join(err, conn.Close(ctx))
+	defer func() { err = errors.Join(err, conn.Close(ctx)) }()
+	schema := "pg_catalog"
+	if extension != "" {
+		schema = "listed"
+		if _, err := conn.Exec(ctx, "BEGIN; CREATE SCHEMA listed; CREATE EXTENSION "+pgx.Identifier{extension}.Sanitize()+" SCHEMA listed"); err != nil {
+			return nil, err
+		}
+	}
+	rows, _ := conn.Query(ctx, query, schema) // CollectRows reports the error
+	return pgx.CollectRows(rows, pgx.RowTo[string])
 }

@@ -1,3 +1,5 @@
+SET TIME ZONE 'Asia/Kolkata';
+
 CREATE VIEW null_rules AS
 SELECT id, boss_id NOT IN (SELECT person_id FROM orders WHERE stage = 'paid') AS not_in,
   id > ALL (SELECT score FROM posts WHERE person_id = p.id) AS above_all,
@@ -40,3 +42,18 @@ CREATE VIEW subquery_in_aggregate AS
 SELECT stage, sum((SELECT sum(qty) FROM lines WHERE order_id = o.id)) AS qty,
   count(*) FILTER (WHERE person_id IN (SELECT person_id FROM posts)) AS by_authors
 FROM orders o GROUP BY stage;
+
+CREATE VIEW outer_aggregates AS
+SELECT stage, (SELECT count(*) FROM posts WHERE written < min(o.placed) AND EXISTS (SELECT FROM people WHERE id = max(o.person_id))) AS earlier,
+  (SELECT name FROM people WHERE id = min(o.person_id)) AS first
+FROM orders o GROUP BY stage;
+
+CREATE VIEW grouped_by_subquery AS
+SELECT (placed AT TIME ZONE (SELECT current_setting('timezone')))::date AS day, (SELECT current_setting('timezone')) AS zone,
+  upper((SELECT city FROM people WHERE id = person_id)) AS city, count(*)
+FROM orders GROUP BY (placed AT TIME ZONE (SELECT current_setting('timezone')))::date, (SELECT city FROM people WHERE id = person_id);
+
+CREATE VIEW record_fields AS
+SELECT (entry).key, (post).score, sum(points((post).score)) AS points
+FROM (SELECT id, jsonb_each(prefs) AS entry FROM people) p
+LEFT JOIN (SELECT s AS post, person_id FROM (SELECT person_id, score FROM posts) s) w ON w.person_id = p.id GROUP BY 1, 2;
