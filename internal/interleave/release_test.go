@@ -2,6 +2,8 @@ package interleave
 
 import (
 	"testing"
+
+	"github.com/trellisc/trellisc/internal/pgtest"
 )
 
 // hold leaves a held row of a table on key 11, and mends it with capture off, so that only a release can apply it.
@@ -81,4 +83,27 @@ func (s *stage) releaseBesideTruncate(t *testing.T, table, other string) {
 		s.drain(t)
 		return f
 	})
+}
+
+// A recompute runs alone, after the pages before it, and meets writers at any point.
+func TestRecompute(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, pgtest.Database(t), kinds[0].view())
+	for _, c := range []struct{ name, table, write, prior, later string }{
+		{"moved_fact", "a", "UPDATE a SET k = 12 WHERE id = 1", `{"k": 11, "g": "p"}`, fact + "; UPDATE a SET x = 50 WHERE id = 1"},
+		{"last_match", "b", unmatch, `{"k": 11, "g": "north"}`, "INSERT INTO b VALUES (10, 11, 'north', 25)"},
+	} {
+		play(t, c.name, func(t *testing.T) {
+			s.atEachPoint(t, func(at point) *frozen {
+				s.exec(t, unlogged(c.table, c.write)+"; SELECT trellis.recompute('v', '"+c.table+`', '{"id": 1}', '`+c.prior+"')")
+				f := s.freeze(t, at, page)
+				s.beside(t, s.first, s.user, c.later, nothing)
+				other := s.beside(t, s.first, s.second, page, lockRow)
+				f.commit(t, "applied")
+				other.wait(t)
+				s.drain(t)
+				return f
+			})
+		})
+	}
 }

@@ -86,7 +86,7 @@ func (c *call) wait(t *testing.T) string {
 func (c *call) expect(t *testing.T, answer string) {
 	t.Helper()
 	if got := c.wait(t); got != answer {
-		t.Fatalf("%s says %q, want %q", c.sql, got, answer)
+		t.Fatalf("got %q, want %q, from %s", got, answer, c.sql)
 	}
 }
 
@@ -124,7 +124,7 @@ func (s *stage) beside(t *testing.T, holder, in *session, sql, want string) *cal
 	t.Helper()
 	c := in.start(sql)
 	if got := s.queue(t, c, holder); got != want {
-		t.Fatalf("%s queues on %s, want %s", sql, got, want)
+		t.Fatalf("queues on %s, want %s: %s", got, want, sql)
 	}
 	return c
 }
