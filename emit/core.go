@@ -18,8 +18,8 @@ var migrations = [coreVersion]string{coreFile("storage")}
 
 // routines are replaced whole by every upgrade, in this order, as SQL-standard bodies are bound at once.
 var routines = []string{
-	"values", "basics", "capture", "append", "log", "images", "plans", "page", "build", "quarantine", "recompute",
-	"audit", "verify", "tidy", "target", "dependents", "switch", "install", "uninstall", "step", "status", "commands",
+	"values", "basics", "capture", "append", "log", "images", "plans", "page", "build", "quarantine", "isolate", "recompute",
+	"audit", "verify", "repair", "tidy", "target", "dependents", "switch", "install", "uninstall", "step", "status", "commands",
 }
 
 // queueInstalls makes installs and uninstalls take turns.

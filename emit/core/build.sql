@@ -28,29 +28,25 @@ BEGIN
 END $$;
 
 -- The build for sources that hold a bad row: start from nothing, copy every source
--- and the snapshot in one statement, and apply the copies as changes. Small tables
--- go first, so that a failing pair of rows is blamed on the fact, not the dimension.
+-- and the snapshot in one statement, and apply the copies as changes.
 CREATE OR REPLACE FUNCTION trellis.fill_carefully(v trellis.view) RETURNS pg_snapshot
 LANGUAGE plpgsql AS $$
 DECLARE
   side trellis.side;
   s trellis.source;
   copies text[] := '{}';
-  earlier text := '0';
   snapshot pg_snapshot;
-  staged bigint;
 BEGIN
   FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND source IS NOT NULL LOOP
     EXECUTE format('DELETE FROM %I.%I', v.home, side.cells);
   END LOOP;
   PERFORM trellis.fill(v, read_sources => false);
-  FOR s IN SELECT * FROM trellis.sources_by_size(v.id) LOOP
-    copies := copies || format('%I AS (INSERT INTO %s SELECT %s + row_number() OVER (), 1, * FROM %s RETURNING 1)',
-      s.label, trellis.hidden(v, s.label, 'staged'), earlier, trellis.hidden(v, s.label, 'source'));
-    earlier := format('%s + (SELECT count(*) FROM %I)', earlier, s.label);
+  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
+    copies := copies || format('%I AS (INSERT INTO %s SELECT NULL, 1, * FROM %s)',
+      s.label, trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'source'));
   END LOOP;
-  EXECUTE format('WITH %s SELECT pg_current_snapshot(), %s', array_to_string(copies, ', '), earlier) INTO snapshot, staged;
-  PERFORM trellis.apply_staged(v, staged);
+  EXECUTE format('WITH %s SELECT pg_current_snapshot()', array_to_string(copies, ', ')) INTO snapshot;
+  PERFORM trellis.apply_staged(v, failed => true);
   RETURN snapshot;
 END $$;
 

@@ -97,7 +97,9 @@ DECLARE
   v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
 BEGIN
   IF v.detached OR v.error IS NOT NULL THEN
-    RAISE object_not_in_prerequisite_state USING MESSAGE = v.name || ' is ' || coalesce('stopped: ' || v.error, 'detached');
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = v.name || ' is ' || coalesce('stopped: ' || v.error, 'detached'),
+      HINT = CASE WHEN v.detached THEN 'Run its install.sql.' ELSE 'Remove the cause, then resume or rebuild it.' END;
   END IF;
   RETURN v;
 END $$;
@@ -108,6 +110,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   s trellis.source;
   keys jsonb;
+  scope text;
 BEGIN
   PERFORM trellis.begin_recompute(v);
   IF relation IS NOT NULL THEN
@@ -115,13 +118,14 @@ BEGIN
   END IF;
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id AND (relation IS NULL OR label = s.label) LOOP
     IF key IS NULL THEN
-      EXECUTE format('SELECT jsonb_agg(to_jsonb(k.*)) FROM (SELECT %s FROM %s) AS k',
-        trellis.each(s.columns, '%I', ', '), trellis.hidden(v, s.label, 'held')) INTO keys;
+      EXECUTE trellis.region_query(coalesce(nullif(s.key, '{}'), ARRAY(SELECT unnest(s.columns) EXCEPT SELECT unnest(s.opaque))),
+        trellis.hidden(v, s.label, 'held')) INTO scope;
     ELSE
       keys := jsonb_build_array(trellis.import_key(v, s, key));
+      scope := trellis.key_scope(v, s, keys);
     END IF;
-    CONTINUE WHEN keys IS NULL;
-    PERFORM trellis.recompute_keys(v, s, keys, keys, concurrent => v.concurrent AND v.workers > 1);
+    CONTINUE WHEN scope IS NULL;
+    PERFORM trellis.recompute_keys(v, s, scope, keys);
   END LOOP;
 END $$;
 
@@ -133,12 +137,12 @@ SET TimeZone = 'UTC' SET extra_float_digits = 1 AS $$
 DECLARE
   v constant trellis.view := trellis.require_running(view_id);
 BEGIN
-  PERFORM trellis.become_owner(v);
+  PERFORM trellis.become_owner(v), trellis.make_room(v);
   PERFORM trellis.lock_view(v.id, exclusive => repair OR NOT v.concurrent OR v.workers = 1, wait => true);
   IF NOT v.built OR v IS DISTINCT FROM trellis.require_running(view_id) THEN
     RETURN false;
   ELSIF repair THEN
-    PERFORM trellis.repair_cells(v);
+    PERFORM trellis.repair_view(v);
   ELSE
     PERFORM trellis.release_keys(v, relation, key);
   END IF;
@@ -184,8 +188,14 @@ END $$;
 -- Changes a view's state between pages. Going on after an error starts from one segment, so that a bad row and its mending meet.
 CREATE OR REPLACE FUNCTION trellis.set_state(view_id integer, command text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v trellis.view;
 BEGIN
   PERFORM trellis.lock_view(view_id, exclusive => true, wait => true);
+  SELECT * INTO v FROM trellis.view WHERE id = view_id;
+  IF v.detached THEN
+    PERFORM trellis.require_running(view_id);
+  END IF;
   IF command = 'pause' THEN
     UPDATE trellis.view SET paused = true WHERE id = view_id;
   ELSIF command = 'rebuild' THEN
@@ -193,6 +203,9 @@ BEGIN
   ELSE
     UPDATE trellis.view SET paused = false, error = NULL WHERE id = view_id;
     PERFORM trellis.unseal(view_id);
+    IF v.error IS NOT NULL AND EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND NOT drained) THEN
+      PERFORM trellis.require_build(view_id, 'later changes were applied before the ones that stopped it');
+    END IF;
   END IF;
 END $$;
 

@@ -53,7 +53,9 @@ BEGIN
       SELECT NULL::bigint, _n%s FROM (%s) AS l
       WHERE $1.kind = 'changes' AND %s
       UNION ALL
-      SELECT * FROM %s WHERE $1.kind <> 'changes' AND _id BETWEEN $1.first_id AND $1.last_id$sql$,
+      SELECT * FROM %4$s WHERE $1.kind <> 'changes' AND _id BETWEEN $1.first_id AND $1.last_id
+      UNION ALL
+      SELECT * FROM %4$s WHERE $1.kind <> 'changes' AND ctid BETWEEN $1.first_place AND $1.last_place$sql$,
       columns, trellis.images_query(s.stem, anchor, '$1.since', '$1.finished', '$1.until'),
       format(CASE WHEN '_leaf' <> ALL (s.columns) THEN 'l._position >= (SELECT trellis.floor_of($1.view, %L))'
              -- The audit logs all of a leaf when it first sees it, and never sees one that came and went.

@@ -168,8 +168,8 @@ BEGIN
     RAISE object_not_in_prerequisite_state USING MESSAGE = format('cannot maintain %s: %s', v.name, fault);
   END IF;
 
-  EXECUTE format('CREATE UNLOGGED TABLE IF NOT EXISTS %s (_id bigint PRIMARY KEY, _n integer%s)',
-    trellis.hidden(v, label, 'staged'), definitions);
+  EXECUTE format('CREATE UNLOGGED TABLE IF NOT EXISTS %s (_id bigint, _n integer%s)', trellis.hidden(v, label, 'staged'), definitions);
+  EXECUTE format('CREATE INDEX IF NOT EXISTS %I ON %s (_id) WHERE _id IS NOT NULL', label || '_numbers', trellis.hidden(v, label, 'staged'));
   EXECUTE format($sql$
     CREATE TABLE IF NOT EXISTS %s (
       _n integer, _error text, _dependent boolean, _attempts integer DEFAULT 1,

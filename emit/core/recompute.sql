@@ -15,11 +15,14 @@ BEGIN ATOMIC
 END;
 
 -- The condition that a column has one of these values, NULL included. Constants let an index find the rows.
+-- An extension's type is compared as text, as its operators are not on the search path.
 CREATE OR REPLACE FUNCTION trellis.among(name name, type regtype, items text[]) RETURNS text
 LANGUAGE sql STABLE
 RETURN '(' || concat_ws(' OR ',
-  (SELECT format('%I IN (', name) || string_agg(format('%L::%s', item, format_type(type, -1)), ', ') || ')'
-   FROM unnest(items) AS item WHERE item IS NOT NULL),
+  (SELECT format('%I::%s IN (', among.name, compared) || string_agg(format('%L::%s', item, compared), ', ') || ')'
+   FROM unnest(items) AS item, pg_type AS t,
+     format_type(CASE WHEN t.typtype = 'b' AND t.typnamespace <> 'pg_catalog'::regnamespace THEN 'text'::regtype ELSE type END, -1) AS compared
+   WHERE item IS NOT NULL AND t.oid = type GROUP BY compared),
   CASE WHEN array_position(items, NULL) > 0 THEN format('%I IS NULL', name) END) || ')';
 
 -- A query for the condition that selects at least the rows of a relation, by some of its columns. NULL if it is empty.
@@ -28,24 +31,40 @@ LANGUAGE sql STABLE
 RETURN format('SELECT concat_ws('' AND '', ''true''%s) FROM %s AS r HAVING count(*) > 0',
   trellis.each(columns, ', trellis.among(%1$L, pg_typeof(trellis.any_of(r.%1$I)), array_agg(DISTINCT r.%1$I::text))'), relation);
 
--- The deltas that make a side's cells right: all of them, or those that agree in
--- their locators with a cell that the staged rows name.
+-- The condition that selects at least a source's rows with one of some keys. Without a primary key, a key is any of the columns.
+CREATE OR REPLACE FUNCTION trellis.key_scope(v trellis.view, s trellis.source, keys jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  alike record;
+  region text;
+  regions text[];
+BEGIN
+  FOR alike IN
+    SELECT coalesce(nullif(s.key, '{}'), ARRAY(SELECT name FROM unnest(s.columns) AS name WHERE k.value ? name AND name <> ALL (s.opaque))) AS columns,
+           jsonb_agg(k.value) AS keys
+    FROM jsonb_array_elements(keys) AS k GROUP BY 1
+  LOOP
+    EXECUTE trellis.region_query(alike.columns, format('jsonb_populate_recordset(NULL::%s, $1)', trellis.hidden(v, s.label, 'staged')))
+    INTO region USING alike.keys;
+    regions := regions || region;
+  END LOOP;
+  RETURN '(' || array_to_string(regions, ' OR ') || ')';
+END $$;
+
+-- The deltas that make right those cells of a side that agree in their locators with a staged row.
 CREATE OR REPLACE FUNCTION trellis.corrections(cell anyelement, batch trellis.batch) RETURNS SETOF anyelement
-LANGUAGE plpgsql SET enable_seqscan = on SET enable_sort = on AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
   stored constant regclass := (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(cell));
-  home constant name := (SELECT v.home FROM trellis.view AS v WHERE id = batch.view);
+  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = batch.view);
   layout constant record := trellis.layout(stored);
   side trellis.side;
-  region text := 'true';
+  region text;
 BEGIN
-  SELECT * INTO side FROM trellis.side WHERE view = batch.view AND cells = (SELECT relname FROM pg_class WHERE oid = stored);
-  IF batch.kind = 'recompute' THEN
-    batch.kind := 'staged';
-    EXECUTE trellis.region_query(side.locators, format('%I.%I($1)', home, 'read_' || side.label)) INTO region USING batch;
-    IF region IS NULL THEN
-      RETURN;
-    END IF;
+  SELECT * INTO side FROM trellis.side WHERE view = v.id AND cells = (SELECT relname FROM pg_class WHERE oid = stored);
+  EXECUTE trellis.region_query(side.locators, trellis.hidden(v, side.label, 'named')) INTO region;
+  IF region IS NULL THEN
+    RETURN;
   END IF;
   RETURN QUERY EXECUTE format($sql$
     SELECT (cell).* FROM (
@@ -56,68 +75,104 @@ BEGIN
                                    WHEN name = ANY (layout.partials) THEN 'sum(c._sign * c.%I)'
                                    ELSE 'trellis.any_of(c.%I)' END, name), ', ' ORDER BY place)
      FROM unnest(layout.columns) WITH ORDINALITY AS c (name, place)),
-    stored, home, side.expected, region,
+    stored, v.home, side.expected, region,
     trellis.each(layout.identity, 'c.%I', ', '), trellis.each(layout.partials, 'sum(c._sign * c.%I) <> 0', ' OR '));
 END $$;
 
--- Holds the rows of a source, among those that match a condition, which cannot be evaluated and were never logged.
-CREATE OR REPLACE FUNCTION trellis.hold_unlogged_rows(v trellis.view, s trellis.source, region text) RETURNS void
+-- Holds the rows of a source, among those in scope, which cannot be evaluated and were never logged.
+CREATE OR REPLACE FUNCTION trellis.hold_unlogged_rows(v trellis.view, s trellis.source, scope text) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-  staged bigint;
 BEGIN
-  EXECUTE format('INSERT INTO %s SELECT row_number() OVER (), * FROM %s WHERE %s',
-    trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'applied'), region);
-  GET DIAGNOSTICS staged = ROW_COUNT;
-  PERFORM trellis.bisect(v, trellis.staged_batch(v, 'probe', staged));
+  EXECUTE format('INSERT INTO %s SELECT NULL, * FROM %s WHERE %s',
+    trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'applied'), scope);
+  PERFORM trellis.count_held(v);
+  PERFORM trellis.screen(v);
   PERFORM trellis.unstage(v);
 END $$;
 
--- Recomputes the cells named by some images and by the present rows of some keys,
--- and lets go of those keys' held rows; a row that still fails is held again.
--- The caller holds the lock row, the fence and the sources, and no truncate is pending.
-CREATE OR REPLACE FUNCTION trellis.recompute_keys(v trellis.view, s trellis.source, keys jsonb, images jsonb, concurrent boolean)
-RETURNS void
+-- Stages the rows that name a recompute's cells: some images, the rows let go of, and whatever is in scope.
+CREATE OR REPLACE FUNCTION trellis.name_cells(v trellis.view, s trellis.source, scope text, images jsonb, released text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format($sql$
+    INSERT INTO %1$s
+    SELECT NULL::bigint, 1%2$s FROM jsonb_populate_recordset(NULL::%1$s, $1)
+    UNION ALL SELECT NULL, 1%2$s FROM unnest($2::%1$s[])
+    UNION ALL SELECT NULL, 1%2$s FROM %4$s WHERE %3$s
+    UNION ALL SELECT NULL, 1%2$s FROM %5$s WHERE %3$s
+    UNION ALL SELECT NULL, 1%2$s FROM %6$s WHERE %3$s$sql$,
+    trellis.hidden(v, s.label, 'staged'), trellis.each(s.columns, ', %I'), scope,
+    trellis.hidden(v, s.label, 'source'), trellis.hidden(v, s.label, 'pending'), trellis.hidden(v, s.label, 'held'))
+  USING images, released;
+END $$;
+
+-- Widens a scope to the other rows of the cells that it and some images name.
+CREATE OR REPLACE FUNCTION trellis.with_neighbours(v trellis.view, s trellis.source, scope text, images jsonb) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-  staging constant text := trellis.hidden(v, s.label, 'staged');
-  columns constant text := trellis.each(s.columns, ', %I');
-  region text := 'false';
-  staged bigint;
-  batch trellis.batch;
+  side trellis.side;
+  region text;
 BEGIN
-  IF s.key <> '{}' THEN
-    EXECUTE trellis.region_query(s.key, format('jsonb_populate_recordset(NULL::%s, $1)', staging)) INTO region USING keys;
+  PERFORM trellis.name_cells(v, s, scope, images, '{}');
+  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND source = s.label LOOP
+    EXECUTE trellis.region_query(trellis.locating_columns(s, side), trellis.hidden(v, s.label, 'staged')) INTO region;
+    scope := concat_ws(' OR ', scope, region);
+  END LOOP;
+  PERFORM trellis.unstage(v);
+  RETURN '(' || scope || ')';
+END $$;
+
+-- One way to recompute the cells of some images and of the rows in scope, whose held rows it lets go of:
+--   hopeful   takes it that only rows which fail by themselves are still bad
+--   keeping   leaves the dependent rows held, and retries them afterwards
+--   singling  takes all the rows out of their cells, and applies them afterwards as changes
+CREATE OR REPLACE FUNCTION trellis.recompute_cells(v trellis.view, s trellis.source, scope text, images jsonb, way text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  held constant text := trellis.hidden(v, s.label, 'held');
+  columns constant text := trellis.each(s.columns, ', %I');
+  released text[];
+BEGIN
+  EXECUTE format($sql$
+    WITH released AS (DELETE FROM %s WHERE %s AND NOT ($1 AND _dependent) RETURNING *)
+    SELECT array_agg(ROW(NULL, _n%s)::text) FROM released$sql$, held, scope, columns)
+  INTO released USING way = 'keeping';
+  IF way = 'singling' THEN
+    EXECUTE format('INSERT INTO %1$s (_dependent, _n%2$s) SELECT true, _n%2$s FROM %3$s WHERE %4$s',
+      held, columns, trellis.hidden(v, s.label, 'applied'), scope);
+  ELSE
+    PERFORM trellis.hold_unlogged_rows(v, s, scope);
   END IF;
-  -- Each attempt assumes less: that the keys' dependent rows now apply, then that no other row of the table is bad.
-  FOR attempt IN 1..3 LOOP
+
+  PERFORM trellis.name_cells(v, s, scope, images, released);
+  PERFORM trellis.apply(v, trellis.staged_batch(v, 'recompute', s.label));
+  PERFORM trellis.unstage(v);
+  IF way <> 'hopeful' THEN
+    PERFORM trellis.restage(v, s, '_dependent AND ' || scope);
+    PERFORM trellis.apply_staged(v, failed => false);
+  END IF;
+  PERFORM trellis.count_held(v);
+END $$;
+
+-- Recomputes in the cheapest way that works; a row that still fails is held again. The last
+-- resort is for a bad row of another key that was never logged.
+-- The caller holds the lock row, the fence and the sources, and no truncate is pending.
+CREATE OR REPLACE FUNCTION trellis.recompute_keys(v trellis.view, s trellis.source, scope text, images jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  way text;
+BEGIN
+  FOREACH way IN ARRAY '{hopeful,keeping,singling}'::text[] LOOP
     BEGIN
-      EXECUTE format('DELETE FROM %s AS h WHERE ($2 OR NOT _dependent) AND to_jsonb(h.*) @> ANY ($1)', trellis.hidden(v, s.label, 'held'))
-      USING ARRAY(SELECT jsonb_array_elements(keys)), attempt = 1;
-      PERFORM trellis.count_held(v);
-      PERFORM trellis.hold_unlogged_rows(v, s, CASE WHEN attempt < 3 THEN region ELSE 'true' END);
-
-      EXECUTE format($sql$
-        INSERT INTO %1$s SELECT row_number() OVER (), *
-        FROM (SELECT 1%2$s FROM jsonb_populate_recordset(NULL::%1$s, $1) UNION ALL SELECT 1%2$s FROM %3$s WHERE %4$s) AS named$sql$,
-        staging, columns, trellis.hidden(v, s.label, 'source'), region)
-      USING images;
-      GET DIAGNOSTICS staged = ROW_COUNT;
-      PERFORM trellis.bisect(v, trellis.staged_batch(v, 'probe', staged), keep => false);
-
-      batch := trellis.staged_batch(v, 'recompute', staged);
-      batch.sources := ARRAY[s.label];
-      batch.concurrent := concurrent;
-      PERFORM trellis.apply(v, batch);
-      PERFORM trellis.unstage(v);
-      PERFORM trellis.count_held(v);
+      PERFORM trellis.recompute_cells(v, s, scope, images, way);
       RETURN;
     EXCEPTION WHEN OTHERS THEN
-      IF trellis.failure(SQLSTATE) <> 'row' OR attempt = 3 THEN
+      IF trellis.failure(SQLSTATE) <> 'row' THEN
         RAISE;
       END IF;
     END;
   END LOOP;
+  PERFORM trellis.recompute_cells(v, s, trellis.with_neighbours(v, s, scope, images), images, 'singling');
 END $$;
 
 -- Takes the locks of a recompute. Fails while a truncate is pending: the table no longer shows what the cells stand for.
@@ -142,9 +197,10 @@ BEGIN
   PERFORM trellis.begin_recompute(v);
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
     WITH served AS (DELETE FROM trellis.request AS r WHERE r.view = v.id AND r.source = s.label RETURNING r.key, r.images AS named)
-    SELECT jsonb_agg(DISTINCT key), jsonb_agg(DISTINCT image) INTO keys, images FROM served, jsonb_array_elements(named) AS image;
+    SELECT (SELECT jsonb_agg(DISTINCT key) FROM served), (SELECT jsonb_agg(DISTINCT image) FROM served, jsonb_array_elements(named) AS image)
+    INTO keys, images;
     IF keys IS NOT NULL THEN
-      PERFORM trellis.recompute_keys(v, s, keys, images, concurrent => false);
+      PERFORM trellis.recompute_keys(v, s, trellis.key_scope(v, s, keys), images);
     END IF;
   END LOOP;
   RETURN true;
@@ -180,7 +236,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   imported constant jsonb := trellis.import_image(v, s, key);
 BEGIN
-  IF NOT imported ?& s.key::text[] THEN
+  IF NOT jsonb_strip_nulls(imported) ?& s.key::text[] THEN
     RAISE invalid_parameter_value USING MESSAGE = format('the key %s lacks a column of the primary key (%s)', key, trellis.each(s.key, '%I', ', '));
   END IF;
   RETURN imported;
@@ -195,15 +251,10 @@ DECLARE
   s constant trellis.source := trellis.find_source(v, source);
   row_key constant jsonb := trellis.import_key(v, s, key);
   hint constant jsonb := row_key || trellis.import_image(v, s, coalesce(prior, '{}'));
-  region text;
   images jsonb;
 BEGIN
-  EXECUTE trellis.region_query(s.key, format('jsonb_populate_record(NULL::%s, $1)', trellis.hidden(v, s.label, 'staged')))
-  INTO region USING row_key;
-  EXECUTE format($sql$
-    SELECT jsonb_agg(DISTINCT image) FROM %s AS r, LATERAL (VALUES (to_jsonb(r.*)), (to_jsonb(r.*) || $2)) AS named (image)
-    WHERE %s AND ($3 OR to_jsonb(r.*) @> $1)$sql$, trellis.hidden(v, s.label, 'source'), region)
-  INTO images USING row_key, hint, s.key <> '{}';
-  INSERT INTO trellis.request (view, source, key, images)
-  VALUES (v.id, s.label, row_key, coalesce(images, '[]') || jsonb_build_array(hint));
+  EXECUTE format('SELECT jsonb_agg(DISTINCT _image) FROM %s AS _row, unnest(ARRAY[to_jsonb(_row.*), to_jsonb(_row.*) || $1]) AS _image WHERE %s',
+    trellis.hidden(v, s.label, 'source'), trellis.key_scope(v, s, jsonb_build_array(row_key)))
+  INTO images USING hint;
+  INSERT INTO trellis.request (view, source, key, images) VALUES (v.id, s.label, row_key, coalesce(images, jsonb_build_array(hint)));
 END $$;

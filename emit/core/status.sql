@@ -29,26 +29,40 @@ EXCEPTION WHEN undefined_table OR invalid_schema_name THEN
   error := 'something that it reads was dropped; install the view again';
 END $$;
 
-CREATE OR REPLACE VIEW trellis.status AS
-SELECT v.target AS view,
-  CASE
+-- A view's state. It is no better than the maintained views that it reads, and a clock
+-- that nobody has advanced for a minute, or a capture that awaits the audit, leaves it behind.
+CREATE OR REPLACE FUNCTION trellis.health(v trellis.view, OUT state text, OUT pending bigint, OUT oldest timestamptz, OUT log_bytes bigint, OUT error text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  under record;
+BEGIN
+  SELECT * INTO pending, oldest, log_bytes, error FROM trellis.backlog(v);
+  error := coalesce(v.error, error);
+  SELECT coalesce(bool_or(h.state = 'degraded'), false) AS degraded, min(h.oldest) AS oldest,
+         bool_or(h.state <> 'current' OR NOT trellis.is_intact(c) OR c.leaves <> trellis.leaves(c.relation)) AS behind
+  INTO under
+  FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
+    LEFT JOIN LATERAL (SELECT h.* FROM trellis.view AS w, trellis.health(w) AS h WHERE w.target = c.relation AND w.id <> v.id) AS h ON true
+  WHERE s.view = v.id;
+  oldest := least(oldest, under.oldest,
+    (SELECT clock + v.clock_tick FROM trellis.progress WHERE view = v.id AND clock + v.clock_tick < clock_timestamp() - interval '1 minute'));
+  state := CASE
     WHEN v.detached THEN 'detached'
-    WHEN coalesce(v.error, b.error) IS NOT NULL THEN 'stopped'
+    WHEN error IS NOT NULL THEN 'stopped'
     WHEN v.paused THEN 'paused'
     WHEN NOT v.built OR v.successor IS NOT NULL THEN 'building'
-    WHEN trellis.held_count(v.id) > 0 THEN 'degraded'
-    WHEN b.pending > 0 THEN 'behind'
+    WHEN trellis.held_count(v.id) > 0 OR under.degraded THEN 'degraded'
+    WHEN oldest IS NOT NULL OR under.behind THEN 'behind'
     ELSE 'current'
-  END AS state,
-  b.pending,
-  greatest(clock_timestamp() - b.oldest, '0') AS lag,
-  trellis.held_count(v.id) AS held,
-  coalesce(v.error, b.error) AS error,
-  b.log_bytes,
-  v.workers,
+  END;
+END $$;
+
+CREATE OR REPLACE VIEW trellis.status AS
+SELECT v.target AS view, h.state, h.pending, greatest(clock_timestamp() - h.oldest, '0') AS lag, trellis.held_count(v.id) AS held,
+  h.error, h.log_bytes, v.workers,
   CASE WHEN v.built AND v.successor IS NOT NULL THEN 'built; waiting to replace the old table' ELSE v.build_reason END AS build_reason,
   v.name
-FROM trellis.view AS v, trellis.backlog(v) AS b
+FROM trellis.view AS v, trellis.health(v) AS h
 ORDER BY v.name;
 
 CREATE OR REPLACE FUNCTION trellis.held_rows(v trellis.view, s trellis.source)
@@ -74,5 +88,5 @@ CREATE OR REPLACE VIEW trellis.held AS
 SELECT v.target AS view, c.relation AS source, h.key, NULL::name AS output, h.error, h.attempts, h.held_at, h.retry_at, h.image, h.n
 FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem), trellis.held_rows(v, s) AS h
 UNION ALL
-SELECT v.target, NULL, q.key, q.output, q.error, NULL, q.held_at, NULL, NULL, q.n::integer
+SELECT v.target, NULL, q.key, (SELECT declared FROM trellis.outputs(v) WHERE name = q.output), q.error, NULL, q.held_at, NULL, NULL, q.n::integer
 FROM trellis.view AS v JOIN trellis.quarantine AS q ON q.view = v.id;

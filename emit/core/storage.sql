@@ -116,6 +116,7 @@ CREATE TABLE trellis.side (
   expected name NOT NULL,
   source name,                              -- the label of the source that feeds it
   locators name[] NOT NULL,
+  place integer GENERATED ALWAYS AS IDENTITY,  -- after the tables that it is derived from
   PRIMARY KEY (view, cells)
 );
 
@@ -148,10 +149,9 @@ CREATE TYPE trellis.batch AS (
   view integer,
   -- changes    the logged changes between two snapshots
   -- clear      take away every cell of the sources, or of some leaves
-  -- staged     the staged rows in a range
+  -- staged     the staged rows in a range of numbers or of places
   -- probe      evaluate those, and write nothing
   -- recompute  correct the cells that the staged rows name
-  -- repair     correct every cell
   kind text,
   sources name[],
   since pg_snapshot,
@@ -160,6 +160,8 @@ CREATE TYPE trellis.batch AS (
   small boolean,                            -- whether there are so few changes that kept plans will do
   first_id bigint,
   last_id bigint,
+  first_place tid,
+  last_place tid,
   leaves oid[],
   clock timestamptz,                        -- the time to advance to, if any
   concurrent boolean,                       -- whether other pages may be running

@@ -45,19 +45,38 @@ BEGIN
   RETURN true;
 END $$;
 
--- Gives up the log for each view that is further behind than it may be.
+-- Whether a view's pending images of one source take more than some bytes.
+CREATE OR REPLACE FUNCTION trellis.lags_by(v trellis.view, label name, bytes bigint) RETURNS boolean
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+  lags boolean;
+BEGIN
+  EXECUTE format('SELECT EXISTS (SELECT FROM (SELECT sum(pg_column_size(p.*)) OVER (ROWS UNBOUNDED PRECEDING) FROM %s AS p) AS r WHERE sum > $1)',
+    trellis.hidden(v, label, 'pending'))
+  INTO lags USING bytes;
+  RETURN lags;
+END $$;
+
+-- Gives up the log for each view that has let it outgrow its bound. Views share a log, so one that
+-- is running is spared unless its own backlog, which takes under four times its size, could be the cause.
 CREATE OR REPLACE FUNCTION trellis.bound_log(stem name) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   bytes constant bigint := trellis.log_bytes(stem);
+  reader record;
   v trellis.view;
 BEGIN
-  FOR v IN
-    SELECT * FROM trellis.view
-    WHERE built AND max_log_bytes < bytes AND id IN (SELECT s.view FROM trellis.source AS s WHERE s.stem = bound_log.stem)
+  FOR reader IN
+    SELECT w, s.label FROM trellis.source AS s JOIN trellis.view AS w ON w.id = s.view
+    WHERE s.stem = bound_log.stem AND built AND max_log_bytes < bytes
   LOOP
-    IF (SELECT trellis.has_changes(stem, drained, pg_current_snapshot()) FROM trellis.progress WHERE view = v.id)
-       AND trellis.lock_view(v.id, exclusive => true, wait => false) THEN
+    v := reader.w;
+    IF v.paused OR v.error IS NOT NULL THEN
+      CONTINUE WHEN NOT (SELECT trellis.has_changes(stem, drained, pg_current_snapshot()) FROM trellis.progress WHERE view = v.id);
+    ELSE
+      CONTINUE WHEN NOT trellis.lags_by(v, reader.label, v.max_log_bytes / 4);
+    END IF;
+    IF trellis.lock_view(v.id, exclusive => true, wait => false) THEN
       PERFORM trellis.require_build(v.id, format('its log outgrew max_log_bytes (%s)', pg_size_pretty(v.max_log_bytes)));
     END IF;
   END LOOP;

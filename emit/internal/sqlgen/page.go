@@ -48,7 +48,7 @@ func (g *generator) propagateFunction() sql.Text {
 	if last := g.view.Target.From; moves(last) {
 		steps = append(steps, "IF cardinality("+delta(last)+") > 0 THEN", sql.Indent(g.target().write(delta(last))), "END IF;")
 	}
-	f.Body = sql.Lines("IF _batch.kind = 'probe' THEN\n  RETURN;\nEND IF;", sql.Lines(steps...))
+	f.Body = sql.Lines(steps...)
 	return f.Text()
 }
 

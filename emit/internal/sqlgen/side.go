@@ -12,11 +12,14 @@ func (g *generator) side(side *ir.Side, about sql.Text) sql.Text {
 	parts := []sql.Text{g.cellTable(side, about)}
 	if source := side.Source(); source != nil {
 		applied := g.feedBranch(side.Feeds[0], g.object(source.Label(), "applied"), true)
-		parts = append(parts, g.expected(side, applied), g.scanFunction(side), g.readFunction(side))
+		applied.where = afterNetting(sql.Ident(source.Label())+"._n <> 0", applied.where)
+		parts = append(parts, g.expected(side, applied), g.namedView(side), g.scanFunction(side), g.readFunction(side))
 	} else {
 		var branches []branch
 		for _, feed := range side.Feeds {
-			branches = append(branches, g.feedBranch(feed, g.rows(feed.From), true))
+			b := g.feedBranch(feed, g.rows(feed.From), true)
+			b.where = afterNetting(sql.Ident(feed.From.Label())+"._n IS NOT NULL", b.where)
+			branches = append(branches, b)
 		}
 		parts = append(parts, g.expected(side, branches...), g.gatherFunction(side))
 	}
@@ -78,20 +81,22 @@ func (g *generator) readFunction(side *ir.Side) sql.Text {
 	changes := g.feedBranch(side.Feeds[0], g.object(source.Label(), "changes")+"(_batch)", true)
 	return sql.Function{
 		Comment: "How a batch moves the cells of " + sql.Name(source.Table) + ". A truncate takes every cell away. " +
-			"Only a recompute or a repair reads the table.",
+			"Only a recompute reads the table.",
 		Name: g.object("read", side.Label()), Params: []sql.Text{"_batch trellis.batch"}, Returns: "SETOF " + g.rows(side),
 		// A log has no statistics, and any size: it is read by its index, and grouped by hash.
 		Options: " SET enable_seqscan = off SET enable_sort = off",
 		Body: sql.Fill(`
-IF _batch.kind IN ('recompute', 'repair') THEN
+IF _batch.kind = 'recompute' THEN
   RETURN QUERY SELECT * FROM trellis.corrections(NULL::{cells}, _batch);
+ELSIF _batch.kind = 'probe' THEN
+  {probe};
 ELSIF _batch.kind = 'clear' THEN
   RETURN QUERY
   {negated};
 ELSE
   RETURN QUERY
   {changes};
-END IF;`, sql.Args{"cells": g.rows(side), "negated": negated.Text(), "changes": s.cells(changes)}),
+END IF;`, sql.Args{"cells": g.rows(side), "probe": probe(changes), "negated": negated.Text(), "changes": s.cells(changes)}),
 	}.Text()
 }
 

@@ -83,7 +83,7 @@ func (t targetWriter) steps() sql.Text {
 		values[i] = sql.As(values[i], name)
 	}
 	expected := createView("What the target should hold: each row _n times.", t.object("target", "expected"),
-		sql.Select{Items: append(values, "r._n"), From: t.rows(t.From) + " AS r", Where: where}.Text())
+		sql.Select{Items: append(values, "r._n"), From: t.rows(t.From) + " AS r", Where: afterNetting("r._n IS NOT NULL", where)}.Text())
 	write := t.writeKeyless()
 	if len(t.Key) > 0 {
 		write = t.writeKeyed()

@@ -32,7 +32,7 @@ func Tables(view *ir.View) []sql.Text {
 func (g *generator) install(fingerprint string) sql.Text {
 	maintenance := sql.Paragraphs(
 		sql.Paragraphs(sql.Map(g.view.Nodes, g.node)...),
-		g.target().steps(), g.propagateFunction(), g.applyFunction(), g.buildFunction(), g.verifyFunction())
+		g.target().steps(), g.propagateFunction(), g.applyFunction(), g.buildFunction(), g.verifyFunction(), g.repairFunction())
 	args := sql.Args{
 		"installed": isInstalled(g.home, fingerprint), "settings": g.installSettings(), "name": sql.Literal(g.view.Name.String()),
 		"home": sql.Literal(g.home), "schema": sql.Ident(g.home), "tables": sql.Commas(Tables(g.view)), "query": g.object("query"),
