@@ -31,28 +31,36 @@ END $$;
 
 -- A view's state. It is no better than the maintained views that it reads, and a clock
 -- that nobody has advanced for a minute, or a capture that awaits the audit, leaves it behind.
-CREATE OR REPLACE FUNCTION trellis.health(v trellis.view, OUT state text, OUT pending bigint, OUT oldest timestamptz, OUT log_bytes bigint, OUT error text)
+CREATE OR REPLACE FUNCTION trellis.health(
+  v trellis.view, above integer[] DEFAULT '{}', OUT state text, OUT pending bigint, OUT oldest timestamptz, OUT log_bytes bigint, OUT error text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-  under record;
+  c trellis.capture;
+  under trellis.view;
+  theirs record;
+  states text[] := '{}';
 BEGIN
   SELECT * INTO pending, oldest, log_bytes, error FROM trellis.backlog(v);
   error := coalesce(v.error, error);
-  SELECT coalesce(bool_or(h.state = 'degraded'), false) AS degraded, min(h.oldest) AS oldest,
-         bool_or(h.state <> 'current' OR NOT trellis.is_intact(c) OR c.leaves <> trellis.leaves(c.relation)) AS behind
-  INTO under
-  FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
-    LEFT JOIN LATERAL (SELECT h.* FROM trellis.view AS w, trellis.health(w) AS h WHERE w.target = c.relation AND w.id <> v.id) AS h ON true
-  WHERE s.view = v.id;
-  oldest := least(oldest, under.oldest,
+  FOR c IN SELECT * FROM trellis.capture WHERE stem IN (SELECT stem FROM trellis.source WHERE view = v.id) LOOP
+    IF NOT trellis.is_intact(c) OR c.leaves <> trellis.leaves(c.relation) THEN
+      states := states || 'behind'::text;
+    END IF;
+    FOR under IN SELECT * FROM trellis.view WHERE target = c.relation AND id <> ALL (above || v.id) LOOP
+      theirs := trellis.health(under, above || v.id);
+      states := states || theirs.state;
+      oldest := least(oldest, theirs.oldest);
+    END LOOP;
+  END LOOP;
+  oldest := least(oldest,
     (SELECT clock + v.clock_tick FROM trellis.progress WHERE view = v.id AND clock + v.clock_tick < clock_timestamp() - interval '1 minute'));
   state := CASE
     WHEN v.detached THEN 'detached'
     WHEN error IS NOT NULL THEN 'stopped'
     WHEN v.paused THEN 'paused'
     WHEN NOT v.built OR v.successor IS NOT NULL THEN 'building'
-    WHEN trellis.held_count(v.id) > 0 OR under.degraded THEN 'degraded'
-    WHEN oldest IS NOT NULL OR under.behind THEN 'behind'
+    WHEN trellis.held_count(v.id) > 0 OR 'degraded' = ANY (states) THEN 'degraded'
+    WHEN oldest IS NOT NULL OR 'current' <> ANY (states) THEN 'behind'
     ELSE 'current'
   END;
 END $$;
