@@ -76,7 +76,7 @@ var mutants = []mutant{
 
 	// Recomputes and releases.
 	{"skip_recompute", core,
-		"PERFORM trellis.recompute_keys(v, s, keys, images, concurrent => false);", "NULL;",
+		"PERFORM trellis.recompute_keys(v, s, trellis.key_scope(v, s, keys), images);", "NULL;",
 		"TestRecompute"},
 	{"release_does_nothing", core,
 		"PERFORM trellis.release_keys(v, relation, key);", "NULL;",

@@ -108,13 +108,13 @@ func TestBadRowsThatATruncateOrTheClockUncoversAreHeld(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tables, `
 		CREATE VIEW unmatched AS SELECT a.g, sum(10 / coalesce(b.d, a.d)) FROM a LEFT JOIN b ON a.k = b.k GROUP BY 1;
-		CREATE VIEW timed AS SELECT g, sum(10 / d) FROM a WHERE to_timestamp(k * 1e10) < now() GROUP BY 1;`)
+		CREATE VIEW timed AS SELECT g, sum(10 / d) FILTER (WHERE to_timestamp(k * 1e10) < now()) FROM a GROUP BY 1;`)
 	w.Step(t, "INSERT INTO b VALUES (6, 5); INSERT INTO a VALUES (6, 5, 'p', '1', 0)")
 	w.wantHeld(t, 0, "")
 	w.write(t, "TRUNCATE b")
 	w.Exec(t, "SELECT trellis.step(id, as_of => '4000-01-01') FROM trellis.view WHERE name = 'public.timed'")
 	w.Drain(t)
-	want(t, w, "SELECT format('%s %s', view, key) FROM trellis.held", `unmatched {"id": 6}`)
+	want(t, w, "SELECT format('%s %s', view, key) FROM trellis.held ORDER BY 1", `timed {"id": 6}`, `unmatched {"id": 6}`)
 	w.verify(t)
 }
 
