@@ -82,6 +82,9 @@ func order(dir string, names []string) []string {
 	// The other tools do not look into subfolders.
 	if top := keep(names, func(name string) bool { return path.Dir(name) == "." && version(name) != "" }); len(top) > 0 {
 		names = keep(names, func(name string) bool { return path.Dir(name) == "." })
+		if strings.HasSuffix(filepath.ToSlash(filepath.Clean(dir)), "supabase/migrations") {
+			return top
+		}
 		// dbmate goes by name too. An unreadable file is reported when its turn comes.
 		if first, err := os.ReadFile(filepath.Join(dir, top[0])); err == nil && dbmatePattern.Match(first) {
 			return top

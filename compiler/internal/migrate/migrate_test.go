@@ -19,10 +19,11 @@ func TestFoldersRunInTheirToolsOrder(t *testing.T) {
 		{"Flyway", "", "V1__a.sql V1.2__b.sql more/V1_10__c.sql V2__d.sql V10__e.sql more/R__a.sql R__b.sql", "U2__d.sql afterMigrate.sql"},
 		{"Flyway with a baseline", "", "B2__all.sql V3__c.sql", "V1__a.sql V2__b.sql B1__all.sql"},
 		{"Prisma", "", "0_init/migration.sql 20240101_a/migration.sql 3_b/migration.sql", "migration_lock.toml 0_init/down.sql"},
+		{"supabase/migrations", "", "001_a.sql 20240101_b.sql", "all_at_once.sql"},
 		{"Diesel", "", "20140929103759_a/up.sql 2017-09-23-182408_b/up.sql 20171010000000_c/up.sql", "20140929103759_a/down.sql"},
 		{"none", "", "2_a/up.sql 10_b/up.sql tables/a.sql z.SQL", "2_a/down.sql .git/a.sql"},
 	} {
-		dir := t.TempDir()
+		dir := filepath.Join(t.TempDir(), c.tool)
 		var want []string
 		for _, name := range strings.Fields(c.run) {
 			want = append(want, filepath.Join(dir, name))
