@@ -22,7 +22,7 @@ func (r *Runtime) Await(ctx context.Context, views ...View) error {
 	for _, view := range views {
 		err := about(view.Name, r.await(ctx, view))
 		failures = append(failures, err)
-		if err != nil && ctx.Err() != nil {
+		if hopeless(ctx, err) {
 			break
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/trellisc/trellisc/internal/pgtest"
 	"github.com/trellisc/trellisc/runtime"
 )
@@ -216,4 +218,14 @@ func TestTheClockAdvancesWithoutAWrite(t *testing.T) {
 			t.Error("Await left the clock behind")
 		}
 	})
+}
+
+func TestAwaitGivesUpOnAllViewsWhenItCannotConnect(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, revenue+counts)
+	s.ExecSuper(t, "ALTER ROLE "+s.Name+" NOLOGIN")
+	err := newRuntime(t, newPool(t, s.URL, 1), runtime.Config{Views: s.views}).Await(t.Context())
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); !connecting || strings.Contains(err.Error(), "counts") {
+		t.Errorf("got %v", err)
+	}
 }

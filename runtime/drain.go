@@ -43,7 +43,7 @@ func (r *Runtime) drain(ctx context.Context, views []View) error {
 			return r.obstacle(ctx, v)
 		})
 		failures = append(failures, about(v.Name, err))
-		if ctx.Err() != nil && err != nil {
+		if hopeless(ctx, err) {
 			break
 		}
 	}

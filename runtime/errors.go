@@ -90,3 +90,9 @@ func transient(err error) bool {
 	return connecting || network || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded)
 }
+
+// hopeless reports whether err, which befell one view, would befall the next as well.
+func hopeless(ctx context.Context, err error) bool {
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	return connecting || (err != nil && ctx.Err() != nil)
+}

@@ -57,7 +57,8 @@ func (s service) placeOrder(r *http.Request) (order, error) {
 
 // listRevenue includes every write that was committed before the request.
 func (s service) listRevenue(r *http.Request) ([]views.RevenueByRegionRow, error) {
-	if err := s.rt.Await(r.Context(), views.RevenueByRegion); err != nil {
+	// A row that the view cannot evaluate is held and left out, which should not take the report down.
+	if err := s.rt.Await(r.Context(), views.RevenueByRegion); err != nil && !errors.Is(err, runtime.ErrHeld) {
 		return nil, err
 	}
 	return views.ListRevenueByRegion(r.Context(), s.pool)

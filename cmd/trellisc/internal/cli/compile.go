@@ -90,7 +90,7 @@ func (a *app) inputFlags(command *cobra.Command, input *compiler.Input) {
 func (a *app) analyse(ctx context.Context, input compiler.Input) (*compiler.Result, error) {
 	result, err := compiler.Compile(ctx, input)
 	if err != nil {
-		return nil, connectionError(err)
+		return nil, err
 	}
 	for _, diagnostic := range result.Diagnostics {
 		fmt.Fprintln(a.stderr, diagnostic)

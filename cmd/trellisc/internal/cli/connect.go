@@ -55,7 +55,7 @@ func (a *app) withRuntime(ctx context.Context, config runtime.Config, use func(*
 	}
 	pool, err := a.connect(ctx, max(config.Workers, 1)+spareConnections, config.Logger)
 	if err != nil {
-		return connectionError(err)
+		return err
 	}
 	defer pool.Close()
 	rt, err := runtime.New(pool, config)

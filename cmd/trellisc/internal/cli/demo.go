@@ -23,7 +23,7 @@ func (a *app) demoCommand() *cobra.Command {
 		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return connectionError(demo.Run(command.Context(), a.stdout, options))
+			return demo.Run(command.Context(), a.stdout, options)
 		},
 	}
 	// DATABASE_URL is not consulted: it may well be production.

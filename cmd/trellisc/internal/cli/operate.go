@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 
 	"github.com/trellisc/trellisc/runtime"
@@ -23,10 +24,12 @@ func (a *app) operator(command *cobra.Command, apply operation) *cobra.Command {
 		}
 		var failures []error
 		for _, view := range views {
-			if err := ctx.Err(); err != nil {
-				return err
+			err := apply(rt, ctx, view)
+			failures = append(failures, err)
+			// Each further view would wait out its own retries.
+			if _, unreachable := errors.AsType[*pgconn.ConnectError](err); unreachable || ctx.Err() != nil {
+				break
 			}
-			failures = append(failures, apply(rt, ctx, view))
 		}
 		return a.conclude(ctx, rt, named, errors.Join(failures...), runtime.ErrHeld)
 	})

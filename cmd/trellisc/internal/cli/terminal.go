@@ -114,6 +114,7 @@ func (w jsonWriter) Write(value []byte) (int, error) {
 // complain prints each error that err joins, with what the server added to it.
 func (t terminal) complain(err error) {
 	for _, err := range split(err) {
+		err = connectionError(err)
 		server, ok := errors.AsType[*pgconn.PgError](err)
 		if !ok {
 			t.note("trellisc: %v", err)
