@@ -82,7 +82,7 @@ var mutants = []mutant{
 		"PERFORM trellis.release_keys(v, relation, key);", "NULL;",
 		left + "release/a_and_other_side"},
 	{"release_takes_no_j_lock", core,
-		"batch.concurrent := concurrent;", "batch.concurrent := false;",
+		"batch.concurrent := v.concurrent AND v.workers > 1;", "batch.concurrent := false;",
 		left + "release/a_and_other_side"},
 	{"no_fence", core,
 		"PERFORM FROM trellis.fence WHERE view = v.id FOR UPDATE;", "",
