@@ -42,49 +42,6 @@ BEGIN
          OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u'));
 END $$;
 
--- Takes the exclusive lock of one relation. LOCK refuses a materialized view, and would take the tables under a plain one.
-CREATE OR REPLACE FUNCTION trellis.lock_relation(relation regclass) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-  EXECUTE format('ALTER TABLE %s OWNER TO %s', relation, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
-END $$;
-
--- Locks tables and their logs for a change of capture. A waiting lock stalls every
--- writer behind it, so each attempt waits briefly and lets go of everything on failure.
-CREATE OR REPLACE FUNCTION trellis.lock_captures(relations regclass[], patience interval DEFAULT '1 minute') RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
-DECLARE
-  deadline constant timestamptz := clock_timestamp() + patience;
-  pause double precision := 0.02;
-  wanted record;
-BEGIN
-  LOOP
-    BEGIN
-      FOR wanted IN
-        SELECT t.oid::regclass AS relation, t.relkind, c.stem
-        FROM pg_class AS t LEFT JOIN trellis.capture AS c ON c.relation = t.oid WHERE t.oid = ANY (relations) ORDER BY t.oid
-      LOOP
-        IF wanted.stem IS NOT NULL THEN
-          EXECUTE format('LOCK %s, trellis_log.%I', wanted.relation, wanted.stem || '_log');
-        ELSIF wanted.relkind IN ('v', 'm') OR trellis.is_target(wanted.relation) THEN
-          PERFORM trellis.lock_relation(wanted.relation);  -- it may have to lend its name
-        ELSIF wanted.relkind IN ('r', 'p') THEN
-          EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', wanted.relation);
-        END IF;
-      END LOOP;
-      RETURN;
-    EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-      IF clock_timestamp() >= deadline THEN
-        RAISE lock_not_available USING
-          MESSAGE = format('could not lock %s to set up its capture', wanted.relation),
-          HINT = 'A long transaction or a build is using the table. Try again when it has ended.';
-      END IF;
-    END;
-    PERFORM pg_sleep(pause);
-    pause := least(pause * 2, 1);
-  END LOOP;
-END $$;
-
 -- Catches up with partitions that came, went or were tampered with. A leaf is part
 -- of its cells' keys, so one that went costs only its own cells.
 CREATE OR REPLACE FUNCTION trellis.sync_leaves(c trellis.capture) RETURNS void
@@ -94,11 +51,16 @@ DECLARE
   states text[] := '{}';
   leaf oid;
 BEGIN
+  PERFORM trellis.displace_autovacuum(ARRAY(
+    SELECT p FROM unnest(present) AS p WHERE trellis.trigger_state(c.stem, p) IS DISTINCT FROM c.leaf_states[array_position(c.leaves, p)]));
   FOR leaf IN SELECT unnest(c.leaves) EXCEPT SELECT unnest(present) LOOP
     INSERT INTO trellis.marker (stem, leaf) VALUES (c.stem, leaf);
-    IF EXISTS (SELECT FROM pg_class WHERE oid = leaf) THEN
+    CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = leaf);
+    BEGIN
       EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', 'trellis_' || c.stem || '_truncate', leaf::regclass);
-    END IF;
+    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+      NULL;  -- the trigger does nothing outside the tree, and goes with the anchor
+    END;
   END LOOP;
   FOREACH leaf IN ARRAY present LOOP
     IF trellis.trigger_state(c.stem, leaf) = c.leaf_states[array_position(c.leaves, leaf)] THEN
@@ -117,6 +79,26 @@ BEGIN
   END LOOP;
   UPDATE trellis.capture SET leaves = present, leaf_states = states WHERE stem = c.stem;
 END $$;
+
+-- Makes the next audit deal with the partitions that have come since the last. A build may
+-- have read one, and its cells would stay if it left again unseen.
+CREATE OR REPLACE FUNCTION trellis.note_new_leaves(v trellis.view) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+  UPDATE trellis.capture AS c
+  SET (leaves, leaf_states) = (
+    SELECT c.leaves || array_agg(leaf), c.leaf_states || array_agg('new'::text)
+    FROM unnest(trellis.leaves(c.relation)) AS leaf WHERE leaf <> ALL (c.leaves))
+  WHERE c.stem IN (SELECT s.stem FROM trellis.source AS s WHERE s.view = v.id AND '_leaf' = ANY (s.columns))
+    AND NOT trellis.leaves(c.relation) <@ c.leaves;
+END;
+
+-- The labels of a view's sources whose partitions have changed since the last audit.
+CREATE OR REPLACE FUNCTION trellis.repartitioned(view_id integer) RETURNS name[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+  SELECT s.label FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
+  WHERE s.view = view_id AND '_leaf' = ANY (s.columns) AND c.leaf_states <> trellis.leaf_states(c));
 
 -- Mends one capture, and says whether there was anything to mend.
 CREATE OR REPLACE FUNCTION trellis.audit_capture(c trellis.capture, partitioned boolean) RETURNS boolean
@@ -173,25 +155,29 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Hashes of what a view's query is made of: the plain views that it reads through,
--- and the functions that it calls together with the enum labels that it turns into text.
+-- Hashes of what a view's query is made of. The first covers what is compiled in: the plain views that
+-- it reads through, and the names of its functions and operators. The second covers what a build
+-- can catch up with: the bodies of those functions, and the enum labels that it turns into text.
 CREATE OR REPLACE FUNCTION trellis.dependencies(home name, OUT read_through text, OUT definitions text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   own_query constant regclass := format('%I.query', home);
   spelled constant regclass := to_regclass(format('%I.spelled', home));
 BEGIN
-  WITH RECURSIVE used (class, object) AS (
-    SELECT 'pg_class'::regclass::oid, own_query::oid
+  WITH RECURSIVE used (class, object, by_name) AS (
+    SELECT 'pg_class'::regclass::oid, own_query::oid, true
     UNION
-    SELECT d.refclassid, d.refobjid
-    FROM used JOIN pg_rewrite AS r ON r.ev_class = object AND class = 'pg_class'::regclass
-      JOIN pg_depend AS d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid)
+    SELECT d.refclassid, d.refobjid, class = 'pg_class'::regclass
+    FROM used LEFT JOIN pg_rewrite AS r ON r.ev_class = object AND class = 'pg_class'::regclass
+      JOIN pg_depend AS d ON d.classid = CASE WHEN r.oid IS NULL THEN class ELSE 'pg_rewrite'::regclass END AND d.objid = coalesce(r.oid, object)
+    WHERE r.oid IS NOT NULL OR class IN ('pg_proc'::regclass, 'pg_operator'::regclass))
   SELECT
     -- The rule's OID comes first, to tell a restored database from a changed view.
-    (SELECT oid FROM pg_rewrite WHERE ev_class = own_query) || ' ' ||
+    (SELECT oid FROM pg_rewrite WHERE ev_class = own_query) || ' ' || nullif(concat(
       (SELECT sum(hashtext(regexp_replace(ev_action::text, ':(location|stmt_location|stmt_len) -?\d+', '', 'g')))
        FROM pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_class'::regclass AND object <> own_query))),
+      (SELECT sum(hashtext(concat(object, (pg_identify_object_as_address(class, object, 0)).object_names)))
+       FROM used WHERE by_name AND class IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_collation'::regclass))), ''),
     nullif(concat(
       (SELECT sum(hashtext(concat(prosrc, prosqlbody, proisstrict, proconfig)))
        FROM pg_proc WHERE oid = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_proc'::regclass))),
@@ -209,7 +195,8 @@ BEGIN
     RETURN false;
   END IF;
   IF present.read_through <> v.read_through AND split_part(present.read_through, ' ', 1) = split_part(v.read_through, ' ', 1) THEN
-    PERFORM trellis.stop('a plain view that it reads was replaced; compile and install it again');
+    PERFORM trellis.stop('a plain view that it reads was replaced, or a function that it calls was renamed; '
+      'compile it again, then detach and install it');
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
     PERFORM trellis.require_build(v.id, 'a function or an enum that it uses has changed');

@@ -72,6 +72,7 @@ BEGIN
   FOR side IN SELECT * FROM trellis.side WHERE view = v.id LOOP
     EXECUTE format('ANALYZE (SKIP_LOCKED) %I.%I', v.home, side.cells);
   END LOOP;
+  PERFORM trellis.note_new_leaves(v);
   UPDATE trellis.progress SET drained = snapshot, sealed = snapshot WHERE view = v.id;
   UPDATE trellis.view SET built = true, build_reason = NULL, littered = false WHERE id = v.id;
 END $$;

@@ -70,6 +70,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   event text;
   body text;
+  owner regrole;
 BEGIN
   FOR event, body IN
     SELECT name, trellis.capture_body(c.stem, name) FROM unnest('{insert,update,delete,row}'::text[]) AS name
@@ -91,6 +92,10 @@ END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
       c.stem || '_' || event, body);
   END LOOP;
   PERFORM trellis.make_private('trellis_log', c.stem || '_');
+  -- Whoever adds a partition gives it a copy of the row trigger, and needs this right to.
+  FOR owner IN SELECT relowner FROM pg_class WHERE oid = c.relation AND relkind = 'p' LOOP
+    EXECUTE format('GRANT EXECUTE ON FUNCTION trellis_log.%I TO %s', c.stem || '_row', owner);
+  END LOOP;
   UPDATE trellis.capture SET functions = trellis.function_state(c), columns = trellis.column_state(c) WHERE stem = c.stem;
 END $$;
 
@@ -115,9 +120,9 @@ BEGIN
   -- pg_partition_tree would lock every partition.
   RETURN ARRAY(
     WITH RECURSIVE tree (member) AS (
-      SELECT inhrelid FROM pg_inherits WHERE inhparent = relation
+      SELECT inhrelid FROM pg_inherits WHERE inhparent = relation AND NOT inhdetachpending
       UNION ALL
-      SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = member)
+      SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = member AND NOT inhdetachpending)
     SELECT member FROM tree JOIN pg_class ON oid = member WHERE relkind <> 'p' ORDER BY 1);
 END $$;
 

@@ -82,7 +82,9 @@ BEGIN
     FROM (SELECT -_n AS _n%3$s FROM %4$s UNION ALL SELECT -_n%3$s FROM %5$s UNION ALL SELECT 1%6$s FROM %7$s) AS i
     GROUP BY %8$s HAVING sum(i._n) <> 0$sql$,
     trellis.hidden(v, s.label, 'applied'), net.items, columns,
-    trellis.hidden(v, s.label, 'pending'), trellis.hidden(v, s.label, 'held'),
+    trellis.hidden(v, s.label, 'pending') || CASE WHEN '_leaf' <> ALL (s.columns) THEN ''
+      ELSE format(' WHERE _leaf IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = %L)', s.stem) END,
+    trellis.hidden(v, s.label, 'held'),
     (SELECT string_agg(format(', %I::%s', attname, trellis.bare_type(anchor, attnum)), '' ORDER BY attnum)
      FROM pg_attribute WHERE attrelid = anchor),
     anchor, net.groups);

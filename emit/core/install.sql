@@ -229,9 +229,10 @@ BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
     CONTINUE WHEN EXISTS (SELECT FROM trellis.view WHERE home = orphan);
     EXECUTE format('SELECT %I.register_view()', orphan);
+    PERFORM trellis.make_private(orphan);  -- the dump may have left out privileges
     adopted := adopted || orphan;
   END LOOP;
   IF adopted IS NOT NULL THEN
-    PERFORM trellis.start_capture(VARIADIC adopted);
+    PERFORM trellis.start_capture(VARIADIC adopted), trellis.make_private('trellis');
   END IF;
 END $$;

@@ -133,18 +133,22 @@ CREATE OR REPLACE FUNCTION trellis.differences(view_id integer) RETURNS SETOF tr
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
+  repartitioned constant name[] := trellis.repartitioned(v.id);
   side trellis.side;
 BEGIN
   PERFORM trellis.require_verifiable(v);
-  -- The cells of a truncated source are about to go, and nothing is left to compare them with.
+  -- The cells of a truncated source or a dropped partition are about to go, and nothing is left to compare them with.
   FOR side IN
     SELECT * FROM trellis.side AS s
-    WHERE view = v.id AND NOT EXISTS (SELECT FROM trellis.pending_markers(v.id) AS m WHERE m.source = s.source) ORDER BY place
+    WHERE view = v.id AND NOT EXISTS (SELECT FROM trellis.pending_markers(v.id) AS m WHERE m.source = s.source)
+      AND (s.source = ANY (repartitioned)) IS NOT TRUE
+    ORDER BY place
   LOOP
     RETURN QUERY SELECT * FROM trellis.side_differences(v, side);
   END LOOP;
   RETURN QUERY SELECT * FROM trellis.output_differences(v);
-  IF NOT FOUND AND v.repeatable AND trellis.held_count(v.id) = 0 AND NOT trellis.is_behind(v, pg_current_snapshot(), '-infinity') THEN
+  IF NOT FOUND AND v.repeatable AND trellis.held_count(v.id) = 0 AND repartitioned = '{}'
+     AND NOT trellis.is_behind(v, pg_current_snapshot(), '-infinity') THEN
     RETURN QUERY SELECT * FROM trellis.query_differences(v);
   END IF;
 END $$;

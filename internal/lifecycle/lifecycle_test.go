@@ -4,9 +4,11 @@ package lifecycle_test
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -93,6 +95,31 @@ func run(t *testing.T, conn *pgx.Conn, sql string) {
 	t.Helper()
 	if _, err := conn.Exec(t.Context(), sql); err != nil {
 		t.Fatalf("%.200s: %s", sql, pgtest.Describe(err))
+	}
+}
+
+// start runs SQL in the background.
+func start(t *testing.T, conn *pgx.Conn, sql string) <-chan error {
+	ended := make(chan error, 1)
+	go func() {
+		_, err := conn.Exec(t.Context(), sql)
+		ended <- err
+	}()
+	return ended
+}
+
+// blocked is the condition that a session waits for a lock.
+func blocked(conn *pgx.Conn) string {
+	return fmt.Sprintf("SELECT cardinality(pg_blocking_pids(%d)) > 0", conn.PgConn().PID())
+}
+
+// await waits until a query is true, for what another server or session does in its own time.
+func await(t *testing.T, on pgtest.Querier, condition string) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !pgtest.Value[bool](t, on, "SELECT ("+condition+") IS TRUE"); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still false: %s", condition)
+		}
 	}
 }
 

@@ -1,0 +1,62 @@
+package emit_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+
+	"github.com/trellisc/trellisc/emit"
+	"github.com/trellisc/trellisc/internal/oracle"
+	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/viewtest"
+)
+
+// coreHashes holds the start of the SHA-256 of each version of the trellis schema. A released entry never changes.
+var coreHashes = map[int]string{
+	1: "",
+}
+
+// A database skips a schema whose version it has, so a change under the same version would never reach it.
+func TestCoreChangesOnlyWithItsVersion(t *testing.T) {
+	if hash := fmt.Sprintf("%.8x", sha256.Sum256([]byte(emit.Core()))); hash != coreHashes[emit.CoreVersion] {
+		t.Errorf("core/ now hashes to %q, but version %d is %q: raise coreVersion, give it a migration, and add its hash to coreHashes",
+			hash, emit.CoreVersion, coreHashes[emit.CoreVersion])
+	}
+}
+
+func TestCoreUpgradesAndNeverDowngrades(t *testing.T) {
+	const (
+		schema = "CREATE TABLE visits (page int);"
+		writes = "INSERT INTO visits VALUES (1), (2), (2); DELETE FROM visits WHERE page = 1;"
+	)
+	f := viewtest.New(t, schema, "CREATE VIEW pages AS SELECT page, count(*) AS n FROM visits GROUP BY page;")
+	f.Step(t, writes)
+	f.Exec(t, writes)
+
+	// A superuser's upgrade leaves everything to the role that had it.
+	f.ExecSuper(t, emit.NextCore("ALTER TABLE trellis.view ADD later text; CREATE TABLE trellis.later ();\n"))
+	f.Exec(t, "TABLE trellis.later")
+	if outcome := pgtest.Value[string](t, f.Pool, "SELECT trellis.step(id) FROM trellis.view"); outcome != "applied" {
+		t.Errorf("the first step after an upgrade is %q, want the pending changes applied", outcome)
+	}
+	f.Check(t)
+
+	before, err := oracle.Objects(t.Context(), f.Pool)
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Exec(t, f.Output.Install)
+	after, err := oracle.Objects(t.Context(), f.Pool)
+	if err == nil {
+		err = oracle.Compare(before, after, oracle.Options{})
+	}
+	if err != nil {
+		t.Fatalf("an older install.sql changed the database: %v", err)
+	}
+
+	// An older compiler's views still install.
+	viewtest.Install(t, f.DB, schema, "CREATE VIEW pages AS SELECT count(*) AS n FROM visits;").Step(t, writes)
+	if version := pgtest.Value[int](t, f.Pool, "SELECT trellis.format_version()"); version != emit.CoreVersion+1 {
+		t.Errorf("the schema has version %d, want %d", version, emit.CoreVersion+1)
+	}
+}

@@ -1,0 +1,103 @@
+package lifecycle_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/viewtest"
+)
+
+func TestCaptureAudit(t *testing.T) {
+	const muted = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+	for name, schema := range shapes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := built(t, pgtest.Database(t), schema+"CREATE FUNCTION muted() "+muted, sales+taxes)
+			trigger, table := "insert", "orders"
+			if name == "partitioned" {
+				trigger, table = "row", "odd"
+			}
+			const twice = writes + writes
+			for _, tampering := range []string{
+				"DROP TRIGGER trellis_orders_EVENT ON orders;" + twice,
+				"CREATE OR REPLACE TRIGGER trellis_orders_EVENT AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION muted();" + twice,
+				"CREATE OR REPLACE FUNCTION trellis_log.orders_EVENT() " + muted + twice,
+				"DROP FUNCTION trellis_log.orders_EVENT CASCADE;" + twice,
+				"ALTER TABLE PART DISABLE TRIGGER USER;" + twice,
+				"ALTER TABLE PART DISABLE TRIGGER trellis_orders_EVENT;" + twice + "ALTER TABLE PART ENABLE TRIGGER trellis_orders_EVENT",
+				"ALTER TABLE orders DISABLE TRIGGER ALL;" + twice + "ALTER TABLE orders ENABLE TRIGGER ALL",
+				"ALTER TABLE orders ENABLE TRIGGER ALL; SET LOCAL session_replication_role = replica;" + twice,
+				"ALTER TABLE PART DISABLE TRIGGER trellis_orders_truncate; TRUNCATE PART; INSERT INTO orders VALUES (1000, 1, 1, 1), (1001, 1, 1, 1)",
+			} {
+				t.Log(strings.SplitN(tampering, ";", 2)[0])
+				f.ExecSuper(t, strings.NewReplacer("EVENT", trigger, "PART", table).Replace(tampering))
+				exact(t, f, twice)
+			}
+
+			f.ExecSuper(t, "SET session_replication_role = replica;"+twice+"TRUNCATE customers; INSERT INTO customers VALUES (2, 'east')")
+			incrementally(t, f, "")
+			f.ExecSuper(t, "SET session_replication_role = local;"+twice)
+			incrementally(t, f, "")
+		})
+	}
+}
+
+func TestUnloggedSourceAfterACrash(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Cluster(t)
+	f := built(t, server.Database(t), strings.Replace(tables, "TABLE customers", "UNLOGGED TABLE customers", 1)+rows, sales+taxes)
+	restart := func() {
+		t.Helper()
+		if err := server.Restart(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		f.Pool.Reset()
+	}
+	f.Exec(t, writes)
+	restart()
+	incrementally(t, f, writes)
+
+	f.Exec(t, writes)
+	if err := server.Crash(); err != nil {
+		t.Fatal(err)
+	}
+	restart()
+	expect(t, f.Pool, "SELECT count(*) FROM customers", "(0)")
+	// The view of the logged table needs no build.
+	f.Views[0], f.Views[1] = f.Views[1], f.Views[0]
+	incrementally(t, f, "INSERT INTO customers VALUES (2, 'east')")
+	f.Step(t, writes)
+}
+
+func TestRowSecurity(t *testing.T) {
+	t.Parallel()
+	const secured = "ALTER TABLE orders ENABLE ROW LEVEL SECURITY; CREATE POLICY small ON orders USING (amount < 50);"
+	const accepted = "SET row_security = off;"
+	if output, err := viewtest.TryCompile(t.Context(), tables+secured, sales); err != nil || !strings.Contains(output.Diagnostics, "row security") {
+		t.Errorf("want a refusal, got %q, %v", output.Diagnostics, err)
+	}
+	db := pgtest.Database(t)
+	db.Exec(t, tables+rows+secured)
+	conn := db.Connect(t)
+	refused(t, conn, viewtest.Compile(t, tables, sales).Install, "public.orders has row security")
+
+	const forced = "ALTER TABLE orders FORCE ROW LEVEL SECURITY;"
+	refused(t, conn, forced+viewtest.Compile(t, tables, accepted+sales).Install, "hides rows")
+	f := viewtest.Install(t, db, tables+secured, accepted+sales)
+	exact(t, f, writes)
+
+	f.Exec(t, forced+"INSERT INTO orders VALUES (100, 1, 1)")
+	stopped(t, f, "sales", "row security")
+	f.Exec(t, "ALTER TABLE orders NO FORCE ROW LEVEL SECURITY")
+	f.Exec(t, "CALL trellis.resume('sales')")
+	incrementally(t, f, writes)
+}
+
+func TestSecurityInvokerGetsAWarning(t *testing.T) {
+	t.Parallel()
+	output := viewtest.Compile(t, tables, strings.Replace(sales, "sales", "sales WITH (security_invoker)", 1))
+	if !strings.Contains(output.Diagnostics, "warning") || !strings.Contains(output.Diagnostics, "security_invoker") {
+		t.Errorf("want a warning, got %q", output.Diagnostics)
+	}
+}
