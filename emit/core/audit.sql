@@ -190,6 +190,7 @@ CREATE OR REPLACE FUNCTION trellis.audit_dependencies(v trellis.view) RETURNS bo
 LANGUAGE plpgsql AS $$
 DECLARE
   present constant record := trellis.dependencies(v.home);
+  routine pg_proc;
 BEGIN
   IF (present.read_through, present.definitions) IS NOT DISTINCT FROM (v.read_through, v.definitions) THEN
     RETURN false;
@@ -200,6 +201,10 @@ BEGIN
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
     PERFORM trellis.require_build(v.id, 'a function or an enum that it uses has changed');
+    -- A kept plan may hold the old function's result as a constant. Altering a routine ends its plans in every session.
+    FOR routine IN SELECT * FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(v.home)) AND prokind = 'f' LOOP
+      EXECUTE format('ALTER FUNCTION %s COST %s', routine.oid::regprocedure, routine.procost);
+    END LOOP;
   END IF;
   UPDATE trellis.view SET read_through = present.read_through, definitions = present.definitions WHERE id = v.id;
   RETURN true;
