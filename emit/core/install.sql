@@ -57,7 +57,7 @@ DECLARE
   foreign_table pg_class;
 BEGIN
   BEGIN
-    PERFORM FROM trellis.lock_row WHERE view IN (SELECT id FROM trellis.view WHERE home = ANY (homes)) ORDER BY view FOR UPDATE;
+    PERFORM trellis.take_lock_row(id, exclusive => true, wait => true) FROM trellis.view WHERE home = ANY (homes) ORDER BY id;
   EXCEPTION WHEN lock_not_available THEN
     RAISE lock_not_available USING MESSAGE = 'could not lock the view, as a build or a page is still running', HINT = 'Try again when it has ended.';
   END;

@@ -152,3 +152,18 @@ func TestSealsQueue(t *testing.T) {
 	s.drain(t)
 	s.checkExact(t)
 }
+
+// PostgreSQL lets FOR SHARE pass a waiting FOR UPDATE, so overlapping pages could keep an operator out for ever.
+func TestPagesLetOperatorsIn(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, pgtest.Database(t), kinds[0].view())
+	for _, command := range []string{"CALL trellis.resume('v')", "CALL trellis.rebuild('v')", "SELECT trellis.lock_for_install('{trellis_v}', '{}')"} {
+		s.reset(t)
+		s.seal(t, fact, "INSERT INTO a VALUES (11, 12, 'r', 50)")
+		f := s.freeze(t, 0, page)
+		operating := s.beside(t, s.first, s.user, command, lockRow)
+		s.beside(t, s.first, s.second, workerPage, nothing).expect(t, "busy")
+		f.commit(t, "advanced")
+		operating.wait(t)
+	}
+}

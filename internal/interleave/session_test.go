@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/trellisc/trellisc/internal/pgtest"
@@ -93,30 +94,42 @@ func (c *call) expect(t *testing.T, answer string) {
 // nothing is where a call queues that runs to its end.
 const nothing = "nothing"
 
-// placeSQL names the table that a session waits on. Waiting for a row that is not committed leaves no trace in pg_locks.
+// placeSQL names the table that a session waits on, or whose advisory lock it waits for.
+// Waiting for a row that is not committed leaves no table in pg_locks.
 const placeSQL = `
 	SELECT coalesce(
 	  (SELECT coalesce(w.role, c.relname)
-	   FROM pg_locks AS l JOIN pg_class AS c ON c.oid = l.relation LEFT JOIN interleave.watched AS w ON w.relation = c.oid
+	   FROM pg_locks AS l JOIN pg_class AS c ON c.oid = coalesce(l.relation, l.classid)
+	     LEFT JOIN interleave.watched AS w ON w.relation = c.oid
 	   WHERE l.pid = $1 AND (l.locktype = 'tuple' OR NOT l.granted) LIMIT 1),
-	  (SELECT application_name FROM pg_stat_activity WHERE pid = $1))`
+	  (SELECT nullif(application_name, '') FROM pg_stat_activity WHERE pid = $1),
+	  'a row of the registry')`
 
-// queue waits until the call has ended or is blocked by the holder, and returns the table that it waits on.
-func (s *stage) queue(t *testing.T, c *call, holder *session) string {
+// blocks waits until the call has ended or is blocked by the holder, and says which.
+func blocks(t *testing.T, observer *pgx.Conn, holder *session, c *call) bool {
 	t.Helper()
 	poll := time.NewTicker(2 * time.Millisecond)
 	defer poll.Stop()
-	for pid := c.session.conn.PID(); ; {
+	for {
 		select {
 		case <-c.done:
 			c.wait(t)
-			return nothing
+			return false
 		case <-poll.C:
 		}
-		if pgtest.Value[bool](t, s.control, "SELECT $2 = ANY (pg_blocking_pids($1))", pid, holder.conn.PID()) {
-			return pgtest.Value[string](t, s.control, placeSQL, pid)
+		if pgtest.Value[bool](t, observer, "SELECT $2 = ANY (pg_blocking_pids($1))", c.session.conn.PID(), holder.conn.PID()) {
+			return true
 		}
 	}
+}
+
+// queue returns the table on which the call comes to wait for the holder.
+func (s *stage) queue(t *testing.T, c *call, holder *session) string {
+	t.Helper()
+	if !blocks(t, s.control, holder, c) {
+		return nothing
+	}
+	return pgtest.Value[string](t, s.control, placeSQL, c.session.conn.PID())
 }
 
 // beside starts SQL in a session, and checks where it queues behind the holder.
