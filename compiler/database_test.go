@@ -51,7 +51,7 @@ func TestAServerAndItsDDLGiveTheSamePlans(t *testing.T) {
 			for i, got := range plans(t, Input{Files: view, DatabaseURL: db.URL}) {
 				// A server prints a plain view in its own words, so positions in it differ.
 				if strings.Contains(c.Schema, " VIEW ") {
-					got.Root = want[i].Root
+					got.Root, got.ReadThrough = want[i].Root, want[i].ReadThrough
 				}
 				if !reflect.DeepEqual(got, want[i]) {
 					t.Errorf("the plans of %s differ", got.Name)

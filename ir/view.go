@@ -11,7 +11,8 @@ type View struct {
 	// Query is the view's SELECT as the user wrote it.
 	Query string
 	Declared
-	Sources []*Source
+	ReadThrough []PlainView
+	Sources     []*Source
 	// Nodes lists every node after the nodes that feed it.
 	Nodes  []Node
 	Target Target
@@ -20,6 +21,16 @@ type View struct {
 	Repeatable bool
 	// Concurrent is set when pages may run side by side and commit in any order.
 	Concurrent bool
+}
+
+// PlainView is a view whose query was written into a maintained one. The install checks it against the server's.
+type PlainView struct {
+	Name       Name
+	Columns    []string // the names given after the view's own, if any
+	Query      string
+	SearchPath []string
+	// HasStar is set when Query would read a column that its tables gained later.
+	HasStar bool
 }
 
 // Declared holds what SET statements before a view say about it.

@@ -3,6 +3,7 @@
 package bind
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -88,11 +89,24 @@ func View(cat *catalog.Catalog, stmt Statement, declared ir.Declared, problems *
 	if b.failed {
 		return nil
 	}
+	view.ReadThrough = b.plainViews()
 	notNull := newNullability(b.notNull).of(view.Root)
 	for _, f := range q.fields {
 		view.Outputs = append(view.Outputs, plan.Output{Name: f.name, Type: f.expr.Type(), NotNull: notNull[f.column()]})
 	}
 	return view
+}
+
+// plainViews lists the views that were read through, as far as their text still says what they mean.
+func (b *binder) plainViews() []ir.PlainView {
+	var views []ir.PlainView
+	for view := range b.views {
+		if q := view.Query; q.IsAsWritten(b.catalog) {
+			views = append(views, ir.PlainView{Name: view.QualifiedName(), Columns: q.Aliases, Query: q.Text, SearchPath: q.SearchPath, HasStar: q.HasStar()})
+		}
+	}
+	slices.SortFunc(views, func(a, b ir.PlainView) int { return cmp.Compare(a.Name.String(), b.Name.String()) })
+	return views
 }
 
 // Columns returns the columns that a table made from query would have, as for

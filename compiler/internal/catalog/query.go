@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"slices"
+
 	pg "github.com/pganalyze/pg_query_go/v5"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -18,6 +20,8 @@ type Query struct {
 	Source string
 	File   string
 	Offset int
+	// Text is the SELECT of a plain view, without the statement around it.
+	Text string
 	// Pinned holds what the names of relations meant when Pin was called.
 	Pinned map[*pg.RangeVar]*Pinned
 }
@@ -40,6 +44,28 @@ func (q *Query) Pin(c *Catalog) {
 			}
 		}
 	})
+}
+
+// IsAsWritten reports whether the names of the query's relations and their columns still mean what they did when it was pinned.
+func (q *Query) IsAsWritten(c *Catalog) bool {
+	for name, pinned := range q.Pinned {
+		same := slices.EqualFunc(pinned.Columns, pinned.Names, func(column *Column, name string) bool { return column.Name == name })
+		if !same || c.Relation(q.SearchPath, ir.Name{Schema: name.Schemaname, Name: name.Relname}) != pinned.Relation {
+			return false
+		}
+	}
+	return true
+}
+
+// HasStar reports whether the query uses columns without naming them.
+func (q *Query) HasStar() bool {
+	found := false
+	Walk(q.Select.ProtoReflect(), func(node protoreflect.ProtoMessage) {
+		_, isStar := node.(*pg.A_Star)
+		join, _ := node.(*pg.JoinExpr)
+		found = found || isStar || join.GetIsNatural()
+	})
+	return found
 }
 
 // Pin returns r with its present columns.

@@ -169,7 +169,7 @@ func (r *Replayer) dropColumn(table *catalog.Relation, name string, recurse, cas
 	}
 	if cascade {
 		for _, view := range r.readers(table) {
-			if mentions(view.Query, name) || hasStar(view.Query) {
+			if mentions(view.Query, name) || view.Query.HasStar() {
 				r.doubt(view, "it may have been dropped with column "+name)
 			}
 		}

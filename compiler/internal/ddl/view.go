@@ -33,6 +33,7 @@ func (r *Replayer) createView(stmt *pg.ViewStmt) {
 		return
 	}
 	query := r.query(stmt.Query.GetSelectStmt(), stmt.Aliases)
+	query.Text = r.statement.ViewQuery()
 	view := s.Relations[stmt.View.Relname]
 	if view == nil || view.Kind != catalog.PlainView {
 		view = r.addRelation(s, &catalog.Relation{Object: catalog.Object{Name: stmt.View.Relname}, Kind: catalog.PlainView})
@@ -47,7 +48,7 @@ func (r *Replayer) createView(stmt *pg.ViewStmt) {
 
 // widen doubts the readers of a view whose * would take in columns that the new query adds.
 func (r *Replayer) widen(view *catalog.Relation, query *catalog.Query) {
-	readers := slices.DeleteFunc(r.readers(view), func(reader *catalog.Relation) bool { return !hasStar(reader.Query) })
+	readers := slices.DeleteFunc(r.readers(view), func(reader *catalog.Relation) bool { return !reader.Query.HasStar() })
 	if len(readers) == 0 {
 		return
 	}
@@ -69,7 +70,7 @@ func (r *Replayer) renameViewColumn(view *catalog.Relation, from, to string) {
 		view.Query.Aliases = names
 	}
 	for _, reader := range r.readers(view) {
-		if mentions(reader.Query, from) || mentions(reader.Query, to) || hasStar(reader.Query) {
+		if mentions(reader.Query, from) || mentions(reader.Query, to) || reader.Query.HasStar() {
 			r.doubt(reader, "column "+from+" of view "+view.Name+" was renamed")
 		}
 	}
@@ -227,10 +228,4 @@ func (r *Replayer) doubtLabel(label string) {
 // mentions reports whether a name or a literal of the query may hold word.
 func mentions(query *catalog.Query, word string) bool {
 	return strings.ContainsAny(word, `'"\`) || strings.Contains(strings.ToLower(query.Source), strings.ToLower(word))
-}
-
-// hasStar reports whether a query uses columns without naming them.
-func hasStar(query *catalog.Query) bool {
-	return len(nodesOf[*pg.A_Star](query.Select)) > 0 ||
-		slices.ContainsFunc(nodesOf[*pg.JoinExpr](query.Select), (*pg.JoinExpr).GetIsNatural)
 }

@@ -53,6 +53,7 @@ func (b *builder) linkRelation(row relationRow) {
 	}
 	// The server has qualified every name that is not built in.
 	relation.Query = ddl.NewQuery(statement, node.GetSelectStmt(), nil, []string{})
+	relation.Query.Text = strings.TrimSpace(file.Text)
 	relation.Query.Pin(b.Catalog)
 	b.Files = append(b.Files, file)
 }

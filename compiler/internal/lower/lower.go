@@ -44,7 +44,10 @@ func View(bound *plan.View, problems *diag.List) *ir.View {
 		return nil
 	}
 	l := &lowerer{
-		view:     &ir.View{Name: bound.Name, Query: bound.Query, Declared: bound.Declared, Repeatable: true, Concurrent: true},
+		view: &ir.View{
+			Name: bound.Name, Query: bound.Query, Declared: bound.Declared, ReadThrough: bound.ReadThrough,
+			Repeatable: true, Concurrent: true,
+		},
 		span:     bound.Span,
 		problems: problems,
 		labels:   naming.NewSet(maxLabel, "target"), sourceLabels: naming.NewSet(maxLabel),

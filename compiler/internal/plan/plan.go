@@ -12,10 +12,11 @@ import "github.com/trellisc/trellisc/ir"
 
 // View is a bound CREATE VIEW.
 type View struct {
-	Name     ir.Name
-	Span     ir.Span // of the name
-	Query    string  // the SELECT as written, without WITH [NO] DATA or a semicolon
-	Declared ir.Declared
+	Name        ir.Name
+	Span        ir.Span // of the name
+	Query       string  // the SELECT as written, without WITH [NO] DATA or a semicolon
+	Declared    ir.Declared
+	ReadThrough []ir.PlainView
 	// Root gives the view's columns, parallel to Outputs.
 	Root    Rel
 	Outputs []Output

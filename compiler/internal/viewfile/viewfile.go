@@ -101,7 +101,7 @@ func (r *Reader) addView(statement source.Statement, def definition) {
 	declared := r.settings.declared()
 	query := ddl.NewQuery(statement, def.query, def.aliases, declared.SearchPath)
 	r.Views = append(r.Views, &View{
-		Statement: bind.Statement{Name: name, Span: span, Text: queryText(statement, tokens), Query: *query},
+		Statement: bind.Statement{Name: name, Span: span, Text: statement.ViewQuery(), Query: *query},
 		Declared:  declared, Place: statement.File.Place(span.Start),
 	})
 }

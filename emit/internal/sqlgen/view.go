@@ -53,6 +53,7 @@ CREATE VIEW {query} ({columns}) AS`, args)
 	body := sql.Paragraphs(
 		// The query is the user's own SQL and may hold line breaks in literals, so it is never indented.
 		opening+"\n"+sql.Text(g.view.Query)+";",
+		sql.Lines(sql.Map(g.view.ReadThrough, checkPlainView)...),
 		g.target().table(),
 		sql.Paragraphs(sql.Map(g.view.Sources, g.anchor)...),
 		g.enumObjects(), g.register(fingerprint), maintenance,
@@ -60,6 +61,15 @@ CREATE VIEW {query} ({columns}) AS`, args)
 PERFORM trellis.finish_install({home}, _settings);
 END`, args))
 	return sql.Comment("The view "+sql.Name(g.view.Name)+".") + "\nDO " + sql.Dollar("view", body) + ";"
+}
+
+func checkPlainView(view ir.PlainView) sql.Text {
+	columns := sql.If(len(view.Columns) > 0, "("+sql.Commas(sql.Map(view.Columns, sql.Ident))+") ")
+	return "PERFORM trellis.check_plain_view(" + sql.Commas([]sql.Text{
+		sql.Literal(view.Name.String()), "has_star => " + sql.Bool(view.HasStar),
+		"path => " + sql.Literal(string(sql.Commas(sql.Map(view.SearchPath, sql.Ident)))),
+		"definition => " + sql.Dollar("query", columns+"AS\n"+sql.Text(view.Query)),
+	}) + ");"
 }
 
 func (g *generator) node(n ir.Node) sql.Text {

@@ -1,0 +1,38 @@
+package source
+
+import "slices"
+
+// trailers are the clauses of CREATE VIEW that follow the query.
+var trailers = [][]string{
+	{"with", "data"}, {"with", "no", "data"},
+	{"with", "check", "option"}, {"with", "local", "check", "option"}, {"with", "cascaded", "check", "option"},
+}
+
+// ViewQuery returns the SELECT of a CREATE VIEW that has parsed.
+func (s Statement) ViewQuery() string {
+	tokens := afterAs(s.Tokens())
+	for _, trailer := range trailers {
+		rest := len(tokens) - len(trailer)
+		if rest > 0 && slices.EqualFunc(tokens[rest:], trailer, func(t Token, word string) bool { return t.Is(word) }) {
+			tokens = tokens[:rest]
+			break
+		}
+	}
+	return s.File.Text[tokens[0].Start:tokens[len(tokens)-1].End()]
+}
+
+// afterAs returns the tokens that follow the AS of a CREATE VIEW.
+func afterAs(tokens []Token) []Token {
+	depth := 0
+	for i, token := range tokens {
+		switch {
+		case token.Is("("):
+			depth++
+		case token.Is(")"):
+			depth--
+		case token.Is("as") && depth == 0 && !tokens[i-1].Is("."):
+			return tokens[i+1:]
+		}
+	}
+	return tokens
+}
