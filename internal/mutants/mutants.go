@@ -53,6 +53,9 @@ var mutants = []mutant{
 	{"one_worker_shares_lock_row", core,
 		"trellis.lock_view(v.id, exclusive, wait", "trellis.lock_view(v.id, exclusive AND v.workers > 1, wait",
 		"TestOneWorker"},
+	{"pages_pass_operators", core,
+		"ELSIF pg_try_advisory_xact_lock_shared(queue, view_id) THEN", "ELSE",
+		"TestPagesLetOperatorsIn"},
 
 	// Logs and builds.
 	{"forget_slow_writers", core,
