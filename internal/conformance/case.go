@@ -82,14 +82,16 @@ func (c Case) Options() oracle.Options {
 	}
 }
 
-// Writes is a step without its statements that use the trellis schema, which a database of plain views lacks.
+var ours = regexp.MustCompile(`trellis(_log)?\.`)
+
+// Writes is a step without its statements that use the trellis schemas, which a database of plain views lacks.
 func Writes(step string) string {
-	if !strings.Contains(step, "trellis.") {
+	if !ours.MatchString(step) {
 		return step
 	}
 	var writes strings.Builder
 	for _, statement := range script.Split(step) {
-		if !strings.Contains(statement.SQL, "trellis.") {
+		if !ours.MatchString(statement.SQL) {
 			writes.WriteString(statement.String())
 		}
 	}

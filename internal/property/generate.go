@@ -26,7 +26,8 @@ var Tiers = []Tier{Core, Wide, Repair}
 
 // The headers that a generated case adds to the conformance format.
 const (
-	// BadHeader is a query that tells whether any row now stored could fail the view's expressions.
+	// BadHeader is a query for the query that tells whether any row now stored could fail the view's expressions.
+	// It reads the catalog, so it stays right when shrinking removes a table.
 	BadHeader = "bad"
 	// HoldsHeader is present if the view's query can fail only on something that must then be held.
 	HoldsHeader = "holds"
@@ -72,7 +73,7 @@ func Generate(tier Tier, seed uint64, variant int) Draft {
 	var text strings.Builder
 	fmt.Fprintf(&text, "-- about: generated from seed %d\n-- needs: %s\n-- compare: text\n", seed, tier)
 	if g.repair {
-		fmt.Fprintf(&text, "-- %s: %s\n", BadHeader, g.badRowsQuery())
+		fmt.Fprintf(&text, "-- %s: %s\n", BadHeader, badRowsQuery())
 		if !g.wide {
 			fmt.Fprintf(&text, "-- %s: what fails\n", HoldsHeader)
 		}

@@ -114,6 +114,21 @@ func TestWideCasesUseEveryConstruct(t *testing.T) {
 	}
 }
 
+func TestRepairCasesUseEveryRemedy(t *testing.T) {
+	var all strings.Builder
+	for seed := range quickSeeds[property.Repair] {
+		all.WriteString(property.Generate(property.Repair, seed+1, 0).String())
+	}
+	for _, part := range []string{
+		"10 / ", "::integer", "* 2)", "DELETE FROM trellis_log.",
+		"trellis.recompute(", "trellis.release(", "trellis.try_mending(", "trellis.repair(", "trellis.rebuild(",
+	} {
+		if !strings.Contains(all.String(), part) {
+			t.Errorf("no case of a quick run has %q", part)
+		}
+	}
+}
+
 func TestShrinkKeepsWhatFails(t *testing.T) {
 	draft := property.Draft("f(⟦a, ¦⟧⟦⟦g(b)¦b⟧, ¦⟧⟦c, ¦⟧∎)⟦ d¦⟧")
 	if got := draft.String(); got != "f(a, g(b), c) d" {

@@ -52,6 +52,8 @@ func (g *generator) action() string {
 		return g.control()
 	case roll < 33:
 		return pick(g, "SET TIME ZONE 'Asia/Tokyo';\n", "SET extra_float_digits = -10;\n", "SET DateStyle = 'German';\n")
+	case roll < 48 && g.repair:
+		return g.uncaptured()
 	default:
 		return g.write()
 	}
@@ -69,6 +71,26 @@ func (g *generator) transaction() string {
 	return sql + pick(g, "COMMIT;\n", "COMMIT;\n", "COMMIT;\n", "ROLLBACK;\n")
 }
 
+// uncaptured is a write whose log rows are lost, and the recomputes or the repairs that make up for it.
+func (g *generator) uncaptured() string {
+	sources := pick(g, g.views...).sources
+	if len(sources) == 0 {
+		return g.write()
+	}
+	t := pick(g, sources...)
+	write := fmt.Sprintf("BEGIN;\nSET LOCAL extra_float_digits = 1;\n"+
+		"CREATE TEMP TABLE before ON COMMIT DROP AS SELECT to_jsonb(%[1]s)::text AS image FROM %[1]s;\n%[2]s"+
+		"DELETE FROM trellis_log.%[1]s_log WHERE _xid = pg_current_xact_id();\n",
+		t.name, optional(g.change(t, g.IntN(changeRolls))))
+	if g.chance(25) {
+		return write + "COMMIT;\n" + strings.Join(each(g.views, func(v *view) string { return "CALL trellis.repair('" + v.name + "');\n" }), "")
+	}
+	return write + fmt.Sprintf("WITH after AS (SELECT to_jsonb(%[1]s)::text FROM %[1]s) "+
+		"SELECT trellis.recompute(target, relation, image::jsonb, image::jsonb) "+
+		"FROM ((TABLE before EXCEPT ALL TABLE after) UNION (TABLE after EXCEPT ALL TABLE before)) AS changed, "+
+		"trellis.view JOIN trellis.source ON view = id JOIN trellis.capture USING (stem) WHERE relation = '%[1]s'::regclass;\nCOMMIT;\n", t.name)
+}
+
 // control is a call that must leave the view's rows as they would have been.
 func (g *generator) control() string {
 	v := pick(g, g.views...)
@@ -79,6 +101,9 @@ func (g *generator) control() string {
 		return fmt.Sprintf("CALL trellis.pause('%s');\n%sCALL trellis.resume('%[1]s');\n", v.name, optional(g.write()))
 	case roll < 50 && g.repair:
 		return fmt.Sprintf("CALL trellis.release('%s');\n", v.name)
+	case roll < 70 && g.repair:
+		return fmt.Sprintf("CALL trellis.drain();\n%sSELECT trellis.try_mending(id, false, source, h.key) "+
+			"FROM trellis.view JOIN trellis.held AS h ON view = target WHERE source IS NOT NULL LIMIT 1;\n", optional(g.write()))
 	}
 	keyed := slices.DeleteFunc(slices.Clone(v.sources), func(t *table) bool { return t.key == nil })
 	if len(keyed) == 0 {
@@ -93,7 +118,17 @@ func (g *generator) control() string {
 // write is one or two statements that cannot fail, whatever the tables hold.
 func (g *generator) write() string {
 	t := pick(g, slices.Concat(g.tables, g.read, g.read, g.read)...)
-	switch roll := g.IntN(100); {
+	if roll := g.IntN(100); roll < changeRolls {
+		return g.change(t, roll)
+	}
+	return g.truncate()
+}
+
+// changeRolls is how many writes in a hundred change rows. The others truncate.
+const changeRolls = 93
+
+func (g *generator) change(t *table, roll int) string {
+	switch {
 	case roll < 30:
 		return g.insert(t, 1+g.IntN(4))
 	case roll < 58:
@@ -105,11 +140,9 @@ func (g *generator) write() string {
 			t.name, pick(g, idType.values...), pick(g, smallValues...))
 	case roll < 88:
 		return g.upsert(t)
-	case roll < 93:
+	default:
 		return fmt.Sprintf("MERGE INTO %s USING (VALUES (%d), (%d)) AS s (x) ON id = x "+
 			"WHEN MATCHED AND qty < 2 THEN DELETE WHEN MATCHED THEN UPDATE SET %s;\n", t.name, 1+g.IntN(3), 4+g.IntN(4), g.assignments(t))
-	default:
-		return g.truncate()
 	}
 }
 

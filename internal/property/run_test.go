@@ -14,7 +14,6 @@ import (
 	"github.com/trellisc/trellisc/internal/conformance"
 	"github.com/trellisc/trellisc/internal/oracle"
 	"github.com/trellisc/trellisc/internal/pgtest"
-	"github.com/trellisc/trellisc/internal/property"
 	"github.com/trellisc/trellisc/internal/script"
 	"github.com/trellisc/trellisc/internal/viewtest"
 )
@@ -140,9 +139,10 @@ func (r *trial) check(ctx context.Context) *failure {
 		}
 	}
 	for _, view := range r.views {
-		err := oracle.Check(ctx, r.worker, view, r.Options())
 		if bad {
-			err = r.excuse(ctx, err)
+			err = r.compareWithoutHeldRows(ctx, view)
+		} else {
+			err = oracle.Check(ctx, r.worker, view, r.Options())
 		}
 		if err != nil {
 			return r.fail("compare", err)
@@ -152,29 +152,4 @@ func (r *trial) check(ctx context.Context) *failure {
 		}
 	}
 	return nil
-}
-
-func (r *trial) hasBadRows(ctx context.Context) (bad bool, err error) {
-	if query := r.Headers[property.BadHeader]; query != "" {
-		err = r.worker.QueryRow(ctx, query).Scan(&bad)
-	}
-	return bad, err
-}
-
-// excuse forgives a comparison that failed while there are bad rows, provided that something is held.
-func (r *trial) excuse(ctx context.Context, mismatch error) error {
-	// Where a bad row may fail a condition, whether the query meets it depends on the plan.
-	if mismatch == nil || isDataError(mismatch) && r.Headers[property.HoldsHeader] == "" {
-		return nil
-	}
-	var held bool
-	if err := r.worker.QueryRow(ctx, "SELECT EXISTS (TABLE trellis.held)").Scan(&held); err != nil || held {
-		return err
-	}
-	return fmt.Errorf("nothing is held, yet: %w", mismatch)
-}
-
-func isDataError(err error) bool {
-	server, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && strings.HasPrefix(server.Code, "22")
 }

@@ -3,7 +3,6 @@ package property
 import (
 	"fmt"
 	"slices"
-	"strings"
 )
 
 type table struct {
@@ -109,9 +108,9 @@ func (t *table) relation() relation {
 	return r
 }
 
-func (g *generator) badRowsQuery() string {
-	tests := each(g.tables, func(t *table) string {
-		return optional(fmt.Sprintf(" OR EXISTS (SELECT FROM %s WHERE %s = %s)", t.name, t.hazard.name, t.hazard.bad))
-	})
-	return "SELECT false" + strings.Join(tests, "")
+func badRowsQuery() string {
+	bad := each(hazards, func(h hazard) string { return fmt.Sprintf("('%s', $$%s$$)", h.name, h.bad) })
+	return "SELECT concat('SELECT false', string_agg(format(' OR EXISTS (SELECT FROM %s WHERE %I = %s)', oid::regclass, name, bad), '')) " +
+		"FROM pg_class JOIN pg_attribute ON attrelid = oid JOIN (VALUES " + commas(bad) + ") AS hazard (name, bad) ON attname = name " +
+		"WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace AND relname ~ '^t\\d'"
 }

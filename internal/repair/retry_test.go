@@ -109,12 +109,16 @@ func TestBadRowsThatATruncateOrTheClockUncoversAreHeld(t *testing.T) {
 	w := newWorld(t, tables, `
 		CREATE VIEW unmatched AS SELECT a.g, sum(10 / coalesce(b.d, a.d)) FROM a LEFT JOIN b ON a.k = b.k GROUP BY 1;
 		CREATE VIEW timed AS SELECT g, sum(10 / d) FILTER (WHERE to_timestamp(k * 1e10) < now()) FROM a GROUP BY 1;`)
-	w.Step(t, "INSERT INTO b VALUES (6, 5); INSERT INTO a VALUES (6, 5, 'p', '1', 0)")
+	w.Step(t, "INSERT INTO b VALUES (6, 0); UPDATE a SET k = 0 WHERE id = 4")
+	// The clock is put back before the time of key 0, and the bad row arrives meanwhile.
+	w.Exec(t, `UPDATE trellis.progress SET clock = '1960-01-01' WHERE clock IS NOT NULL;
+		SELECT trellis.try_mending(id, true, NULL, NULL) FROM trellis.view`)
+	w.write(t, "UPDATE a SET d = 0 WHERE id = 4")
+	want(t, w, "SELECT trellis.step(id, as_of => '1960-01-01') FROM trellis.view", "applied", "applied")
 	w.wantHeld(t, 0, "")
 	w.write(t, "TRUNCATE b")
-	w.Exec(t, "SELECT trellis.step(id, as_of => '4000-01-01') FROM trellis.view WHERE name = 'public.timed'")
 	w.Drain(t)
-	want(t, w, "SELECT format('%s %s', view, key) FROM trellis.held ORDER BY 1", `timed {"id": 6}`, `unmatched {"id": 6}`)
+	want(t, w, "SELECT format('%s %s', view, key) FROM trellis.held ORDER BY 1", `timed {"id": 4}`, `unmatched {"id": 4}`)
 	w.verify(t)
 }
 
