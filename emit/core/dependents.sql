@@ -170,6 +170,10 @@ BEGIN ATOMIC
     CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN format('it belongs to role %s', c.relowner::regrole) END,
     CASE WHEN (SELECT option_value::boolean FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker')
       THEN 'it is a security_invoker view, whose grants would show more on a table' END,
+    CASE WHEN NOT has_schema_privilege(c.relnamespace, 'CREATE') THEN format('%I may not create tables in its schema', current_user) END,
+    CASE WHEN EXISTS (SELECT FROM pg_seclabel WHERE classoid = c.tableoid AND objoid = c.oid) THEN 'it has security labels' END,
+    (SELECT 'its replica identity is the key, which changes' FROM pg_index WHERE indexrelid = trellis.key_index(c.oid) AND indisreplident
+       AND trellis.index_statement(indexrelid, '', '') IS DISTINCT FROM trellis.index_statement(trellis.key_index(v.successor), '', '')),
     (SELECT format('it inherits from %s', min(inhparent)::regclass) FROM pg_inherits WHERE inhrelid = c.oid HAVING count(*) > 0)]) AS reason
   WHERE c.oid = v.target AND reason IS NOT NULL;
 END;
@@ -229,8 +233,9 @@ BEGIN ATOMIC
       CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
       CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
       CASE WHEN relkind <> 'v' THEN 'SET (' || nullif(array_to_string(reloptions, ', '), '') || ')' END,
-      (SELECT format('REPLICA IDENTITY USING INDEX %I', (trellis.address(indexrelid))[2]) FROM pg_index
-       WHERE indrelid = v.target AND indisreplident AND indexrelid IS DISTINCT FROM trellis.key_index(v.target)),
+      (SELECT format('REPLICA IDENTITY USING INDEX %I', (trellis.address(
+         CASE WHEN indexrelid = trellis.key_index(v.target) THEN trellis.key_index(v.successor) ELSE indexrelid END))[2])
+       FROM pg_index WHERE indrelid = v.target AND indisreplident),
       CASE WHEN relkind = 'r' AND relreplident = 'd' THEN 'REPLICA IDENTITY DEFAULT' END,
       format('OWNER TO %s', relowner::regrole)]) AS action
     WHERE action IS NOT NULL

@@ -53,7 +53,7 @@ BEGIN
     IF seen IS DISTINCT FROM v THEN
       RETURN 'advanced';
     ELSIF NOT v.built THEN
-      outcome := trellis.wait_for_lower(v);
+      outcome := trellis.build_lower(v);
       IF outcome IS NOT NULL THEN
         RETURN outcome;
       END IF;
@@ -77,7 +77,7 @@ BEGIN
         UPDATE trellis.view SET built = false, build_reason = SQLERRM WHERE id = v.id;
         RETURN 'advanced';
       END IF;
-      UPDATE trellis.view SET error = SQLERRM WHERE id = v.id AND fingerprint = v.fingerprint AND NOT detached;
+      UPDATE trellis.view SET error = SQLERRM WHERE id = v.id AND revision = v.revision;
       RETURN CASE WHEN FOUND THEN 'stopped' ELSE 'advanced' END;
   END;
 END $$;

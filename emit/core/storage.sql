@@ -15,6 +15,7 @@ CREATE TABLE trellis.view (
   awaited text[],                           -- the virtual transactions that the switch to it waits for
   key name[],                               -- of the target, by hidden names; NULL without one
   fingerprint text NOT NULL,                -- of the SQL that installed it
+  revision integer NOT NULL DEFAULT 0,      -- rises when its hidden objects are replaced, which may fail a running step
   concurrent boolean NOT NULL,              -- whether its pages may commit out of order
   repeatable boolean NOT NULL,              -- whether its query gives the same digits under any plan
   clock_tick interval,                      -- NULL unless it reads the clock

@@ -17,7 +17,9 @@ LANGUAGE sql STABLE
 RETURN ARRAY(
   SELECT o.view FROM trellis.views_over(v.target) AS o
   WHERE o.view IN (SELECT r.ev_class FROM trellis.dependents(v.target) AS d JOIN pg_rewrite AS r ON r.oid = d.object WHERE d.kind = 'VIEW')
-  ORDER BY o.depth DESC, o.view) || ARRAY[v.target, v.successor];
+  ORDER BY o.depth DESC, o.view)
+  || ARRAY(SELECT p.polrelid::regclass FROM trellis.dependents(v.target) AS d JOIN pg_policy AS p ON p.oid = d.object WHERE d.kind = 'POLICY')
+  || ARRAY[v.target, v.successor];
 
 -- Has the maintained views that read the target read its successor, from a new build.
 CREATE OR REPLACE FUNCTION trellis.move_capture(old trellis.capture, replacement regclass) RETURNS void
@@ -25,8 +27,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
   new constant trellis.capture := trellis.open_capture(replacement);
 BEGIN
-  UPDATE trellis.view SET built = false, build_reason = format('%s was replaced', replacement)
-  WHERE built AND id IN (SELECT view FROM trellis.source WHERE stem = old.stem);
+  UPDATE trellis.view SET built = false, build_reason = format('%s was replaced', replacement), revision = revision + 1
+  WHERE id IN (SELECT view FROM trellis.source WHERE stem = old.stem);
   UPDATE trellis.source SET stem = new.stem WHERE stem = old.stem;
   PERFORM trellis.sync_capture(new);
   PERFORM trellis.drop_capture(old.stem);
@@ -128,9 +130,13 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.prepare_switch(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+  tablespace constant name := (SELECT spcname FROM pg_class AS c JOIN pg_tablespace AS t ON t.oid = reltablespace WHERE c.oid = v.target);
   empty boolean := trellis.is_target(v.target);
 BEGIN
   PERFORM trellis.refuse_obstacles(v);
+  IF tablespace IS NOT NULL THEN
+    EXECUTE format('ALTER TABLE %s SET TABLESPACE %I', v.successor, tablespace);
+  END IF;
   BEGIN
     PERFORM trellis.copy_indexes(v);
     RAISE SQLSTATE 'TR002';  -- they fit, and are made faster after the build
@@ -147,15 +153,20 @@ EXCEPTION WHEN lock_not_available THEN
   NULL;  -- the ordinary switch will do it
 END $$;
 
--- A build must not read a maintained view that is not filled yet: readers would lose their old rows
--- for none. Returns the outcome for trellis.step if there is such a view under this one.
-CREATE OR REPLACE FUNCTION trellis.wait_for_lower(v trellis.view) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN (
-    SELECT max(CASE WHEN lower.paused OR lower.error IS NOT NULL THEN 'paused' ELSE 'busy' END)
+-- A build must not read a maintained view that has never been filled: readers would lose their old rows
+-- for none. If there is such a view under this one, steps it and returns the outcome for this one.
+CREATE OR REPLACE FUNCTION trellis.build_lower(v trellis.view) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+  unfilled constant integer := (
+    SELECT min(lower.id)
     FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
       JOIN trellis.view AS lower ON c.relation = coalesce(lower.successor, lower.target)
       JOIN trellis.progress AS p ON p.view = lower.id
     WHERE s.view = v.id AND p.drained IS NULL AND NOT lower.detached);
+BEGIN
+  IF unfilled IS NULL THEN
+    RETURN NULL;
+  END IF;
+  RETURN CASE trellis.step(unfilled) WHEN 'busy' THEN 'busy' WHEN 'paused' THEN 'paused' WHEN 'stopped' THEN 'paused' ELSE 'advanced' END;
 END $$;

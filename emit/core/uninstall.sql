@@ -49,7 +49,8 @@ BEGIN
     DELETE FROM trellis.segment WHERE view = v.id;
     DELETE FROM trellis.request WHERE view = v.id;
     DELETE FROM trellis.quarantine WHERE view = v.id;
-    UPDATE trellis.view SET detached = true, built = false, error = NULL, successor = NULL, awaited = NULL WHERE id = v.id;
+    UPDATE trellis.view SET detached = true, built = false, error = NULL, successor = NULL, awaited = NULL, revision = revision + 1
+    WHERE id = v.id;
     PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE stem = ANY (stems);
   END LOOP;
 END $$;

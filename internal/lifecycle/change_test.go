@@ -1,10 +1,13 @@
 package lifecycle_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/trellisc/trellisc/internal/oracle"
 	"github.com/trellisc/trellisc/internal/pgtest"
@@ -82,6 +85,16 @@ func TestNewShapeKeepsWhatTheUserAdded(t *testing.T) {
 	expect(t, reader, "SELECT region FROM sales", "(north)")
 	expect(t, reader, "TABLE big", contents(t, f.Pool, "SELECT region, total FROM sales WHERE n > 1"))
 	expect(t, f.Pool, "SELECT grand_total()", contents(t, f.Pool, "SELECT 3 * sum(amount) FROM orders"))
+}
+
+func TestReplicaIdentityOnTheKey(t *testing.T) {
+	t.Parallel()
+	f := shop(t, taxes)
+	f.Exec(t, "ALTER TABLE taxes ALTER customer_id SET NOT NULL, REPLICA IDENTITY USING INDEX trellis_taxes_key;"+
+		"CREATE PUBLICATION onward FOR TABLE taxes (customer_id, tax)")
+	const rekeyed = "CREATE VIEW taxes AS SELECT customer_id, id, sum(tax) AS tax FROM orders GROUP BY 1, 2;"
+	refused(t, f.Connect(t), viewtest.Compile(t, tables, rekeyed).Install, "replica identity")
+	exact(t, viewtest.Install(t, f.DB, tables, strings.Replace(taxes, "sum(", "count(*), sum(", 1)), writes)
 }
 
 func TestInstallRefusesToLoseAnything(t *testing.T) {
@@ -173,35 +186,39 @@ func TestSwitchWaitsForReadersWithoutLosingTheBuild(t *testing.T) {
 	expect(t, f.Pool, "SELECT indexname FROM pg_indexes WHERE tablename = 'sales'", "(late) (trellis_sales_key)")
 }
 
-func TestReadersNeverFailOrSeeNothingDuringChanges(t *testing.T) {
+func TestChangesUnderLoad(t *testing.T) {
 	t.Parallel()
-	f := shop(t, sales)
-	f.Exec(t, "CREATE VIEW counted AS SELECT sum(n)::int AS n FROM sales")
-	stop, failure := make(chan struct{}), make(chan string, 1)
-	reader := f.Connect(t)
-	go func() {
-		defer close(failure)
-		for n := 0; ; {
-			select {
-			case <-stop:
-				return
-			default:
+	f := shop(t, sales+grandCount)
+	f.Exec(t, "CREATE VIEW counted AS SELECT sum(n) AS n FROM sales")
+	ctx, stop := context.WithCancel(t.Context())
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	defer stop()
+	repeat := func(sql string) {
+		conn := f.Connect(t)
+		sessions.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+				if _, err := conn.Exec(context.WithoutCancel(ctx), sql); err != nil {
+					t.Errorf("%s: %s", sql, pgtest.Describe(err))
+					return
+				}
 			}
-			if err := reader.QueryRow(t.Context(), "TABLE counted").Scan(&n); err != nil || n != 12 {
-				failure <- fmt.Sprintf("the reader counted %d of 12 orders: %v", n, err)
-				return
-			}
-		}
-	}()
-	for _, version := range []string{widened, narrowed, doubled, sales} {
-		f = viewtest.Install(t, f.DB, tables, version)
+		})
+	}
+	const twelve = "DO $$ BEGIN ASSERT (SELECT n FROM %s) = 12; END $$;"
+	repeat(fmt.Sprintf(twelve, "counted"))
+	repeat("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_sleep(0.01);" + fmt.Sprintf(twelve+twelve, "grand", "counted") + "COMMIT")
+	repeat("UPDATE orders SET customer_id = (customer_id + 1) % 4, tax = tax + 1")
+	repeat("SELECT trellis.step(id) FROM trellis.view WHERE name = 'public.sales'")
+	repeat("SELECT trellis.step(id) FROM trellis.view WHERE name = 'public.grand'")
+	for _, views := range []string{widened + grandCount, doubled + grand, widened + grandTax, narrowed + grandCount} {
+		f = viewtest.Install(t, f.DB, tables, views)
 		f.Drain(t)
+		expect(t, f.Pool, "SELECT name, error FROM trellis.status WHERE error <> ''", "")
 	}
-	close(stop)
-	if message, failed := <-failure; failed {
-		t.Fatal(message)
-	}
-	f.Check(t)
+	stop()
+	sessions.Wait()
+	exact(t, f, writes)
 }
 
 func TestChangingAgainBeforeADrain(t *testing.T) {

@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"flag"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -69,6 +70,15 @@ func TestRestoreIntoAnotherCluster(t *testing.T) {
 		}
 	}
 
+	t.Run("as the schema of the next compile", func(t *testing.T) {
+		dump, err := os.ReadFile(plain)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if viewtest.Compile(t, string(dump), widened+variety).Install != viewtest.Compile(t, shapes["partitioned"]+extras, widened+variety).Install {
+			t.Error("what is installed changes the output")
+		}
+	})
 	t.Run("plain", func(t *testing.T) {
 		db := server.Database(t)
 		program(t, "psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--file", plain, db.URL)

@@ -21,8 +21,9 @@ func TestStackChangesInOneInstall(t *testing.T) {
 		old := contents(t, f.Pool, "TABLE grand")
 		f = viewtest.Install(t, f.DB, tables, views)
 		// A worker may come to the upper view first.
-		steps(t, f, "grand")
+		f.Exec(t, "SELECT trellis.step(id) FROM trellis.view WHERE name = 'public.grand'")
 		expect(t, f.Pool, "TABLE grand", old)
+		f.Exec(t, "CALL trellis.rebuild('grand')")
 		exact(t, f, writes)
 	}
 	expect(t, f.Pool, "SELECT relation FROM trellis.capture", "(customers) (orders) (sales)")
