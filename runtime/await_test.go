@@ -167,7 +167,9 @@ func TestAwaitAndDrainSayWhatIsInTheWay(t *testing.T) {
 
 	must(t, rt.Detach(t.Context(), view))
 	ends(runtime.ErrDetached, "detached")
-	wantError(t, rt.Resume(t.Context(), view), runtime.ErrDetached, "public.shares")
+	for _, operation := range []func(context.Context, runtime.View) error{rt.Pause, rt.Resume, rt.Rebuild, rt.Release, rt.Repair} {
+		wantError(t, operation(t.Context(), view), runtime.ErrDetached, "public.shares")
+	}
 	s.build(t)
 	s.check(t)
 }

@@ -24,6 +24,9 @@ func (r *Runtime) operate(ctx context.Context, view View, operation func(install
 }
 
 func (r *Runtime) setState(ctx context.Context, v installed, command string) error {
+	if err := r.obstacle(ctx, v); errors.Is(err, ErrDetached) {
+		return err
+	}
 	defer r.announce(ctx, stillWaiting, "view", v.Name)()
 	return execute(ctx, r.pool, write, "SELECT trellis.set_state($1, $2)", v.ID, command)
 }
@@ -39,9 +42,6 @@ const auditSQL = "SELECT trellis.step(id, '1:1:', '-infinity') FROM trellis.view
 // Resume lets a paused or stopped view be maintained again. It returns [ErrStopped] if the audit finds the fault still there.
 func (r *Runtime) Resume(ctx context.Context, view View) error {
 	return r.operate(ctx, view, func(v installed) error {
-		if err := r.obstacle(ctx, v); errors.Is(err, ErrDetached) {
-			return err
-		}
 		if err := r.setState(ctx, v, "resume"); err != nil {
 			return err
 		}

@@ -155,7 +155,7 @@ func withConn(ctx context.Context, pool *pgxpool.Pool, use func(context.Context,
 func leaveStandby(ctx context.Context, conn *pgx.Conn, err error) error {
 	const featureNotSupported = "0A000"
 	server, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || server.Code != featureNotSupported || conn.PgConn().ParameterStatus("in_hot_standby") != "on" {
+	if !ok || server.Code != featureNotSupported || server.Where != "" || conn.PgConn().ParameterStatus("in_hot_standby") != "on" {
 		return err
 	}
 	_ = conn.Close(ctx) // The pool discards it either way.
