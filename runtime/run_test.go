@@ -197,6 +197,11 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 		pool := s.On(t, server.Standby(t)).Pool
 		rt := newRuntime(t, pool, runtime.Config{Views: s.views})
 		wantState(t, rt, s.views[0], runtime.StateCurrent)
+		_, err := rt.Held(t.Context())
+		must(t, err)
+		if differences, err := rt.Verify(t.Context(), s.views[0]); err != nil || len(differences) > 0 {
+			t.Errorf("verify found %s: %v", differences, err)
+		}
 		if err := rt.Await(t.Context()); err == nil || !strings.Contains(err.Error(), "the server is a standby") {
 			t.Errorf("Await: %v", err)
 		}

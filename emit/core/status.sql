@@ -43,7 +43,8 @@ BEGIN
   SELECT * INTO pending, oldest, log_bytes, error FROM trellis.backlog(v);
   error := coalesce(v.error, error);
   FOR c IN SELECT * FROM trellis.capture WHERE stem IN (SELECT stem FROM trellis.source WHERE view = v.id) LOOP
-    IF NOT trellis.is_intact(c) OR c.leaves <> trellis.leaves(c.relation) THEN
+    -- is_intact reads an unlogged table, which a standby cannot.
+    IF (NOT pg_is_in_recovery() AND NOT trellis.is_intact(c)) OR c.leaves <> trellis.leaves(c.relation) THEN
       states := states || 'behind'::text;
     END IF;
     FOR under IN SELECT * FROM trellis.view WHERE target = c.relation AND id <> ALL (above || v.id) LOOP
