@@ -13,6 +13,8 @@ type View struct {
 	Declared
 	ReadThrough []PlainView
 	Sources     []*Source
+	// ReliedOn lists the keys without which the result would be wrong. The install and the audit check them.
+	ReliedOn []UniqueKey
 	// Nodes lists every node after the nodes that feed it.
 	Nodes  []Node
 	Target Target
@@ -31,6 +33,12 @@ type PlainView struct {
 	SearchPath []string
 	// HasStar is set when Query would read a column that its tables gained later.
 	HasStar bool
+}
+
+// UniqueKey is a primary key or a unique constraint.
+type UniqueKey struct {
+	Table   Name
+	Columns []string
 }
 
 // Declared holds what SET statements before a view say about it.

@@ -157,17 +157,17 @@ END $$;
 
 -- Hashes of what a view's query is made of. The first covers what is compiled in: the plain views that
 -- it reads through, and the names of its functions and operators. The second covers what a build
--- can catch up with: the bodies of those functions, and the enum labels that it turns into text.
+-- can catch up with: the bodies of those functions, its generated columns, and the enum labels that it turns into text.
 CREATE OR REPLACE FUNCTION trellis.dependencies(home name, OUT read_through text, OUT definitions text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   own_query constant regclass := format('%I.query', home);
   spelled constant regclass := to_regclass(format('%I.spelled', home));
 BEGIN
-  WITH RECURSIVE used (class, object, by_name) AS (
-    SELECT 'pg_class'::regclass::oid, own_query::oid, true
+  WITH RECURSIVE used (class, object, attnum, by_name) AS (
+    SELECT 'pg_class'::regclass::oid, own_query::oid, 0, true
     UNION
-    SELECT d.refclassid, d.refobjid, class = 'pg_class'::regclass
+    SELECT d.refclassid, d.refobjid, d.refobjsubid, class = 'pg_class'::regclass
     FROM used LEFT JOIN pg_rewrite AS r ON r.ev_class = object AND class = 'pg_class'::regclass
       JOIN pg_depend AS d ON d.classid = CASE WHEN r.oid IS NULL THEN class ELSE 'pg_rewrite'::regclass END AND d.objid = coalesce(r.oid, object)
     WHERE r.oid IS NOT NULL OR class IN ('pg_proc'::regclass, 'pg_operator'::regclass))
@@ -181,6 +181,9 @@ BEGIN
     nullif(concat(
       (SELECT sum(hashtext(concat(prosrc, prosqlbody, proisstrict, proconfig)))
        FROM pg_proc WHERE oid = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_proc'::regclass))),
+      -- SET EXPRESSION rewrites a generated column, and fires no trigger.
+      (SELECT sum(d.oid::bigint) FROM used JOIN pg_attrdef AS d ON class = 'pg_class'::regclass AND d.adrelid = object AND d.adnum = used.attnum
+         JOIN pg_attribute AS a ON a.attrelid = object AND a.attnum = used.attnum AND a.attgenerated <> ''),
       (SELECT sum(hashtext(concat(oid, enumlabel))) FROM pg_enum
        WHERE enumtypid = ANY (ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = spelled)))), '')
   INTO read_through, definitions;
@@ -200,7 +203,7 @@ BEGIN
       'compile it again, then detach and install it');
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
-    PERFORM trellis.require_build(v.id, 'a function or an enum that it uses has changed');
+    PERFORM trellis.require_build(v.id, 'a function, a generated column or an enum that it uses has changed');
     -- A kept plan may hold the old function's result as a constant. Altering a routine ends its plans in every session.
     FOR routine IN SELECT * FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(v.home)) AND prokind = 'f' LOOP
       EXECUTE format('ALTER FUNCTION %s COST %s', routine.oid::regprocedure, routine.procost);
@@ -208,6 +211,27 @@ BEGIN
   END IF;
   UPDATE trellis.view SET read_through = present.read_through, definitions = present.definitions WHERE id = v.id;
   RETURN true;
+END $$;
+
+-- Stops the view unless each key that it relies on is enforced.
+CREATE OR REPLACE FUNCTION trellis.audit_keys(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  key record;
+BEGIN
+  FOR n IN 1..v.relied_on LOOP
+    SELECT min(relation)::regclass AS relation, array_agg(attnum) AS attnums,
+      string_agg(quote_ident(trellis.column_name(relation, attnum)), ', ' ORDER BY place) AS names
+    INTO key FROM trellis.anchored(trellis.hidden(v, 'unique', n::text)::regclass);
+    IF NOT EXISTS (
+      SELECT FROM pg_index JOIN pg_class AS t ON t.oid = indrelid
+      WHERE indrelid = key.relation AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+        AND (indkey::smallint[])[0:indnkeyatts - 1] <@ key.attnums AND (t.relkind = 'p' OR trellis.leaves(t.oid) = '{}')
+    ) THEN
+      PERFORM trellis.stop(format('%s was compiled for a unique key on %s (%s), and there is none; add it, or compile and install the view again',
+        v.name, key.relation, key.names));
+    END IF;
+  END LOOP;
 END $$;
 
 -- Stops the view, or mends one thing and returns true. The caller commits at once, as mending may lock a source.
@@ -231,6 +255,9 @@ BEGIN
   END LOOP;
   IF to_regclass(format('%I.target', v.home)) IS NULL OR to_regclass(format('%I.query', v.home)) IS NULL THEN
     PERFORM trellis.stop('its table, or something that its query uses, was dropped; install the view again');
+  END IF;
+  IF v.relied_on > 0 THEN
+    PERFORM trellis.audit_keys(v);
   END IF;
   IF v.read_through IS NULL AND v.definitions IS NULL THEN
     RETURN false;

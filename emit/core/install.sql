@@ -80,7 +80,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.begin_install(home name, name text, tables text[], settings jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-  before constant jsonb := trellis.swap_settings(settings) || trellis.swap_settings(
+  before constant jsonb := trellis.swap_settings(settings || '{"jit": "off"}') || trellis.swap_settings(
     (SELECT jsonb_build_object('role', pg_get_userbyid(nspowner)) FROM pg_namespace WHERE nspname = 'trellis'));
   lower trellis.view;
 BEGIN
@@ -153,7 +153,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION trellis.add_view(
   home name, name text, fingerprint text, key name[], concurrent boolean, repeatable boolean,
-  clock_tick interval DEFAULT NULL, take_over boolean DEFAULT false
+  clock_tick interval DEFAULT NULL, take_over boolean DEFAULT false, relied_on integer DEFAULT 0
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
@@ -163,11 +163,11 @@ DECLARE
 BEGIN
   -- Logical replication copies the registry without its sequence.
   PERFORM setval('trellis.view_id_seq', max(id)) FROM trellis.view HAVING max(id) > coalesce(pg_sequence_last_value('trellis.view_id_seq'), 0);
-  INSERT INTO trellis.view (home, name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick)
-  VALUES ($1, $2, placed.target, placed.successor, $3, $4, $5, $6, $7)
+  INSERT INTO trellis.view (home, name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, relied_on)
+  VALUES ($1, $2, placed.target, placed.successor, $3, $4, $5, $6, $7, $9)
   ON CONFLICT (home) DO UPDATE
-  SET (name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, detached, build_reason) =
-      ($2, placed.target, placed.successor, $3, $4, $5, $6, $7, false, NULL)
+  SET (name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, relied_on, detached, build_reason) =
+      ($2, placed.target, placed.successor, $3, $4, $5, $6, $7, $9, false, NULL)
   RETURNING id INTO view_id;
   UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies($1)) WHERE id = view_id;
   INSERT INTO trellis.lock_row VALUES (view_id) ON CONFLICT DO NOTHING;
@@ -248,6 +248,7 @@ BEGIN
     EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
   END LOOP;
   PERFORM trellis.make_private(view_home);
+  PERFORM trellis.audit_keys(v) FROM trellis.view AS v WHERE home = view_home;
   PERFORM trellis.return_name(v) FROM trellis.view AS v WHERE (trellis.address(successor))[1] <> home;
   PERFORM trellis.prepare_switch(v) FROM trellis.view AS v WHERE home = view_home AND successor IS NOT NULL;
   PERFORM trellis.swap_settings(settings);
@@ -255,7 +256,7 @@ END $$;
 
 -- Registers the views whose objects exist without a row in the registry, as after a schema-only restore.
 CREATE OR REPLACE FUNCTION trellis.adopt() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   orphan name;
   adopted name[];

@@ -21,6 +21,7 @@ CREATE TABLE trellis.view (
   clock_tick interval,                      -- NULL unless it reads the clock
   definitions text,                         -- of the functions and enums it uses, as last audited
   read_through text,                        -- of the plain views it reads, as installed
+  relied_on integer NOT NULL,               -- how many keys its result relies on, each anchored by a view unique_<n>
   built boolean NOT NULL DEFAULT false,
   build_reason text,
   paused boolean NOT NULL DEFAULT false,

@@ -34,7 +34,7 @@ END $$;
 -- Drops views' hidden objects and their share of capture, the last view first. Their targets and their
 -- rows in the registry stay. It also locks the tables that new versions are about to read.
 CREATE OR REPLACE FUNCTION trellis.dismantle(homes name[], tables text[] DEFAULT '{}') RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
 DECLARE
   v trellis.view;
   stems name[];

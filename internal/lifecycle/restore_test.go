@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/trellisc/trellisc/internal/cluster"
 	"github.com/trellisc/trellisc/internal/oracle"
 	"github.com/trellisc/trellisc/internal/pgtest"
@@ -97,7 +99,6 @@ func TestPgUpgrade(t *testing.T) {
 	t.Parallel()
 	old := pgtest.Cluster(t)
 	f := busy(t, old.Database(t))
-	f.Pool.Reset()
 	options := pgtest.Options()
 	if options.Bin = *upgradeTo; options.Bin == "" {
 		options.Bin = old.Bin()
@@ -111,11 +112,20 @@ func TestPgUpgrade(t *testing.T) {
 	upgraded, err := cluster.Start(t.Context(), options)
 	check(err)
 	t.Cleanup(func() { check(upgraded.Stop()) })
+	const checksums = "SHOW data_checksums"
+	probe, err := pgx.Connect(t.Context(), upgraded.URL())
+	check(err)
+	asOld := pgtest.Value[string](t, f.Pool, checksums) == pgtest.Value[string](t, probe, checksums)
+	check(probe.Close(t.Context()))
+	f.Pool.Reset()
 	check(old.Shutdown())
 	check(upgraded.Shutdown())
 	work, err := cluster.NewSandbox("none")
 	check(err)
 	t.Cleanup(func() { check(work.Remove()) })
+	if !asOld { // PostgreSQL 18 turns them on by default.
+		check(work.Run(t.Context(), filepath.Join(upgraded.Bin(), "pg_checksums"), "--disable", "--no-sync", upgraded.DataDir()))
+	}
 	// The servers that it starts listen only on sockets in the sandbox.
 	check(work.Run(t.Context(), filepath.Join(upgraded.Bin(), "pg_upgrade"), "--username", "postgres", "--no-sync", "--socketdir", work.Path(),
 		"--old-bindir", old.Bin(), "--old-datadir", old.DataDir(), "--new-datadir", upgraded.DataDir()))

@@ -100,6 +100,8 @@ func TestEnumLabels(t *testing.T) {
 	const more = "INSERT INTO bills (state) SELECT unnest(enum_range(NULL::state));"
 	for _, query := range []string{
 		"SELECT state, count(*) FILTER (WHERE state = 'paid') AS paid, count(*) AS n FROM bills WHERE state NOT IN ('void') GROUP BY state",
+		"SELECT ARRAY[state] AS states, count(*) AS n FROM bills GROUP BY 1",
+		"SELECT a.state, b.states, count(*) AS n FROM bills a JOIN (SELECT id, ARRAY[state] AS states FROM bills) b ON b.id = a.id + 1 GROUP BY 1, 2",
 		"SELECT upper(state::text) AS state, count(*) AS n FROM bills GROUP BY 1",
 	} {
 		f := built(t, pgtest.Database(t), schema+more, "CREATE VIEW states AS "+query+";")
@@ -118,6 +120,14 @@ func TestEnumLabels(t *testing.T) {
 			f.Check(t)
 		}
 	}
+}
+
+func TestCompositeTypeGainsAnAttribute(t *testing.T) {
+	t.Parallel()
+	const schema = "CREATE TYPE place AS (city text); CREATE TABLE visits (place place); INSERT INTO visits VALUES (ROW('a')), (ROW('b')), (ROW('b'));"
+	f := built(t, pgtest.Database(t), schema, "CREATE VIEW places AS SELECT place, count(*) AS n FROM visits GROUP BY place;")
+	f.Exec(t, "ALTER TYPE place ADD ATTRIBUTE country text")
+	exact(t, f, "INSERT INTO visits VALUES (ROW('a', NULL)), (ROW('a', 'x')); DELETE FROM visits WHERE (place).city = 'b'")
 }
 
 func TestRenamedTypeOrFunction(t *testing.T) {
@@ -147,6 +157,30 @@ func TestRenamedTypeOrFunction(t *testing.T) {
 	f.Exec(t, "ALTER SCHEMA billing RENAME TO accounts;"+renamed(more))
 	stopped(t, f, "states", "renamed")
 	exact(t, viewtest.Install(t, f.DB, renamed(schema), renamed(view)), renamed(more))
+}
+
+func TestKeyThatTheResultReliesOn(t *testing.T) {
+	t.Parallel()
+	const schema = tables + rows + "ALTER TABLE customers ADD UNIQUE (region);"
+	const view = "CREATE VIEW sales AS SELECT sum(o.amount) AS total FROM orders o LEFT JOIN customers c ON c.id = o.customer_id;"
+	f := built(t, pgtest.Database(t), schema, view)
+	incrementally(t, f, "ALTER TABLE customers DROP CONSTRAINT customers_region_key, DROP CONSTRAINT customers_pkey, ADD CONSTRAINT once UNIQUE (id)")
+
+	f.Exec(t, "ALTER TABLE customers DROP CONSTRAINT once; INSERT INTO customers VALUES (1, 'again')")
+	stopped(t, f, "sales", "unique key on public.customers (id)")
+	refused(t, f.Connect(t), "SELECT trellis.detach('sales');"+f.Output.Install, "unique key on public.customers (id)")
+	exact(t, viewtest.Install(t, f.DB, strings.Replace(tables, " PRIMARY KEY", "", 1), view), writes)
+}
+
+func TestGeneratedColumnIsRedefined(t *testing.T) {
+	t.Parallel()
+	f := built(t, pgtest.Database(t), tables+rows+"ALTER TABLE orders ADD gross int GENERATED ALWAYS AS (amount + tax) STORED;",
+		"CREATE VIEW sales AS SELECT sum(gross) AS total FROM orders;")
+	incrementally(t, f, writes)
+	if pgtest.Version(t) >= 17 {
+		exact(t, f, "ALTER TABLE orders ALTER gross SET EXPRESSION AS (amount + 2 * tax)")
+	}
+	exact(t, f, "ALTER TABLE orders ALTER gross DROP EXPRESSION; UPDATE orders SET gross = 1")
 }
 
 func TestUnreadColumnsAreFree(t *testing.T) {

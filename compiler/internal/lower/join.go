@@ -26,6 +26,7 @@ func (l *lowerer) join(j *plan.Join, d demand) []ir.Feed {
 		return l.expand(j, function, d)
 	}
 	if isIdle(j, d) {
+		l.view.ReliedOn = append(l.view.ReliedOn, keysBehind(j)...)
 		return l.lower(j.Left, d)
 	}
 	if j = reduceOuter(j, d.where); j.Kind != plan.Inner {

@@ -65,6 +65,46 @@ func isIdle(j *plan.Join, d demand) bool {
 	return j.Kind == plan.Left && !rewrite.Made(j.Right).ReadBy(d.exprs()...) && rewrite.UniqueOn(j.Right, scalar.Conjuncts(j.On))
 }
 
+// keysBehind returns the keys that keep an idle join from repeating rows. It takes
+// each away from a copy of its table, and puts back those that are missed.
+func keysBehind(j *plan.Join) []ir.UniqueKey {
+	var tables []*plan.Table
+	var copier plan.Mapper
+	copier.Input = func(r plan.Rel) plan.Rel {
+		r = copier.Node(r)
+		if scan, ok := r.(*plan.Scan); ok {
+			table := *scan.Table
+			scan.Table, tables = &table, append(tables, &table)
+		}
+		return r
+	}
+	right := copier.Input(j.Right)
+	var keys []ir.UniqueKey
+	missed := func(table *plan.Table, columns []int) bool {
+		if rewrite.UniqueOn(right, scalar.Conjuncts(j.On)) {
+			return false
+		}
+		key := ir.UniqueKey{Table: table.Name}
+		for _, column := range columns {
+			key.Columns = append(key.Columns, table.Columns[column].Name)
+		}
+		keys = append(keys, key)
+		return true
+	}
+	for _, table := range tables {
+		for i, unique := range slices.Backward(table.Unique) {
+			if table.Unique = slices.Delete(slices.Clone(table.Unique), i, i+1); missed(table, unique) {
+				table.Unique = append(table.Unique, unique)
+			}
+		}
+		primary := table.Key
+		if table.Key = nil; missed(table, primary) {
+			table.Key = primary
+		}
+	}
+	return keys
+}
+
 // withoutIdle drops the inputs of an inner join that are always one row, and that d does not read.
 func withoutIdle(rels []plan.Rel, d demand) []plan.Rel {
 	needed := slices.DeleteFunc(slices.Clone(rels), func(r plan.Rel) bool {

@@ -3,6 +3,7 @@ package sqlgen
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
 	"github.com/trellisc/trellisc/ir"
@@ -56,7 +57,7 @@ CREATE VIEW {query} ({columns}) AS`, args)
 		sql.Lines(sql.Map(g.view.ReadThrough, checkPlainView)...),
 		g.target().table(),
 		sql.Paragraphs(sql.Map(g.view.Sources, g.anchor)...),
-		g.enumObjects(), g.register(fingerprint), maintenance,
+		g.keyAnchors(), g.enumObjects(), g.register(fingerprint), maintenance,
 		sql.Fill(`
 PERFORM trellis.finish_install({home}, _settings);
 END`, args))
@@ -113,6 +114,17 @@ PERFORM trellis.check_columns({subject}, {actual}, {compiled}, by_name => false)
 	})
 }
 
+// keyAnchors returns a view of the columns of each key that the result relies on.
+func (g *generator) keyAnchors() sql.Text {
+	anchors := make([]sql.Text, len(g.view.ReliedOn))
+	for i, key := range g.view.ReliedOn {
+		items := sql.Map(key.Columns, func(name string) sql.Text { return "t." + sql.Ident(name) })
+		anchors[i] = createView("A join is left out because these columns are unique. The audit checks that they still are.",
+			g.object("unique", strconv.Itoa(i+1)), sql.Select{Items: items, From: sql.Name(key.Table) + " AS t"}.Text())
+	}
+	return sql.Paragraphs(anchors...)
+}
+
 // register returns the function that enters the view in the registry, and the statements that call it and start capture.
 func (g *generator) register(fingerprint string) sql.Text {
 	home, target := sql.Literal(g.home), g.target()
@@ -124,6 +136,7 @@ func (g *generator) register(fingerprint string) sql.Text {
 		home, sql.Literal(g.view.Name.String()), "fingerprint => " + sql.Literal(fingerprint), "key => " + key,
 		"concurrent => " + sql.Bool(g.view.Concurrent), "repeatable => " + sql.Bool(g.view.Repeatable),
 		sql.If(g.readsClock(), "clock_tick => "+sql.Literal(g.view.ClockTick)), sql.If(g.view.TakeOver, "take_over => true"),
+		sql.If(len(g.view.ReliedOn) > 0, "relied_on => "+sql.Text(strconv.Itoa(len(g.view.ReliedOn)))),
 	})}
 	for _, source := range g.view.Sources {
 		s := g.shape(source)
@@ -146,7 +159,7 @@ func (g *generator) register(fingerprint string) sql.Text {
 	}
 	return sql.Function{
 		Comment: "Enters the view in the registry. A database restored without data calls this again.",
-		Name: g.object("register", "view"), Returns: "void",
+		Name:    g.object("register", "view"), Returns: "void",
 		Body: sql.Lines(sql.Map(calls, func(call sql.Text) sql.Text { return "PERFORM " + call + ";" })...),
 	}.Text() + "\nPERFORM " + g.object("register", "view") + "();\n\n" +
 		sql.Comment("Each source gets a log, and the relations _changes, _pending and _applied that read it.") +
