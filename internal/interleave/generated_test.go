@@ -132,7 +132,7 @@ func (s *shuffler) check(t *testing.T, c conformance.Case) {
 	t.Helper()
 	s.Drain(t)
 	must(t, oracle.NoRows(t.Context(), s.control, "SELECT name, error FROM trellis.view WHERE error IS NOT NULL"))
-	if bad := c.Headers[property.BadHeader]; bad != "" && pgtest.Value[bool](t, s.control, bad) {
+	if bad := c.Headers[property.BadHeader]; bad != "" && pgtest.Value[bool](t, s.control, pgtest.Value[string](t, s.control, bad)) {
 		return // The query itself may fail. A later step mends the rows.
 	}
 	must(t, oracle.NoRows(t.Context(), s.control, "TABLE trellis.held"))
