@@ -50,7 +50,7 @@ type generator struct {
 	views []*view
 }
 
-// view is a maintained view, with tables that are sure to be among its sources.
+// view is a maintained view, with tables that its query reads.
 type view struct {
 	name    string
 	sources []*table

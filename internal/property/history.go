@@ -80,7 +80,7 @@ func (g *generator) uncaptured() string {
 	t := pick(g, sources...)
 	write := fmt.Sprintf("BEGIN;\nSET LOCAL extra_float_digits = 1;\n"+
 		"CREATE TEMP TABLE before ON COMMIT DROP AS SELECT to_jsonb(%[1]s)::text AS image FROM %[1]s;\n%[2]s"+
-		"DELETE FROM trellis_log.%[1]s_log WHERE _xid = pg_current_xact_id();\n",
+		"DO $$ BEGIN DELETE FROM trellis_log.%[1]s_log WHERE _xid = pg_current_xact_id(); EXCEPTION WHEN undefined_table THEN END $$;\n",
 		t.name, optional(g.change(t, g.IntN(changeRolls))))
 	if g.chance(25) {
 		return write + "COMMIT;\n" + strings.Join(each(g.views, func(v *view) string { return "CALL trellis.repair('" + v.name + "');\n" }), "")
@@ -88,7 +88,13 @@ func (g *generator) uncaptured() string {
 	return write + fmt.Sprintf("WITH after AS (SELECT to_jsonb(%[1]s)::text FROM %[1]s) "+
 		"SELECT trellis.recompute(target, relation, image::jsonb, image::jsonb) "+
 		"FROM ((TABLE before EXCEPT ALL TABLE after) UNION (TABLE after EXCEPT ALL TABLE before)) AS changed, "+
-		"trellis.view JOIN trellis.source ON view = id JOIN trellis.capture USING (stem) WHERE relation = '%[1]s'::regclass;\nCOMMIT;\n", t.name)
+		"%[2]s;\nCOMMIT;\n", t.name, t.readers())
+}
+
+// readers is a FROM item with the maintained views that read the table. The compiler may find that a view need not.
+func (t *table) readers() string {
+	return "(SELECT target, relation FROM trellis.view JOIN trellis.source ON view = id JOIN trellis.capture USING (stem) " +
+		"WHERE relation = '" + t.name + "'::regclass) AS readers"
 }
 
 // control is a call that must leave the view's rows as they would have been.
@@ -111,8 +117,8 @@ func (g *generator) control() string {
 	}
 	t := pick(g, keyed...)
 	key := commas(each(t.key, func(name string) string { return fmt.Sprintf("'%s', %[1]s", name) }))
-	return fmt.Sprintf("SELECT trellis.recompute('%s', '%s', jsonb_build_object(%s)%s) FROM %[2]s%[5]s;\n",
-		v.name, t.name, key, g.maybe(50, ", to_jsonb("+t.name+")"), g.rowFilter(t))
+	return fmt.Sprintf("SELECT trellis.recompute(target, relation, jsonb_build_object(%s)%s) FROM %s, %s%s;\n",
+		key, g.maybe(50, ", to_jsonb("+t.name+")"), t.readers(), t.name, g.rowFilter(t))
 }
 
 // write is one or two statements that cannot fail, whatever the tables hold.
