@@ -19,7 +19,7 @@ var migrations = [coreVersion]string{coreFile("storage")}
 // routines are replaced whole by every upgrade, in this order, as SQL-standard bodies are bound at once.
 var routines = []string{
 	"values", "basics", "capture", "append", "log", "images", "plans", "page", "build", "quarantine", "isolate", "recompute",
-	"locks", "audit", "verify", "repair", "tidy", "target", "dependents", "switch", "install", "uninstall", "step", "status", "commands",
+	"locks", "definitions", "audit", "verify", "repair", "tidy", "target", "dependents", "switch", "install", "uninstall", "step", "status", "commands",
 }
 
 // queueInstalls makes installs and uninstalls take turns.

@@ -77,7 +77,8 @@ func TestRestoreIntoAnotherCluster(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if viewtest.Compile(t, string(dump), widened+variety).Install != viewtest.Compile(t, shapes["partitioned"]+extras, widened+variety).Install {
+		const views = widened + taxes + grand
+		if viewtest.Compile(t, string(dump), views).Install != viewtest.Compile(t, shapes["partitioned"], views).Install {
 			t.Error("what is installed changes the output")
 		}
 	})

@@ -125,7 +125,10 @@ func TestEnumLabels(t *testing.T) {
 func TestCompositeTypeGainsAnAttribute(t *testing.T) {
 	t.Parallel()
 	const schema = "CREATE TYPE place AS (city text); CREATE TABLE visits (place place); INSERT INTO visits VALUES (ROW('a')), (ROW('b')), (ROW('b'));"
-	f := built(t, pgtest.Database(t), schema, "CREATE VIEW places AS SELECT place, count(*) AS n FROM visits GROUP BY place;")
+	f := built(t, pgtest.Database(t), schema, `
+		CREATE VIEW places AS SELECT place, count(*) AS n FROM visits GROUP BY place;
+		CREATE VIEW copies AS SELECT place FROM visits;
+		CREATE VIEW spelled AS SELECT place::text, count(*) AS n FROM visits GROUP BY 1;`)
 	f.Exec(t, "ALTER TYPE place ADD ATTRIBUTE country text")
 	exact(t, f, "INSERT INTO visits VALUES (ROW('a', NULL)), (ROW('a', 'x')); DELETE FROM visits WHERE (place).city = 'b'")
 }
