@@ -36,11 +36,12 @@ func (p *Product) other(side *Side) *Side {
 // keyless reports whether the product has no equality, so that every cell meets every other.
 func (p *Product) keyless() bool { return len(Columns(p.B.Feeds[0].Keys[:p.On]...)) == 0 }
 
-// singleRow reports whether a side is fed by one aggregate without GROUP BY, or by constants.
-func (s *Side) singleRow() bool {
+// picksGroup reports whether a side is fed by constants, or by an aggregate whose whole GROUP BY these expressions read.
+func (s *Side) picksGroup(exprs []Expr) bool {
 	group, grouped := s.Feeds[0].From.(*Group)
 	_, constant := s.Feeds[0].From.(*Constant)
-	return len(s.Feeds) == 1 && (constant || (grouped && len(group.Totals.Keys) == 0))
+	return len(s.Feeds) == 1 && (constant ||
+		(grouped && !slices.ContainsFunc(group.Totals.Keys, func(key Key) bool { return !slices.Contains(Columns(exprs...), key.Column) })))
 }
 
 // holdsKey reports whether these expressions of a side's feed include its source's whole primary key.
@@ -52,7 +53,8 @@ func (s *Side) holdsKey(exprs []Expr) bool {
 
 // lookedUp reports whether a side of p has one cell for each join key.
 func (p *Product) lookedUp(side *Side) bool {
-	return len(p.beyondKey(side)) == 0 || side.holdsKey(side.Feeds[0].Keys[:p.On]) || side.singleRow()
+	key := side.Feeds[0].Keys[:p.On]
+	return len(p.beyondKey(side)) == 0 || side.holdsKey(key) || side.picksGroup(key)
 }
 
 func touch(n Node, side *Side) string {

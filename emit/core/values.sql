@@ -12,6 +12,9 @@ CREATE OR REPLACE AGGREGATE trellis.any_of(anyelement) (
   SFUNC = trellis.keep_first, STYPE = anyelement, COMBINEFUNC = trellis.keep_first, PARALLEL = SAFE
 );
 
+CREATE OR REPLACE FUNCTION trellis.distinct_elements(elements anyarray) RETURNS SETOF anyelement
+LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 2 AS 'SELECT DISTINCT element FROM pg_catalog.unnest(elements) AS element';
+
 -- The result of a scalar subquery that has this many rows.
 CREATE OR REPLACE FUNCTION trellis.only_value(row_count bigint, value anyelement) RETURNS anyelement
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$

@@ -30,11 +30,17 @@ func (l *lowerer) join(j *plan.Join, d demand) []ir.Feed {
 		return l.lower(j.Left, d)
 	}
 	if j = reduceOuter(j, d.where); j.Kind != plan.Inner {
-		return l.product(l.input(j.Left), l.input(j.Right), j.Kind, scalar.Conjuncts(j.On), d)
+		right, on := j.Right, scalar.Conjuncts(j.On)
+		if j.Kind == plan.Left {
+			right, on = spread(j.Left, right, on)
+		}
+		return l.product(l.input(j.Left), l.input(right), j.Kind, on, d)
 	}
 	var rels []plan.Rel
 	l.flatten(j, &rels, &d)
-	return l.chain(joinOrder(withoutIdle(rels, d), d.where)).lower(d)
+	rels = withoutIdle(rels, d)
+	d.where = spreadAll(rels, d.where)
+	return l.chain(joinOrder(rels, d.where)).lower(d)
 }
 
 // reduceOuter stops preserving a side whose unmatched rows a later condition drops anyway.

@@ -191,6 +191,25 @@ func (f Facts) uniqueOn(made scalar.Set, conditions []ir.Expr) bool {
 	return f.Identifies(fixed) || slices.ContainsFunc(f.unique, scalar.SetOf(fixed...).HasAll)
 }
 
+// FindChoice returns the first of a join's conditions that is a choice, and its index. That is -1
+// if there is none, or if the join's equalities already pick a single row of either input.
+func FindChoice(one, many plan.Rel, conditions []ir.Expr) (scalar.Choice, int) {
+	if !slices.ContainsFunc(conditions, scalar.MayBeChoice) {
+		return scalar.Choice{}, -1
+	}
+	ofOne, ofMany := Made(one), Made(many)
+	keys := slices.DeleteFunc(slices.Clone(conditions), func(e ir.Expr) bool {
+		_, _, _, isKey := scalar.Equality(e, ofOne.Owns, ofMany.Owns)
+		return !isKey
+	})
+	for i, condition := range conditions {
+		if choice, ok := scalar.ChoiceOf(condition, ofOne, ofMany); ok && !UniqueOn(one, keys) && !UniqueOn(many, keys) {
+			return choice, i
+		}
+	}
+	return scalar.Choice{}, -1
+}
+
 func joinFacts(j *plan.Join) Facts {
 	left, right, on := FactsOf(j.Left), FactsOf(j.Right), scalar.Conjuncts(j.On)
 	if function, ok := j.Right.(*plan.Function); ok && function.Ordinality != nil {

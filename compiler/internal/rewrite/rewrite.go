@@ -33,7 +33,7 @@ func View(view *plan.View, problems *diag.List) (plan.Rel, []*ir.Column) {
 	root, _ := w.clone(view.Root)
 	outputs := plan.Columns(root)
 	if w.budget >= 0 {
-		root = w.reduce(root)
+		root = w.reduce(guardSubqueries(root))
 	}
 	if w.budget < 0 {
 		problems.Add(diag.Unsupported, view.Span,
@@ -94,7 +94,16 @@ func (w *rewriter) join(j *plan.Join) plan.Rel {
 			left = w.subquery(left, s)
 		}
 	}
-	return w.apply(j.Kind, left, right, scalar.Conjuncts(j.On), j.Span)
+	on := scalar.Conjuncts(j.On)
+	if j.Kind == plan.Left && len(outerReads(right, Made(left))) == 0 {
+		// A preserved row cannot be copied for each of its alternatives, but the distinct values that ON reads of it can.
+		_, expands := right.(*plan.Function)
+		if _, at := FindChoice(right, left, on); at >= 0 && !expands {
+			matches, sameTag := w.overDomain(left, filter(right, on...), j.Span)
+			return &plan.Join{Kind: plan.Left, Left: left, Right: matches, On: sameTag, Span: j.Span}
+		}
+	}
+	return w.apply(j.Kind, left, right, on, j.Span)
 }
 
 func oneRow() plan.Rel { return &plan.Values{Rows: [][]ir.Expr{{}}} }

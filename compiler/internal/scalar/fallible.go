@@ -9,23 +9,25 @@ import (
 // CanFail reports whether ordinary data could make e raise an error. Such an
 // expression is not evaluated on rows that the query itself would spare it.
 // Overflow at the far ends of numeric and of the calendar does not count.
-func CanFail(e ir.Expr) bool { return ir.Contains(e, failsItself) }
+func CanFail(e ir.Expr) bool { return ir.Contains(e, FailsItself) }
 
 // ParsesText reports whether e turns text or JSON into another type, which
 // queries often do only for the rows that another table marks as suitable.
 func ParsesText(e ir.Expr) bool {
 	return ir.Contains(e, func(part ir.Expr) bool {
 		cast, ok := part.(*ir.Cast)
-		return ok && failsItself(cast) && (IsText(cast.Args[0].Type()) || cast.Args[0].Type().Is("json", "jsonb"))
+		return ok && FailsItself(cast) && (IsText(cast.Args[0].Type()) || cast.Args[0].Type().Is("json", "jsonb"))
 	})
 }
 
 var totalFunctions = []string{
 	"date_trunc", "extract", "date_part", "timezone", "date", "to_char", "lower", "upper", "length", "btrim", "concat",
-	"round", "floor", "ceil", "trunc", "isfinite", "num_nonnulls", "cardinality",
+	"round", "floor", "ceil", "trunc", "isfinite", "num_nonnulls", "cardinality", "jsonb_typeof", "json_typeof", "array_length",
+	"string_to_array",
 }
 
-func failsItself(e ir.Expr) bool {
+// FailsItself is CanFail for the outermost step of e alone.
+func FailsItself(e ir.Expr) bool {
 	if !Has[*ir.Column](e) && !Has[*ir.Clock](e) {
 		return false // it fails for all rows or none
 	}

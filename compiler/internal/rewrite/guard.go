@@ -1,0 +1,144 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/compiler/internal/scalar"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// uses holds, for each place that reads a column, the conditions under which its value matters there.
+type uses map[*ir.Column][][]ir.Expr
+
+// guardSubqueries keeps a subquery from failing for rows that CASE, AND or OR would not run it for, as in
+// jsonb_typeof(x) = 'array' AND EXISTS (SELECT FROM jsonb_array_elements(x)). A join runs it for all, so those rows give it NULLs.
+func guardSubqueries(root plan.Rel) plan.Rel {
+	found := uses{}
+	deep(root, func(e ir.Expr) ir.Expr { found.add(e, nil); return e }, nil)
+	var m plan.Mapper
+	m.Input = func(r plan.Rel) plan.Rel {
+		r = m.Node(r)
+		switch r := r.(type) {
+		case *plan.WithSubquery:
+			if len(found[r.Result]) == 1 {
+				guard(r, found[r.Result][0])
+			}
+		case *plan.Filter:
+			input, rest := sink(r.Input, scalar.Conjuncts(r.Where))
+			return filter(input, rest...)
+		}
+		return r
+	}
+	return m.Input(root)
+}
+
+func (u uses) add(e ir.Expr, conditions []ir.Expr) {
+	conditions = slices.Clip(conditions)
+	form, _ := e.(*ir.Form)
+	switch e := e.(type) {
+	case *ir.Column:
+		u[e] = append(u[e], conditions)
+		return
+	case *ir.Case:
+		for i := 0; i+1 < len(e.Args); i += 2 {
+			u.add(e.Args[i], conditions)
+			u.add(e.Args[i+1], append(slices.Clip(conditions), e.Args[i]))
+			conditions = append(conditions, scalar.Form(ir.IsNotTrue, ir.Boolean, e.Args[i]))
+		}
+		u.add(e.Args[len(e.Args)-1], conditions)
+		return
+	}
+	for i, arg := range ir.Args(e) {
+		if form != nil && (form.Kind == ir.And || form.Kind == ir.Or) && len(form.Args) <= maxGuards {
+			u.add(arg, slices.Concat(conditions, undecided(form, i)))
+		} else {
+			u.add(arg, conditions)
+		}
+	}
+}
+
+// maxGuards keeps the work on a long AND or OR from growing with its square.
+const maxGuards = 50
+
+// undecided returns the conditions for the other operands of AND or OR leaving the result to this one.
+func undecided(form *ir.Form, operand int) []ir.Expr {
+	test := ir.IsNotFalse
+	if form.Kind == ir.Or {
+		test = ir.IsNotTrue
+	}
+	var conditions []ir.Expr
+	for i, other := range form.Args {
+		if i != operand {
+			conditions = append(conditions, scalar.Form(test, ir.Boolean, other))
+		}
+	}
+	return conditions
+}
+
+func guard(s *plan.WithSubquery, conditions []ir.Expr) {
+	outer := Made(s.Input)
+	if len(conditions) == 0 || !failsOn(s.Query, outer) {
+		return
+	}
+	// A condition that cannot be evaluated here may be what keeps a later one from failing.
+	var usable []ir.Expr
+	for i, condition := range conditions {
+		if outer.Owns(condition) && (len(usable) == i || !scalar.CanFail(condition)) {
+			usable = append(usable, condition)
+		}
+	}
+	if len(usable) == 0 {
+		return
+	}
+	guarded, values := &plan.Project{Input: s.Input}, scalar.Bindings{}
+	for _, read := range outerReads(s.Query, outer) {
+		value := scalar.Guarded(usable, read)
+		column := &ir.Column{Name: read.Name, Of: read.Of, Result: value.Type()}
+		guarded.Items, values[read] = append(guarded.Items, plan.Item{Column: column, Expr: value}), column
+	}
+	s.Input, s.Query = guarded, deep(s.Query, values.Apply, nil)
+}
+
+// sink applies conditions of WHERE to the rows that a LATERAL subquery reads, so that it is
+// not run for those which they drop. It returns the conditions that it could not move.
+func sink(r plan.Rel, conditions []ir.Expr) (plan.Rel, []ir.Expr) {
+	switch r := r.(type) {
+	case *plan.WithSubquery:
+		input, rest := sink(r.Input, conditions)
+		return &plan.WithSubquery{Input: input, Subquery: r.Subquery}, rest
+	case *plan.Join:
+		if r.Kind == plan.Full {
+			break
+		}
+		j, outer := *r, Made(r.Left)
+		j.Left, conditions = sink(r.Left, conditions)
+		if j.Kind == plan.Inner {
+			j.Right, conditions = sink(r.Right, conditions)
+		}
+		if _, expands := j.Right.(*plan.Function); expands || len(outerReads(j.Right, outer)) == 0 {
+			return &j, conditions
+		}
+		stays := func(e ir.Expr) bool { return !outer.Owns(e) || scalar.CanFail(e) }
+		j.Left = filter(j.Left, slices.DeleteFunc(slices.Clone(conditions), stays)...)
+		return &j, slices.DeleteFunc(conditions, func(e ir.Expr) bool { return !stays(e) })
+	}
+	return r, conditions
+}
+
+// failsOn reports whether some values of these columns could make r raise an error.
+func failsOn(r plan.Rel, outer scalar.Set) bool {
+	fails := false
+	m := plan.Mapper{Expr: func(e ir.Expr) ir.Expr {
+		fails = fails || ir.Contains(e, func(part ir.Expr) bool { return scalar.FailsItself(part) && outer.ReadBy(part) })
+		return e
+	}}
+	m.Input = func(r plan.Rel) plan.Rel {
+		if function, ok := r.(*plan.Function); ok {
+			fails = fails || slices.ContainsFunc(function.Calls, func(table ir.TableCall) bool { return outer.ReadBy(table.Call) })
+		}
+		return m.Node(r)
+	}
+	m.Input(r)
+	return fails
+}

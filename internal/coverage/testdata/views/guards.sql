@@ -1,0 +1,31 @@
+-- Each of these would fail on some row if it were computed where the query does not compute it.
+
+CREATE VIEW guarded_subqueries AS
+SELECT id, CASE WHEN parts = 0 THEN 0 WHEN 2 / parts = 1 THEN -1 ELSE (SELECT sum(qty / o.parts) FROM lines WHERE order_id = o.id) END AS each,
+  parts = 0 OR EXISTS (SELECT FROM products WHERE price > o.total / o.parts) AS cheap
+FROM orders o;
+
+CREATE VIEW guarded_elements AS
+SELECT e.key, sum(CASE WHEN jsonb_typeof(e.value) = 'array' THEN (SELECT count(*) FROM jsonb_array_elements(e.value)) END) AS elements
+FROM people, jsonb_each(prefs) e
+WHERE jsonb_typeof(e.value) = 'number' OR (jsonb_typeof(e.value) = 'array' AND EXISTS (SELECT FROM jsonb_array_elements_text(e.value) x WHERE x <> '1'))
+GROUP BY e.key;
+
+CREATE VIEW guarded_after AS
+SELECT stage, count(*) FROM orders o WHERE (SELECT count(*) FROM lines WHERE qty > 2 / o.parts) > 0 AND parts <> 0 GROUP BY stage;
+
+CREATE VIEW guarded_expansion AS
+SELECT x, count(*) FROM (SELECT e.value FROM people, jsonb_each(prefs) e WHERE jsonb_typeof(e.value) = 'array') a, jsonb_array_elements(a.value) x GROUP BY x;
+
+CREATE VIEW guarded_by_where AS
+SELECT city, sum(each) FROM (
+  SELECT p.city, o.total / o.parts AS each FROM people p LEFT JOIN orders o ON o.person_id = p.id WHERE o.parts <> 0 OR o.id IS NULL) t
+GROUP BY city;
+
+CREATE VIEW guarded_by_having AS
+SELECT avg(each), max(each) FROM (SELECT person_id, sum(total) / sum(parts) AS each FROM orders GROUP BY 1 HAVING sum(parts) > 0) x
+JOIN people p ON p.id = person_id;
+
+CREATE VIEW guarded_lateral AS
+SELECT p.id, e.key, t.n FROM people p, jsonb_each(prefs) e, LATERAL (SELECT count(*) AS n FROM jsonb_array_elements(e.value)) t
+LEFT JOIN posts ON score = t.n WHERE jsonb_typeof(e.value) = 'array' AND t.n <> p.id;
