@@ -51,6 +51,9 @@ func TestJoins(t *testing.T) {
 			t.Parallel()
 			s := newStage(t, pgtest.Database(t), k.view())
 			play(t, "pages", func(t *testing.T) { s.race(t, k.races()) })
+			if k != kinds[0] {
+				s.sample()
+			}
 			play(t, "truncates", func(t *testing.T) { s.raceTruncates(t, k.truncates()) })
 			play(t, "cleared", func(t *testing.T) { s.testCleared(t, k) })
 			play(t, "floor", s.testFloor)

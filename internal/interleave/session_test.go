@@ -190,14 +190,17 @@ func (f *frozen) commit(t *testing.T, answer string) {
 // atEachPoint plays a scene from the seed rows once per point of the transaction that it freezes, and checks the outcome.
 func (s *stage) atEachPoint(t *testing.T, scene func(point) *frozen) {
 	t.Helper()
-	for at := point(0); ; at++ {
+	s.scenes++
+	for at := point(s.scenes % s.stride); ; at += point(s.stride) {
 		s.reset(t)
 		f := scene(at)
 		s.checkExact(t)
 		if f.last {
-			if at == 0 {
+			if len(f.written) == 0 {
 				t.Fatal("the frozen transaction wrote nothing")
 			}
+			// A reset is an ordinary write, so it leaves a wrong cell wrong.
+			s.checkNone(t, s.cells)
 			return
 		}
 	}

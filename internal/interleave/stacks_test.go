@@ -73,8 +73,9 @@ func TestStacks(t *testing.T) {
 			t.Parallel()
 			s := newStage(t, pgtest.Database(t), "CREATE VIEW v AS "+stack.query+";")
 			play(t, "pages", func(t *testing.T) { s.race(t, stack.races) })
-			play(t, "truncates", func(t *testing.T) { s.raceTruncates(t, stack.truncates) })
 			play(t, "release", func(t *testing.T) { s.releaseBesidePage(t, "a", unmatch, somewhere) })
+			s.sample()
+			play(t, "truncates", func(t *testing.T) { s.raceTruncates(t, stack.truncates) })
 			s.Check(t)
 		})
 	}

@@ -2,6 +2,7 @@ package interleave
 
 import (
 	_ "embed"
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -23,6 +24,8 @@ var (
 	invariantsSQL string
 )
 
+var everyPoint = flag.Bool("every-point", false, "play truncates and releases at every point for all views, not only for the first")
+
 // What the sessions run against the view v.
 const (
 	viewID = "(SELECT id FROM trellis.view WHERE target = 'v'::regclass)"
@@ -42,23 +45,25 @@ type stage struct {
 	// control arranges and observes. The first session gets frozen, and the others run beside it.
 	control             *pgx.Conn
 	first, second, user *session
-	// These are queries for what is wrong: between any two pages, and once all are applied.
-	invariants, differences string
+	// These are queries for what is wrong in the derived tables, in the cells of the sources, and in the targets.
+	invariants, cells, differences string
+	// stride is the distance between the points that a scene plays. Each scene starts one further than the last.
+	stride, scenes int
 }
 
 func newStage(t *testing.T, db *pgtest.DB, views string) *stage {
 	t.Helper()
 	db.Exec(t, schemaSQL)
-	s := &stage{Fixture: viewtest.Install(t, db, schemaSQL, views)}
+	s := &stage{Fixture: viewtest.Install(t, db, schemaSQL, views), stride: 1}
 	s.Exec(t, freezeSQL)
 	s.Drain(t)
 	s.connect(t)
 	s.setWorkers(t, 4)
 	s.invariants = pgtest.Value[string](t, s.control, invariantsSQL, false)
+	s.cells = pgtest.Value[string](t, s.control, invariantsSQL, true)
 	differences := []string{
 		"SELECT error FROM trellis.view WHERE error IS NOT NULL",
 		"SELECT 'rebuilt: ' || reason FROM interleave.rebuild",
-		pgtest.Value[string](t, s.control, invariantsSQL, true),
 	}
 	for _, view := range s.Views {
 		differences = append(differences, fmt.Sprintf(`
@@ -73,6 +78,13 @@ func (s *stage) connect(t *testing.T) {
 	t.Helper()
 	s.control, s.first, s.second, s.user = s.Connect(t), connect(t, s.DB), connect(t, s.DB), connect(t, s.DB)
 	s.exec(t, "SET jit = off")
+}
+
+// sample has later scenes play a third of their points. It suits scenes whose locks do not depend on the view.
+func (s *stage) sample() {
+	if !*everyPoint {
+		s.stride = 3
+	}
 }
 
 // play runs a subtest. A failed one leaves locks behind, so it ends the stage.
@@ -160,4 +172,5 @@ func (s *stage) checkInvariants(t *testing.T) {
 func (s *stage) checkExact(t *testing.T) {
 	t.Helper()
 	s.checkNone(t, s.differences)
+	s.checkInvariants(t)
 }
