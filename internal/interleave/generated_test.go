@@ -46,15 +46,20 @@ func TestGeneratedViews(t *testing.T) {
 // concurrentCase returns the first variant of a seed that has a view whose pages may run side by side.
 func concurrentCase(t *testing.T, tier property.Tier, seed uint64) conformance.Case {
 	t.Helper()
-	for variant := 0; ; variant++ {
+	for variant := range 200 {
 		text := property.Generate(tier, seed, variant).String()
 		c, err := conformance.Parse(text)
 		must(t, err)
-		if slices.ContainsFunc(viewtest.Compile(t, c.Schema, c.View).Program.Views, func(v *ir.View) bool { return v.Concurrent }) {
+		output, err := viewtest.TryCompile(t.Context(), c.Schema, c.View)
+		must(t, err)
+		// A refusal is the property test's to report.
+		if output.Program != nil && slices.ContainsFunc(output.Program.Views, func(v *ir.View) bool { return v.Concurrent }) {
 			t.Log(text)
 			return c
 		}
 	}
+	t.Fatal("no variant has a view whose pages may run side by side")
+	return conformance.Case{}
 }
 
 type shuffler struct {
