@@ -9,6 +9,7 @@ import (
 )
 
 func TestCaptureAudit(t *testing.T) {
+	t.Parallel()
 	const muted = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
 	for name, schema := range shapes {
 		t.Run(name, func(t *testing.T) {

@@ -257,6 +257,7 @@ func TestOnlyTheKeyChanges(t *testing.T) {
 }
 
 func TestTakeOver(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"VIEW", "MATERIALIZED VIEW"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()

@@ -18,6 +18,7 @@ const rights = `
 	) AS made (name, acl, owner), aclexplode(acl) WHERE grantee <> owner`
 
 func TestNoRightsByAccident(t *testing.T) {
+	t.Parallel()
 	for name, schema := range shapes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

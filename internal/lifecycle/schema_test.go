@@ -35,6 +35,7 @@ func warm(t *testing.T, conn *pgx.Conn) {
 }
 
 func TestRenames(t *testing.T) {
+	t.Parallel()
 	const swap = `
 		ALTER TABLE orders RENAME amount TO spare; ALTER TABLE orders RENAME tax TO amount; ALTER TABLE orders RENAME spare TO tax;`
 	const bulk = "INSERT INTO orders SELECT max(id) + generate_series(1, 40), 2, 5, 9 FROM orders;"
@@ -187,6 +188,7 @@ func TestGeneratedColumnIsRedefined(t *testing.T) {
 }
 
 func TestUnreadColumnsAreFree(t *testing.T) {
+	t.Parallel()
 	for name, schema := range shapes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -231,6 +233,7 @@ func TestRetypeInOneMigration(t *testing.T) {
 }
 
 func TestDropCascadeStopsOnlyItsReaders(t *testing.T) {
+	t.Parallel()
 	for name, schema := range shapes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
