@@ -199,3 +199,29 @@ func TestAHeldRowStaysOutOfTheViewAbove(t *testing.T) {
 	w.Step(t, "DELETE FROM a WHERE id = 8")
 	want(t, w, states, "above current 0", "v current 0")
 }
+
+func TestHeldRowsFollowPartitionsAndRenames(t *testing.T) {
+	t.Parallel()
+	const partitioned = `
+		DROP TABLE a;
+		CREATE TABLE a (id int PRIMARY KEY, k int, g text, x text DEFAULT '1', d int DEFAULT 1, bad boolean DEFAULT false) PARTITION BY RANGE (id);
+		CREATE TABLE low PARTITION OF a FOR VALUES FROM (0) TO (3);
+		CREATE TABLE middle PARTITION OF a FOR VALUES FROM (3) TO (5);
+		CREATE TABLE high PARTITION OF a DEFAULT;`
+	const keys = "SELECT key::text FROM trellis.held ORDER BY 1"
+	w := newWorld(t, tables+partitioned, oneJoin)
+	w.forbidBuilds(t)
+	w.write(t, "UPDATE a SET d = 0, bad = true WHERE id IN (1, 2, 3, 5)")
+	w.page(t)
+	w.write(t, "UPDATE a SET id = 6 WHERE id = 1; TRUNCATE low; ALTER TABLE a DETACH PARTITION middle")
+	w.Drain(t)
+	w.check(t)
+	want(t, w, keys, `{"id": 5}`, `{"id": 6}`)
+
+	w.write(t, "ALTER TABLE a RENAME id TO number")
+	want(t, w, keys, `{"number": 5}`, `{"number": 6}`)
+	w.writeUncaptured(t, "UPDATE a SET d = 1, bad = false WHERE number = 6")
+	w.Exec(t, `CALL trellis.release('v', 'a', '{"number": 6}')`)
+	w.check(t)
+	want(t, w, keys, `{"number": 5}`)
+}
