@@ -138,6 +138,10 @@ DECLARE
   v constant trellis.view := trellis.require_running(view_id);
 BEGIN
   PERFORM trellis.become_owner(v), trellis.make_room(v);
+  IF NOT v.built AND trellis.build_lower(v) = 'paused' THEN
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = v.name || ' cannot be built, as a view that it reads is unbuilt and paused or stopped';
+  END IF;
   PERFORM trellis.lock_view(v.id, exclusive => repair OR NOT v.concurrent OR v.workers = 1, wait => true);
   IF NOT v.built OR v IS DISTINCT FROM trellis.require_running(view_id) THEN
     RETURN false;

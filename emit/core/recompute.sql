@@ -23,7 +23,9 @@ RETURN '(' || concat_ws(' OR ',
    FROM unnest(items) AS item, pg_type AS t,
      format_type(CASE WHEN t.typtype = 'b' AND t.typnamespace <> 'pg_catalog'::regnamespace THEN 'text'::regtype ELSE type END, -1) AS compared
    WHERE item IS NOT NULL AND t.oid = type GROUP BY compared),
-  CASE WHEN array_position(items, NULL) > 0 THEN format('%I IS NULL', name) END) || ')';
+  CASE WHEN array_position(items, NULL) > 0 THEN format('%I IS NULL', name) END,
+  -- An image cannot tell a JSON null from none.
+  CASE WHEN array_position(items, NULL) > 0 AND type = 'jsonb'::regtype THEN format('%I::jsonb = ''null''', name) END) || ')';
 
 -- A query for the condition that selects at least the rows of a relation, by some of its columns. NULL if it is empty.
 CREATE OR REPLACE FUNCTION trellis.region_query(columns name[], relation text) RETURNS text
@@ -236,7 +238,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   imported constant jsonb := trellis.import_image(v, s, key);
 BEGIN
-  IF NOT jsonb_strip_nulls(imported) ?& s.key::text[] THEN
+  IF EXISTS (
+    SELECT FROM pg_attribute
+    WHERE attrelid = trellis.hidden(v, s.label, 'staged')::regclass AND attname = ANY (s.key)
+      AND (NOT imported ? attname OR (imported -> attname = 'null' AND atttypid <> 'jsonb'::regtype))
+  ) THEN
     RAISE invalid_parameter_value USING MESSAGE = format('the key %s lacks a column of the primary key (%s)', key, trellis.each(s.key, '%I', ', '));
   END IF;
   RETURN imported;

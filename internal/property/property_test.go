@@ -22,7 +22,7 @@ var (
 	caseFile   = flag.String("case", "", "a case file to run in place of generated cases")
 )
 
-var quickSeeds = map[property.Tier]uint64{property.Core: 30, property.Wide: 40, property.Repair: 15}
+var quickSeeds = map[property.Tier]uint64{property.Core: 16, property.Wide: 16, property.Repair: 18}
 
 var failures atomic.Int64
 

@@ -115,13 +115,13 @@ func TestRecomputeTakesKeysOfAnyType(t *testing.T) {
 		CREATE EXTENSION ltree;
 		CREATE TYPE mood AS ENUM ('sad', 'glad');
 		CREATE DOMAIN feeling AS mood;
-		CREATE TABLE odd (path ltree, "it's" feeling, at timestamptz, amount numeric, PRIMARY KEY (path, "it's", at));
+		CREATE TABLE odd (path ltree, "it's" feeling, at timestamptz, amount numeric, tag jsonb DEFAULT 'null', PRIMARY KEY (path, "it's", at, tag));
 		INSERT INTO odd VALUES ('x.y', 'sad', '2020-01-01 10:00+02', 1), ('x.z', 'glad', '2020-01-02', 2);`
 	w := newWorld(t, schema, `CREATE VIEW v AS SELECT at, sum(amount) FROM odd, a GROUP BY 1`)
 	w.side = "odd"
 	w.forbidBuilds(t)
 	w.writeUncaptured(t, "UPDATE odd SET amount = 5 WHERE amount = 1")
-	w.write(t, `SET LOCAL DateStyle = 'German'; SELECT trellis.recompute('v', 'odd', '{"path": "x.y", "it''s": "sad", "at": "2020-01-01 08:00Z"}')`)
+	w.write(t, `SET LOCAL DateStyle = 'German'; SELECT trellis.recompute('v', 'odd', '{"path": "x.y", "it''s": "sad", "at": "2020-01-01 08:00Z", "tag": null}')`)
 	w.page(t)
 	w.check(t)
 }

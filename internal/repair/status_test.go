@@ -89,6 +89,13 @@ func TestStatusSeesWhatIsNotInTheLog(t *testing.T) {
 	}
 }
 
+func TestReleaseDoesNotWaitForABuildThatCannotStart(t *testing.T) {
+	t.Parallel()
+	w := &world{Fixture: viewtest.New(t, tables+rows, oneJoin+"CREATE VIEW above AS SELECT count(*) FROM v")}
+	w.Exec(t, "CALL trellis.pause('v')")
+	wantError(t, w, "CALL trellis.release('above')", "a view that it reads is unbuilt and paused")
+}
+
 func TestALogPastItsBoundIsDroppedForARebuild(t *testing.T) {
 	t.Parallel()
 	const (
