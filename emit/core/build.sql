@@ -23,6 +23,8 @@ DECLARE
   snapshot pg_snapshot;
 BEGIN
   DELETE FROM trellis.quarantine WHERE view = v.id;
+  -- A statement without parameters keeps its plan under any plan_cache_mode, and the last build may have been of empty tables.
+  DISCARD PLANS;
   EXECUTE format('SELECT %I.build($1)', v.home) INTO snapshot USING read_sources;
   RETURN snapshot;
 END $$;
