@@ -194,7 +194,7 @@ func (j joining) separable(p partial) bool {
 			continue
 		}
 		o := j.owner(piece)
-		if o == nil || !(o.accepts(piece) || o.acceptsCondition(p, piece)) {
+		if o == nil || (!o.accepts(piece) && !o.acceptsCondition(p, piece)) {
 			return false
 		}
 		guardedElsewhere := slices.ContainsFunc(p.Where[:p.guards], func(guard ir.Expr) bool { return j.owner(guard) != o })

@@ -10,9 +10,8 @@ import (
 
 // deep applies expr and column all the way down.
 func deep(r plan.Rel, expr func(ir.Expr) ir.Expr, column func(*ir.Column) *ir.Column) plan.Rel {
-	m := plan.Mapper{Expr: expr, Column: column}
-	m.Input = func(input plan.Rel) plan.Rel { return m.Node(input) }
-	return m.Node(r)
+	below := func(input plan.Rel) plan.Rel { return deep(input, expr, column) }
+	return plan.Mapper{Input: below, Expr: expr, Column: column}.Node(r)
 }
 
 // Made returns every column that r or a node under it makes.

@@ -29,3 +29,7 @@ JOIN people p ON p.id = person_id;
 CREATE VIEW guarded_lateral AS
 SELECT p.id, e.key, t.n FROM people p, jsonb_each(prefs) e, LATERAL (SELECT count(*) AS n FROM jsonb_array_elements(e.value)) t
 LEFT JOIN posts ON score = t.n WHERE jsonb_typeof(e.value) = 'array' AND t.n <> p.id;
+
+CREATE VIEW guarded_left_lateral AS
+SELECT p.id, t.n FROM people p, jsonb_each(prefs) e LEFT JOIN LATERAL (SELECT count(*) AS n FROM jsonb_array_elements(e.value)) t ON true
+WHERE jsonb_typeof(e.value) = 'array';

@@ -57,3 +57,10 @@ CREATE VIEW record_fields AS
 SELECT (entry).key, (post).score, sum(points((post).score)) AS points
 FROM (SELECT id, jsonb_each(prefs) AS entry FROM people) p
 LEFT JOIN (SELECT s AS post, person_id FROM (SELECT person_id, score FROM posts) s) w ON w.person_id = p.id GROUP BY 1, 2;
+
+CREATE VIEW lateral_rollup AS
+SELECT p.id, x.* FROM people p LEFT JOIN LATERAL (SELECT stage, count(*) FROM orders WHERE person_id = p.id GROUP BY ROLLUP (stage)) x ON true;
+
+CREATE VIEW latest_since AS
+SELECT p.id, x.total FROM people p
+LEFT JOIN LATERAL (SELECT total FROM orders WHERE person_id = p.id AND placed >= p.joined ORDER BY placed DESC, id LIMIT 1) x ON true;
