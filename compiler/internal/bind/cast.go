@@ -148,3 +148,15 @@ func (s *scope) unify(at node, keyword string, values []value) ([]value, typ) {
 	}
 	return coerced, t
 }
+
+// unifyColumn is unify for values that become one column. Its casts are not implicit,
+// as a value may take the column's place in an operand, where PostgreSQL would not add them again.
+func (s *scope) unifyColumn(at node, keyword string, values []value) ([]value, typ) {
+	unified, t := s.unify(at, keyword, values)
+	for i, v := range unified {
+		if cast, ok := v.expr.(*ir.Cast); ok && cast.Implicit {
+			unified[i].expr = &ir.Cast{Operands: cast.Operands}
+		}
+	}
+	return unified, t
+}

@@ -119,7 +119,7 @@ func (s *scope) usingColumn(at node, name string, side *entry, which string) val
 
 // merge returns the one column that USING makes of two.
 func (s *scope) merge(j *pg.JoinExpr, l, r value) value {
-	sides, t := s.unify(j.Rarg, "USING", []value{l, r})
+	sides, t := s.unifyColumn(j.Rarg, "USING", []value{l, r})
 	if t.Type == nil {
 		return poison(j.Rarg)
 	}

@@ -36,7 +36,7 @@ func (s *scope) setOperation(stmt *pg.SelectStmt) *query {
 	var lefts, rights []value
 	for i, l := range left.fields {
 		r := right.fields[i]
-		sides, t := s.unify(r.at, keyword, []value{l.asWritten(), r.asWritten()})
+		sides, t := s.unifyColumn(r.at, keyword, []value{l.asWritten(), r.asWritten()})
 		f := s.newColumn(l.at, l.name, "", t)
 		if op.Kind != plan.Union || !op.All {
 			s.requireEquality(f.value, keyword)
@@ -93,7 +93,7 @@ func (s *scope) values(stmt *pg.SelectStmt) *query {
 	q := &query{}
 	rows := make([][]ir.Expr, len(stmt.ValuesLists))
 	for j, column := range columns {
-		column, t := s.unify(column[0].at, "VALUES", column)
+		column, t := s.unifyColumn(column[0].at, "VALUES", column)
 		f := s.newColumn(column[0].at, fmt.Sprintf("column%d", j+1), "", t)
 		for i, v := range column {
 			rows[i] = append(rows[i], v.expr)
