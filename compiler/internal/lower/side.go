@@ -131,7 +131,7 @@ func locators(side *ir.Side, source *ir.Source) []*ir.Column {
 	for i, e := range feed.Keys {
 		t := e.Type().Base()
 		listable := t.Sortable && (t.Kind == ir.EnumType || (t.Kind == ir.BaseType && t.Name.Schema == ir.CatalogSchema))
-		if !listable || !scalar.Has[*ir.Column](e) || own.ReadBy(e) || scalar.CanFail(e) {
+		if !listable || !scalar.Has[*ir.Column](e) || own.ReadBy(e) || scalar.CanFail(e) || spellsFloat(e) {
 			continue
 		}
 		safe = append(safe, side.Keys[i].Column)
@@ -144,4 +144,12 @@ func locators(side *ir.Side, source *ir.Source) []*ir.Column {
 		return byKey
 	}
 	return safe
+}
+
+// spellsFloat reports whether e turns a float into text. That tells -0 from 0, which a recompute's JSON image cannot.
+func spellsFloat(e ir.Expr) bool {
+	return ir.Contains(e, func(part ir.Expr) bool {
+		cast, ok := part.(*ir.Cast)
+		return ok && scalar.IsText(cast.Result) && cast.Args[0].Type().Is("float4", "float8")
+	})
 }
