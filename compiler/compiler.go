@@ -89,6 +89,7 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 		}
 		view := lower.View(bound, &c.problems)
 		if view != nil {
+			view.Words = source.Words(view.Query)
 			program.Views = append(program.Views, view)
 		}
 		return view

@@ -8,8 +8,8 @@ type Program struct {
 // View is one maintained view.
 type View struct {
 	Name Name
-	// Query is the view's SELECT as the user wrote it.
-	Query string
+	// Query is the view's SELECT as the user wrote it. Words is the same without its layout, letter case and comments.
+	Query, Words string
 	Declared
 	ReadThrough []PlainView
 	Sources     []*Source

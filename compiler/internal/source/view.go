@@ -1,6 +1,9 @@
 package source
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // trailers are the clauses of CREATE VIEW that follow the query.
 var trailers = [][]string{
@@ -19,6 +22,18 @@ func (s Statement) ViewQuery() string {
 		}
 	}
 	return s.File.Text[tokens[0].Start:tokens[len(tokens)-1].End()]
+}
+
+// Words returns the tokens of some SQL, one space apart and with unquoted names folded.
+func Words(text string) string {
+	var words []string
+	for _, token := range Lex(text) {
+		if token.Kind == Word {
+			token.Text = token.Name()
+		}
+		words = append(words, token.Text)
+	}
+	return strings.Join(words, " ")
 }
 
 // afterAs returns the tokens that follow the AS of a CREATE VIEW.

@@ -9,9 +9,11 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// Fingerprint identifies the SQL that installs a view.
+// Fingerprint identifies the SQL that installs a view. A new one costs a build, so reformatting the query gives none.
 func Fingerprint(view *ir.View) string {
-	hash := sha256.Sum256([]byte(newGenerator(view).install("")))
+	plain := *view
+	plain.Query = view.Words
+	hash := sha256.Sum256([]byte(newGenerator(&plain).install("")))
 	return hex.EncodeToString(hash[:8])
 }
 
