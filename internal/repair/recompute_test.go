@@ -129,7 +129,7 @@ func TestRecomputeTakesKeysOfAnyType(t *testing.T) {
 func TestRecomputeFindsTheCellOfANegativeZero(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tables+"ALTER TABLE a ADD weight real DEFAULT '-0';",
-		"CREATE VIEW v AS SELECT b.g, sum(a.weight), count(*) FROM a JOIN b ON a.k = b.k GROUP BY 1")
+		"CREATE VIEW v AS SELECT b.g, avg(a.weight), count(*) FROM a JOIN b ON a.k = b.k AND b.d > 0 GROUP BY 1")
 	prior := w.key(t, 1)
 	w.writeUncaptured(t, "DELETE FROM a WHERE id = 1")
 	w.recompute(t, `{"id": 1}`, prior)
