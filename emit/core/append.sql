@@ -76,6 +76,8 @@ BEGIN
       GET DIAGNOSTICS logged = ROW_COUNT;
       IF logged = %s THEN
         %s;
+        GET DIAGNOSTICS logged = ROW_COUNT;
+        logged := greatest(1000 * (logged - 1), %2$s);
       END IF;$sql$ END,
     trellis.log_statement(stem, slot, images), singly * cardinality(packs), array_to_string(packs, E';\n        '));
 END $$;
@@ -143,7 +145,7 @@ BEGIN
   RETURN format($body$
 DECLARE
   slot constant bigint := CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END;
-  logged bigint;
+  logged bigint := 1;
 BEGIN
   IF slot = 0 THEN
     %s
@@ -151,12 +153,16 @@ BEGIN
     %s
   ELSIF slot = 2 THEN
     %s
-  ELSE
+  ELSIF NOT trellis.is_abandoned(%8$L) THEN
     BEGIN
       EXECUTE trellis.renamed_statement(%8$L, TG_LEVEL, TG_OP) USING OLD, NEW, TG_RELID;
     EXCEPTION WHEN OTHERS THEN
       INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
     END;
+  END IF;
+  -- About once in a thousand images. random() would disturb the writer's seed.
+  IF date_part('microseconds', clock_timestamp())::integer %% 1000 < logged THEN
+    PERFORM trellis.abandon_if_neglected(%8$L);
   END IF;
   RETURN NULL;
 END$body$,

@@ -38,6 +38,7 @@ CREATE OR REPLACE FUNCTION trellis.is_intact(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (c.triggers = trellis.trigger_state(c.stem, c.relation) AND c.functions = trellis.function_state(c)) IS TRUE
+    AND NOT trellis.is_abandoned(c.stem)
     AND (EXISTS (SELECT FROM trellis.survivor WHERE stem = c.stem)
          OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u'));
 END $$;

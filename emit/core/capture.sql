@@ -4,7 +4,7 @@
 --
 --   orders_anchor         a plain view of the columns logged, which the triggers depend on
 --   orders_log            the parent of the slots orders_log_0, _1 and _2
---   orders_slot           a sequence that says which slot writers use
+--   orders_slot           a sequence that says which slot writers use; 3 once they have abandoned the log
 --   orders_insert() ...   the trigger functions
 --   orders_probe()        how many images the log has between two snapshots
 
@@ -45,7 +45,35 @@ END $$;
 
 CREATE OR REPLACE FUNCTION trellis.active_slot(stem name) RETURNS bigint
 LANGUAGE sql
-RETURN coalesce(pg_sequence_last_value(format('trellis_log.%I', stem || '_slot')::regclass), 0);
+RETURN coalesce(pg_sequence_last_value(to_regclass(format('trellis_log.%I', stem || '_slot'))), 0);
+
+CREATE OR REPLACE FUNCTION trellis.is_abandoned(stem name) RETURNS boolean
+LANGUAGE sql
+RETURN trellis.active_slot(stem) = 3;
+
+-- Whether this transaction may point writers at another slot.
+CREATE OR REPLACE FUNCTION trellis.try_lock_slots(stem name) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN pg_try_advisory_xact_lock('trellis.capture'::regclass::oid::integer, hashtext(stem));
+END $$;
+
+-- Has writers stop logging once the active slot is twice as large as any view allows, which
+-- workers would have prevented. A sequence is not rolled back, so the audit is sure to learn of it.
+CREATE OR REPLACE FUNCTION trellis.abandon_if_neglected(log_stem name) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  bytes constant bigint := pg_table_size(to_regclass(format('trellis_log.%I', log_stem || '_log_' || trellis.active_slot(log_stem))));
+BEGIN
+  IF bytes < 8 * 1024 * 1024 THEN
+    RETURN;
+  END IF;
+  IF bytes / 2 > (SELECT max(v.max_log_bytes) FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view WHERE s.stem = log_stem) THEN
+    IF trellis.try_lock_slots(log_stem) THEN
+      PERFORM setval(format('trellis_log.%I', log_stem || '_slot'), 3);
+    END IF;
+  END IF;
+END $$;
 
 -- Marks a table or a leaf as emptied, then logs whatever it holds: another
 -- TRUNCATE trigger may have put rows back, and a new leaf may come with some.

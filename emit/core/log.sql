@@ -55,7 +55,7 @@ DECLARE
   slots constant name[] := ARRAY[log || '_0', log || '_1', log || '_2'];
   slot name;
 BEGIN
-  EXECUTE format('CREATE SEQUENCE trellis_log.%I MINVALUE 0 MAXVALUE 2', stem || '_slot');
+  EXECUTE format('CREATE SEQUENCE trellis_log.%I MINVALUE 0 MAXVALUE 3', stem || '_slot');
   EXECUTE format('CREATE TABLE trellis_log.%I (_xid xid8, _position pg_lsn, _logged_at timestamptz, _n integer, _packed integer)', log);
   -- The parent stays empty. Its index lets a plan do without sequential scans.
   EXECUTE format('CREATE INDEX ON trellis_log.%I (_xid)', log);
@@ -162,8 +162,16 @@ BEGIN
     -- After a restore the log's transaction ids may be another cluster's.
     EXECUTE format('TRUNCATE %s', log);
     DELETE FROM trellis.marker WHERE stem = c.stem;
-    UPDATE trellis.view SET built = false, build_reason = format('the capture of %s was interrupted', c.relation)
+    UPDATE trellis.view
+    SET built = false, build_reason = format(
+      CASE WHEN trellis.is_abandoned(c.stem) THEN 'nothing drained the log of %s, so writers gave it up' ELSE 'the capture of %s was interrupted' END,
+      c.relation)
     WHERE built AND id IN (SELECT view FROM trellis.source WHERE stem = c.stem);
+  END IF;
+  IF trellis.is_abandoned(c.stem) THEN
+    -- RESTART gives the sequence new storage, so that a rollback undoes the setval too.
+    EXECUTE format('ALTER SEQUENCE trellis_log.%I RESTART', c.stem || '_slot');
+    PERFORM setval(format('trellis_log.%I', c.stem || '_slot'), 0);
   END IF;
   PERFORM trellis.write_capture_functions(c);
   PERFORM trellis.create_triggers(c);

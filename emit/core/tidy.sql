@@ -100,8 +100,7 @@ BEGIN
   IF sizes[active] < 1024 * 1024 AND sizes[active] = sizes[1] + sizes[2] + sizes[3] THEN
     RETURN false;
   END IF;
-  IF NOT pg_try_advisory_xact_lock('trellis.capture'::regclass::oid::integer, hashtext(stem))
-     OR active <> trellis.active_slot(stem) + 1 THEN
+  IF trellis.is_abandoned(stem) OR NOT trellis.try_lock_slots(stem) OR active <> trellis.active_slot(stem) + 1 THEN
     RETURN false;
   END IF;
   PERFORM trellis.bound_log(stem);

@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/trellisc/trellisc/internal/viewtest"
+
+	"github.com/trellisc/trellisc/internal/pgtest"
 )
 
 const status = "SELECT concat_ws(' ', state, pending, lag > '0', build_reason) FROM trellis.status"
@@ -136,4 +138,33 @@ func TestALogPastItsBoundIsDroppedForARebuild(t *testing.T) {
 			want(t, w, states, "current", "current")
 		})
 	}
+}
+
+func TestWritersGiveUpALogThatNothingDrains(t *testing.T) {
+	t.Parallel()
+	const (
+		churn = "INSERT INTO a SELECT i, 1, 'p', repeat(md5(i::text), 7) FROM generate_series(10, 12000) AS i; DELETE FROM a WHERE id >= 20"
+		bytes = "SELECT log_bytes FROM trellis.status"
+	)
+	w := newWorld(t, tables, "CREATE VIEW idle AS SELECT count(x) FROM a;")
+	w.Exec(t, "UPDATE trellis.view SET max_log_bytes = 1024 * 1024")
+	for range 2 {
+		w.write(t, churn+"; DELETE FROM a WHERE id >= 10")
+	}
+	full := pgtest.Value[int64](t, w.Pool, bytes)
+	w.write(t, churn)
+	w.Exec(t, "SELECT trellis.tidy()")
+	if now := pgtest.Value[int64](t, w.Pool, bytes); now != full {
+		t.Errorf("the log went from %d to %d bytes", full, now)
+	}
+	want(t, w, "SELECT (state = 'current')::text FROM trellis.status", "false")
+
+	// An audit that is rolled back must not make the log look whole.
+	w.Exec(t, "BEGIN; SELECT trellis.step(id) FROM trellis.view; ROLLBACK")
+	w.Exec(t, "SELECT trellis.step(id) FROM trellis.view")
+	want(t, w, "SELECT build_reason FROM trellis.status", "nothing drained the log of public.a, so writers gave it up")
+	w.Drain(t)
+	w.Check(t)
+	w.Step(t, "DELETE FROM a WHERE id = 1")
+	want(t, w, "SELECT concat_ws(' ', state, log_bytes < 1000000) FROM trellis.status", "current t")
 }
