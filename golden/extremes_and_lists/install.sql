@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_ranges', 'f83f574a83cda086') THEN
+IF trellis.is_installed('trellis_order_ranges', 'fe144fddaa227260') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_order_ranges', 'public.order_ranges', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_order_ranges', tables => ARRAY['public.orders']::text[]);
 CREATE SCHEMA trellis_order_ranges;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -54,15 +53,14 @@ FROM public.orders AS t;
 CREATE TYPE trellis_order_ranges.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
 PERFORM trellis.check_columns('public.orders', 'trellis_order_ranges.orders_source', 'trellis_order_ranges.orders_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_order_ranges.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_order_ranges',
     'public.order_ranges',
-    fingerprint => 'f83f574a83cda086',
+    fingerprint => 'fe144fddaa227260',
     key => '{customer_id}',
     concurrent => false,
     repeatable => false
@@ -77,6 +75,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_order_ranges.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_order_ranges');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_order_ranges.orders_distinct_amount_cells (
@@ -96,6 +97,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_order_ranges.orders_distinct_amount_named AS
+SELECT _n, orders.customer_id, orders.amount
+FROM trellis_order_ranges.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_order_ranges.scan_orders_distinct_amount()
@@ -113,12 +119,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders_distinct_amount(_batch trellis.batch)
 RETURNS SETOF trellis_order_ranges.orders_distinct_amount_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_distinct_amount_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders.amount), count(orders._n)
+    FROM trellis_order_ranges.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, c.amount, -c._n
@@ -208,6 +217,11 @@ FROM (
 ) AS c
 WHERE (c._n, c.distinct_amount_count) <> (0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_order_ranges.orders_named AS
+SELECT _n, orders.customer_id
+FROM trellis_order_ranges.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_order_ranges.scan_orders()
@@ -225,12 +239,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders(_batch trellis.batch)
 RETURNS SETOF trellis_order_ranges.orders_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders._n), count(coalesce(orders._n * 0::bigint, 0))
+    FROM trellis_order_ranges.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, -c._n, -c.distinct_amount_count
@@ -380,10 +397,15 @@ SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
 FROM (
   SELECT orders.customer_id, orders.amount, sum(orders._n)::bigint AS _n
   FROM trellis_order_ranges.orders_applied AS orders
-  WHERE orders.amount IS NOT NULL
+  WHERE CASE WHEN orders._n <> 0 THEN orders.amount IS NOT NULL END
   GROUP BY 1, 2
 ) AS c
 WHERE c._n <> 0;
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_order_ranges.orders_amount_values_named AS
+SELECT _n, orders.customer_id, orders.amount
+FROM trellis_order_ranges.orders_staged AS orders;
 
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
@@ -403,12 +425,16 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders_amount_values(_batch trellis.batch)
 RETURNS SETOF trellis_order_ranges.orders_amount_values_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_amount_values_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders.amount), count(orders._n)
+    FROM trellis_order_ranges.orders_changes(_batch) AS orders
+    WHERE orders.amount IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, c.amount, -c._n, c._part
@@ -468,6 +494,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_order_ranges.orders_id_values_named AS
+SELECT _n, orders.id
+FROM trellis_order_ranges.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_order_ranges.scan_orders_id_values()
@@ -485,12 +516,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders_id_values(_batch trellis.batch)
 RETURNS SETOF trellis_order_ranges.orders_id_values_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_id_values_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders.id), count(orders._n)
+    FROM trellis_order_ranges.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, c.id, -c._n, c._part
@@ -781,9 +815,6 @@ DECLARE
   _orders_totals_delta trellis_order_ranges.orders_totals_cells[];
   _orders_totals_changes trellis_order_ranges.orders_groups_cells[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _orders_distinct_amount_changes := trellis_order_ranges.apply_orders_distinct_amount(_orders_distinct_amount_delta);
   PERFORM trellis_order_ranges.write_orders(_orders_delta);
   _orders_totals_delta := trellis_order_ranges.gather_orders_totals(_orders_delta, _orders_distinct_amount_changes);
@@ -936,7 +967,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_order_ranges');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_order_ranges.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_order_ranges.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_order_ranges.target_expected
+    FROM (
+      SELECT d.customer_id, d.largest, d.prices, d.ids, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.customer_id, e.largest, e.prices, e.ids, e._n
+        FROM trellis_order_ranges.target_expected AS e
+        UNION ALL
+        SELECT t.customer_id, t.largest, t.prices, t.ids, -1 AS _n
+        FROM trellis_order_ranges.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3, 4, ROW(d.largest)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_order_ranges', _settings);
 END
 $view$;

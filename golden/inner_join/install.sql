@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', '6e86550019e99611') THEN
+IF trellis.is_installed('trellis_revenue_by_region', 'dfded701bf3d4127') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_revenue_by_region', tables => ARRAY['public.orders', 'public.customers']::text[]);
 CREATE SCHEMA trellis_revenue_by_region;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -61,15 +60,14 @@ FROM public.customers AS t;
 CREATE TYPE trellis_revenue_by_region.customers_columns AS (id bigint, region text);
 PERFORM trellis.check_columns('public.customers', 'trellis_revenue_by_region.customers_source', 'trellis_revenue_by_region.customers_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_revenue_by_region.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_revenue_by_region',
     'public.revenue_by_region',
-    fingerprint => '6e86550019e99611',
+    fingerprint => 'dfded701bf3d4127',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -83,6 +81,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_revenue_by_region.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_revenue_by_region');
 
 -- P: the cells of public.orders, by join key.
 CREATE TABLE trellis_revenue_by_region.orders_cells (
@@ -105,10 +106,15 @@ FROM (
     coalesce(sum(orders._n) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::bigint AS amount_finite,
     coalesce(sum(orders._n * orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
   FROM trellis_revenue_by_region.orders_applied AS orders
-  WHERE orders.customer_id IS NOT NULL
+  WHERE CASE WHEN orders._n <> 0 THEN orders.customer_id IS NOT NULL END
   GROUP BY 1
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_revenue_by_region.orders_named AS
+SELECT _n, orders.customer_id
+FROM trellis_revenue_by_region.orders_staged AS orders;
 
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
@@ -133,12 +139,21 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_revenue_by_region.read_orders(_batch trellis.batch)
 RETURNS SETOF trellis_revenue_by_region.orders_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_revenue_by_region.orders_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(orders.customer_id),
+      count(orders._n),
+      count(CASE WHEN orders.amount IS NOT NULL THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
+    FROM trellis_revenue_by_region.orders_changes(_batch) AS orders
+    WHERE orders.customer_id IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, -c._n, -c.amount_count, -c.amount_finite, -c.amount_sum
@@ -203,10 +218,15 @@ SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
 FROM (
   SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
   FROM trellis_revenue_by_region.customers_applied AS customers
-  WHERE customers.id IS NOT NULL
+  WHERE CASE WHEN customers._n <> 0 THEN customers.id IS NOT NULL END
   GROUP BY 1, 2
 ) AS c
 WHERE c._n <> 0;
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_revenue_by_region.customers_named AS
+SELECT _n, customers.id
+FROM trellis_revenue_by_region.customers_staged AS customers;
 
 -- The cells of public.customers as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
@@ -226,12 +246,16 @@ END
 $$;
 
 -- How a batch moves the cells of public.customers. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_revenue_by_region.read_customers(_batch trellis.batch)
 RETURNS SETOF trellis_revenue_by_region.customers_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_revenue_by_region.customers_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(customers.id), count(customers.region), count(customers._n)
+    FROM trellis_revenue_by_region.customers_changes(_batch) AS customers
+    WHERE customers.id IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.id, c.region, -c._n, c._digest
@@ -615,9 +639,6 @@ DECLARE
   _orders_totals_delta trellis_revenue_by_region.orders_totals_cells[];
   _orders_totals_changes trellis_revenue_by_region.orders_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _join_customers_changes := trellis_revenue_by_region.apply_join_customers(_batch, _orders_delta, _customers_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_customers_changes));
   _orders_totals_delta := trellis_revenue_by_region.gather_orders_totals(_join_customers_changes);
@@ -726,7 +747,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_revenue_by_region');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_revenue_by_region.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_revenue_by_region.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_revenue_by_region.target_expected
+    FROM (
+      SELECT d.region, d.orders, d.revenue, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.region, e.orders, e.revenue, e._n
+        FROM trellis_revenue_by_region.target_expected AS e
+        UNION ALL
+        SELECT t.region, t.orders, t.revenue, -1 AS _n
+        FROM trellis_revenue_by_region.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3, ROW(d.revenue)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_revenue_by_region', _settings);
 END
 $view$;

@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_top_customers', 'ca8ea03a876492b5') THEN
+IF trellis.is_installed('trellis_top_customers', 'a3f94a37a349a492') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_top_customers', 'public.top_customers', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_top_customers', tables => ARRAY['public.orders']::text[]);
 CREATE SCHEMA trellis_top_customers;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -57,15 +56,14 @@ FROM public.orders AS t;
 CREATE TYPE trellis_top_customers.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
 PERFORM trellis.check_columns('public.orders', 'trellis_top_customers.orders_source', 'trellis_top_customers.orders_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_top_customers.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_top_customers',
     'public.top_customers',
-    fingerprint => 'ca8ea03a876492b5',
+    fingerprint => 'a3f94a37a349a492',
     key => '{customer_id}',
     concurrent => false,
     repeatable => false
@@ -81,6 +79,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_top_customers.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_top_customers');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_top_customers.orders_totals_cells (
@@ -107,6 +108,11 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_top_customers.orders_totals_named AS
+SELECT _n, orders.customer_id
+FROM trellis_top_customers.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_top_customers.scan_orders_totals()
@@ -129,12 +135,20 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_top_customers.read_orders_totals(_batch trellis.batch)
 RETURNS SETOF trellis_top_customers.orders_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_top_customers.orders_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(orders.customer_id),
+      count(orders._n),
+      count(CASE WHEN orders.amount IS NOT NULL THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
+    FROM trellis_top_customers.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, -c._n, -c.amount_count, -c.amount_finite, -c.amount_sum
@@ -812,9 +826,6 @@ DECLARE
   _orders_sorted_2_delta trellis_top_customers.orders_sorted_2_cells[];
   _orders_first_2_changes trellis_top_customers.orders_first_2_cells[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _orders_totals_changes := trellis_top_customers.apply_orders_totals(_orders_totals_delta);
   _orders_sorted_delta := trellis_top_customers.gather_orders_sorted(_orders_totals_changes);
   _orders_first_changes := trellis_top_customers.apply_orders_first(_orders_sorted_delta);
@@ -922,7 +933,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_top_customers');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_top_customers.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_top_customers.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_top_customers.target_expected
+    FROM (
+      SELECT d.customer_id, d.spent, d.place, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.customer_id, e.spent, e.place, e._n
+        FROM trellis_top_customers.target_expected AS e
+        UNION ALL
+        SELECT t.customer_id, t.spent, t.place, -1 AS _n
+        FROM trellis_top_customers.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3, ROW(d.spent)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_top_customers', _settings);
 END
 $view$;

@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_customer_totals', '841141f1893ecf56') THEN
+IF trellis.is_installed('trellis_customer_totals', '64bfa540019aaae3') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_customer_totals', 'public.customer_totals', ARRAY['public.customers', 'public.orders']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_customer_totals', tables => ARRAY['public.customers', 'public.orders']::text[]);
 CREATE SCHEMA trellis_customer_totals;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -62,15 +61,14 @@ FROM public.orders AS t;
 CREATE TYPE trellis_customer_totals.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
 PERFORM trellis.check_columns('public.orders', 'trellis_customer_totals.orders_source', 'trellis_customer_totals.orders_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_customer_totals.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_customer_totals',
     'public.customer_totals',
-    fingerprint => '841141f1893ecf56',
+    fingerprint => '64bfa540019aaae3',
     key => '{id}',
     concurrent => false,
     repeatable => true
@@ -84,6 +82,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_customer_totals.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_customer_totals');
 
 -- P: the cells of public.customers, by join key.
 CREATE TABLE trellis_customer_totals.customers_cells (
@@ -104,6 +105,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_customer_totals.customers_named AS
+SELECT _n, customers.id
+FROM trellis_customer_totals.customers_staged AS customers;
+
 -- The cells of public.customers as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_customer_totals.scan_customers()
@@ -121,12 +127,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.customers. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_customer_totals.read_customers(_batch trellis.batch)
 RETURNS SETOF trellis_customer_totals.customers_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_customer_totals.customers_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(customers.id), count(customers.region), count(customers._n)
+    FROM trellis_customer_totals.customers_changes(_batch) AS customers;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.id, c.region, -c._n, c._digest
@@ -189,10 +198,16 @@ FROM (
     coalesce(sum(orders._n) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::bigint AS amount_finite,
     coalesce(sum(orders._n * orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
   FROM trellis_customer_totals.orders_applied AS orders
-  WHERE orders.amount > 0 AND orders.customer_id IS NOT NULL
+  WHERE CASE WHEN orders._n <> 0 THEN orders.amount > 0 END
+    AND CASE WHEN orders._n <> 0 THEN orders.customer_id IS NOT NULL END
   GROUP BY 1
 ) AS c
 WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_customer_totals.orders_named AS
+SELECT _n, orders.customer_id
+FROM trellis_customer_totals.orders_staged AS orders;
 
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
@@ -218,12 +233,22 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_customer_totals.read_orders(_batch trellis.batch)
 RETURNS SETOF trellis_customer_totals.orders_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_customer_totals.orders_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(orders.customer_id),
+      count(orders._n),
+      count(CASE WHEN orders.id IS NOT NULL THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount IS NOT NULL THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
+    FROM trellis_customer_totals.orders_changes(_batch) AS orders
+    WHERE orders.amount > 0 AND orders.customer_id IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, -c._n, -c.id_count, -c.amount_count, -c.amount_finite, -c.amount_sum
@@ -698,9 +723,6 @@ DECLARE
   _customers_totals_delta trellis_customer_totals.customers_totals_cells[];
   _customers_totals_changes trellis_customer_totals.customers_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _join_orders_changes := trellis_customer_totals.apply_join_orders(_batch, _customers_delta, _orders_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_orders_changes));
   _customers_totals_delta := trellis_customer_totals.gather_customers_totals(_join_orders_changes);
@@ -809,7 +831,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_customer_totals');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_customer_totals.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_customer_totals.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_customer_totals.target_expected
+    FROM (
+      SELECT d.id, d.region, d.orders, d.spent, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.id, e.region, e.orders, e.spent, e._n
+        FROM trellis_customer_totals.target_expected AS e
+        UNION ALL
+        SELECT t.id, t.region, t.orders, t.spent, -1 AS _n
+        FROM trellis_customer_totals.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3, 4, ROW(d.spent)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_customer_totals', _settings);
 END
 $view$;

@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_idle_customers', '1e1c6db0c3bdb9f0') THEN
+IF trellis.is_installed('trellis_idle_customers', 'a60b9f43f237c97b') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_idle_customers', 'public.idle_customers', ARRAY['public.customers', 'public.orders']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_idle_customers', tables => ARRAY['public.customers', 'public.orders']::text[]);
 CREATE SCHEMA trellis_idle_customers;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -60,15 +59,14 @@ FROM public.orders AS t;
 CREATE TYPE trellis_idle_customers.orders_columns AS (id bigint, customer_id bigint);
 PERFORM trellis.check_columns('public.orders', 'trellis_idle_customers.orders_source', 'trellis_idle_customers.orders_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_idle_customers.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_idle_customers',
     'public.idle_customers',
-    fingerprint => '1e1c6db0c3bdb9f0',
+    fingerprint => 'a60b9f43f237c97b',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -83,6 +81,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_idle_customers.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_idle_customers');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_idle_customers.orders_totals_cells (
@@ -101,6 +102,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_idle_customers.orders_totals_named AS
+SELECT _n, orders.customer_id
+FROM trellis_idle_customers.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_idle_customers.scan_orders_totals()
@@ -118,12 +124,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_idle_customers.read_orders_totals(_batch trellis.batch)
 RETURNS SETOF trellis_idle_customers.orders_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_idle_customers.orders_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders._n)
+    FROM trellis_idle_customers.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, -c._n
@@ -211,6 +220,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_idle_customers.customers_named AS
+SELECT _n, customers.id
+FROM trellis_idle_customers.customers_staged AS customers;
+
 -- The cells of public.customers as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_idle_customers.scan_customers()
@@ -228,12 +242,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.customers. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_idle_customers.read_customers(_batch trellis.batch)
 RETURNS SETOF trellis_idle_customers.customers_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_idle_customers.customers_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(customers.id), count(customers.region), count(customers._n)
+    FROM trellis_idle_customers.customers_changes(_batch) AS customers;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.id, c.region, -c._n, c._digest
@@ -290,7 +307,7 @@ FROM (
     NOT (coalesce(orders_totals.witnesses, 0::bigint) > 0) AS witnesses_test,
     sum(orders_totals._n)::bigint AS _n
   FROM trellis_idle_customers.orders_totals_rows AS orders_totals
-  WHERE orders_totals.customer_id IS NOT NULL
+  WHERE CASE WHEN orders_totals._n IS NOT NULL THEN orders_totals.customer_id IS NOT NULL END
   GROUP BY 1, 2
 ) AS c
 WHERE c._n <> 0;
@@ -507,7 +524,7 @@ SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
 FROM (
   SELECT join_orders.region, sum(join_orders._n)::bigint AS _n
   FROM trellis_idle_customers.join_orders_rows AS join_orders
-  WHERE join_orders.witnesses_test
+  WHERE CASE WHEN join_orders._n IS NOT NULL THEN join_orders.witnesses_test END
   GROUP BY 1
 ) AS c
 WHERE c._n <> 0;
@@ -668,9 +685,6 @@ DECLARE
   _customers_totals_delta trellis_idle_customers.customers_totals_cells[];
   _customers_totals_changes trellis_idle_customers.customers_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _orders_totals_changes := trellis_idle_customers.apply_orders_totals(_orders_totals_delta);
   _orders_by_customer_id_delta := trellis_idle_customers.gather_orders_by_customer_id(_orders_totals_changes);
   _join_orders_changes := trellis_idle_customers.apply_join_orders(_batch, _customers_delta, _orders_by_customer_id_delta);
@@ -784,7 +798,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_idle_customers');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_idle_customers.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_idle_customers.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_idle_customers.target_expected
+    FROM (
+      SELECT d.region, d.customers, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.region, e.customers, e._n
+        FROM trellis_idle_customers.target_expected AS e
+        UNION ALL
+        SELECT t.region, t.customers, -1 AS _n
+        FROM trellis_idle_customers.target AS t
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_idle_customers', _settings);
 END
 $view$;

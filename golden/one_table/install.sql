@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_page_stats', '997932f933686e06') THEN
+IF trellis.is_installed('trellis_page_stats', 'f962d0a5e245014f') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_page_stats', 'public.page_stats', ARRAY['public.visits']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_page_stats', tables => ARRAY['public.visits']::text[]);
 CREATE SCHEMA trellis_page_stats;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -55,15 +54,14 @@ FROM public.visits AS t;
 CREATE TYPE trellis_page_stats.visits_columns AS (page text, seconds integer);
 PERFORM trellis.check_columns('public.visits', 'trellis_page_stats.visits_source', 'trellis_page_stats.visits_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_page_stats.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_page_stats',
     'public.page_stats',
-    fingerprint => '997932f933686e06',
+    fingerprint => 'f962d0a5e245014f',
     key => '{page}',
     concurrent => true,
     repeatable => true
@@ -73,6 +71,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_page_stats.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_page_stats');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_page_stats.visits_totals_cells (
@@ -100,6 +101,11 @@ FROM (
 ) AS c
 WHERE (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) <> (0, 0, 0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_page_stats.visits_totals_named AS
+SELECT _n, visits.page
+FROM trellis_page_stats.visits_staged AS visits;
+
 -- The cells of public.visits as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_page_stats.scan_visits_totals()
@@ -122,12 +128,20 @@ END
 $$;
 
 -- How a batch moves the cells of public.visits. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_page_stats.read_visits_totals(_batch trellis.batch)
 RETURNS SETOF trellis_page_stats.visits_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_page_stats.visits_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(visits.page),
+      count(visits._n),
+      count(CASE WHEN visits.seconds IS NOT NULL THEN visits._n ELSE 0 END),
+      count(coalesce(visits._n * visits.seconds::bigint, 0)),
+      count(CASE WHEN visits.seconds < 5 THEN visits._n ELSE 0 END)
+    FROM trellis_page_stats.visits_changes(_batch) AS visits;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.page, -c._n, -c.seconds_count, -c.seconds_sum, -c.seconds_test_count, c._digest
@@ -227,7 +241,7 @@ $$;
 CREATE VIEW trellis_page_stats.target_expected AS
 SELECT r.page, r.count AS visits, r.avg AS mean_seconds, r.count_2 AS bounces, r._n
 FROM trellis_page_stats.visits_totals_rows AS r
-WHERE r.count > 1;
+WHERE CASE WHEN r._n IS NOT NULL THEN r.count > 1 END;
 
 -- Computes the target's columns for rows that come and go.
 CREATE FUNCTION trellis_page_stats.evaluate_target(_visits_totals_changes trellis_page_stats.visits_totals_rows[])
@@ -308,9 +322,6 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _visits_totals_changes trellis_page_stats.visits_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _visits_totals_changes := trellis_page_stats.apply_visits_totals(_visits_totals_delta);
   IF cardinality(_visits_totals_changes) > 0 THEN
     PERFORM trellis_page_stats.write_target(trellis_page_stats.evaluate_target(_visits_totals_changes));
@@ -391,7 +402,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_page_stats');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_page_stats.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_page_stats.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_page_stats.target_expected
+    FROM (
+      SELECT d.page, d.visits, d.mean_seconds, d.bounces, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.page, e.visits, e.mean_seconds, e.bounces, e._n
+        FROM trellis_page_stats.target_expected AS e
+        UNION ALL
+        SELECT t.page, t.visits, t.mean_seconds, t.bounces, -1 AS _n
+        FROM trellis_page_stats.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3, 4, ROW(d.mean_seconds)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_page_stats', _settings);
 END
 $view$;

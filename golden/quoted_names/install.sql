@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_by_size__447088f3', '90d9213fbb028a2a') THEN
+IF trellis.is_installed('trellis_by_size__447088f3', '08b53a887f0dc6e6') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_by_size__447088f3', '"Field Notes"."By `size`"', ARRAY['"Field Notes"."group"']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_by_size__447088f3', tables => ARRAY['"Field Notes"."group"']::text[]);
 CREATE SCHEMA trellis_by_size__447088f3;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -52,15 +51,14 @@ FROM "Field Notes"."group" AS t;
 CREATE TYPE trellis_by_size__447088f3.group_columns AS ("select" integer, "größe $$ %s" text, "a""b" integer);
 PERFORM trellis.check_columns('"Field Notes"."group"', 'trellis_by_size__447088f3.group_source', 'trellis_by_size__447088f3.group_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_by_size__447088f3.register_view()
 RETURNS void LANGUAGE plpgsql AS $_1$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_by_size__447088f3',
     '"Field Notes"."By `size`"',
-    fingerprint => '90d9213fbb028a2a',
+    fingerprint => '08b53a887f0dc6e6',
     key => '{"größe $$ %s"}',
     concurrent => true,
     repeatable => true
@@ -70,6 +68,9 @@ BEGIN
 END
 $_1$;
 PERFORM trellis_by_size__447088f3.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_by_size__447088f3');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_by_size__447088f3.group_totals_cells (
@@ -95,6 +96,11 @@ FROM (
 ) AS c
 WHERE (c._n, c."a""b_count", c."a""b_sum") <> (0, 0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_by_size__447088f3.group_totals_named AS
+SELECT _n, "group"."größe $$ %s" AS "größe $$ %s"
+FROM trellis_by_size__447088f3.group_staged AS "group";
+
 -- The cells of "Field Notes"."group" as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_by_size__447088f3.scan_group_totals()
@@ -116,12 +122,19 @@ END
 $_1$;
 
 -- How a batch moves the cells of "Field Notes"."group". A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_by_size__447088f3.read_group_totals(_batch trellis.batch)
 RETURNS SETOF trellis_by_size__447088f3.group_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $_1$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_by_size__447088f3.group_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count("group"."größe $$ %s"),
+      count("group"._n),
+      count(CASE WHEN "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text AND "group"."a""b" IS NOT NULL THEN "group"._n ELSE 0 END),
+      count(CASE WHEN "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text THEN coalesce("group"._n * "group"."a""b"::bigint, 0) ELSE 0 END)
+    FROM trellis_by_size__447088f3.group_changes(_batch) AS "group";
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c."größe $$ %s", -c._n, -c."a""b_count", -c."a""b_sum", c._digest
@@ -280,9 +293,6 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _group_totals_changes trellis_by_size__447088f3.group_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _group_totals_changes := trellis_by_size__447088f3.apply_group_totals(_group_totals_delta);
   IF cardinality(_group_totals_changes) > 0 THEN
     PERFORM trellis_by_size__447088f3.write_target(trellis_by_size__447088f3.evaluate_target(_group_totals_changes));
@@ -363,7 +373,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_by_size__447088f3');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_by_size__447088f3.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $_1$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_by_size__447088f3.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_by_size__447088f3.target_expected
+    FROM (
+      SELECT d."größe $$ %s" AS "größe $$ %s", d.func, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e."größe $$ %s" AS "größe $$ %s", e.func, e._n
+        FROM trellis_by_size__447088f3.target_expected AS e
+        UNION ALL
+        SELECT t."größe $$ %s" AS "größe $$ %s", t.func, -1 AS _n
+        FROM trellis_by_size__447088f3.target AS t
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$_1$;
+
+PERFORM trellis.finish_install('trellis_by_size__447088f3', _settings);
 END
 $view$;

@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_revenue', '892e3bcabad88458') THEN
+IF trellis.is_installed('trellis_recent_revenue', 'dd7f456d04a2d0a3') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_recent_revenue', 'public.recent_revenue', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'Europe/Paris',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_recent_revenue', tables => ARRAY['public.orders']::text[]);
 CREATE SCHEMA trellis_recent_revenue;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -53,15 +52,14 @@ FROM public.orders AS t;
 CREATE TYPE trellis_recent_revenue.orders_columns AS (id bigint, amount numeric(12,2), placed_at timestamptz);
 PERFORM trellis.check_columns('public.orders', 'trellis_recent_revenue.orders_source', 'trellis_recent_revenue.orders_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_recent_revenue.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_recent_revenue',
     'public.recent_revenue',
-    fingerprint => '892e3bcabad88458',
+    fingerprint => 'dd7f456d04a2d0a3',
     key => '{day}',
     concurrent => false,
     repeatable => false,
@@ -73,6 +71,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_recent_revenue.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_recent_revenue');
 
 -- The cells of public.orders, by what is compared with the time.
 CREATE TABLE trellis_recent_revenue.orders_by_time_cells (
@@ -101,6 +102,11 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_recent_revenue.orders_by_time_named AS
+SELECT _n, orders.placed_at::date AS placed_at, orders.placed_at AS placed_at_2
+FROM trellis_recent_revenue.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_recent_revenue.scan_orders_by_time()
@@ -124,12 +130,21 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_recent_revenue.read_orders_by_time(_batch trellis.batch)
 RETURNS SETOF trellis_recent_revenue.orders_by_time_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_recent_revenue.orders_by_time_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(orders.placed_at::date),
+      count(orders.placed_at),
+      count(orders._n),
+      count(CASE WHEN orders.amount IS NOT NULL THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN orders._n ELSE 0 END),
+      count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
+    FROM trellis_recent_revenue.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.placed_at, c.placed_at_2, -c._n, -c.amount_count, -c.amount_finite, -c.amount_sum
@@ -259,7 +274,7 @@ FROM (
     sum(orders_now.amount_finite)::bigint AS amount_finite,
     sum(orders_now.amount_sum)::numeric AS amount_sum
   FROM trellis_recent_revenue.orders_now_rows AS orders_now
-  WHERE orders_now.placed_at_test
+  WHERE CASE WHEN orders_now._n IS NOT NULL THEN orders_now.placed_at_test END
   GROUP BY 1
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
@@ -441,9 +456,6 @@ DECLARE
   _orders_totals_delta trellis_recent_revenue.orders_totals_cells[];
   _orders_totals_changes trellis_recent_revenue.orders_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _orders_now_changes := trellis_recent_revenue.apply_orders_now(_was, coalesce(_now, _was), _orders_by_time_delta);
   PERFORM trellis.mind_fan_out(cardinality(_orders_now_changes));
   _orders_totals_delta := trellis_recent_revenue.gather_orders_totals(_orders_now_changes);
@@ -530,7 +542,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_recent_revenue');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_recent_revenue.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_recent_revenue.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_recent_revenue.target_expected
+    FROM (
+      SELECT d.day, d.revenue, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.day, e.revenue, e._n
+        FROM trellis_recent_revenue.target_expected AS e
+        UNION ALL
+        SELECT t.day, t.revenue, -1 AS _n
+        FROM trellis_recent_revenue.target AS t
+      ) AS d
+      GROUP BY 1, 2, ROW(d.revenue)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_recent_revenue', _settings);
 END
 $view$;

@@ -10,9 +10,14 @@ BEGIN
   IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'trellis') THEN
     RETURN;
   END IF;
+  IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'), 'USAGE') THEN
+    RAISE insufficient_privilege USING
+      MESSAGE = 'the views of this database are maintained by role ' || (SELECT nspowner::regrole FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'),
+      HINT = 'Run this as that role. It must own the tables that the views read, or be a member of their owners.';
+  END IF;
   PERFORM trellis.uninstall('trellis_recent_revenue');
   IF NOT EXISTS (SELECT FROM trellis.view) THEN
-    PERFORM trellis.check_unused();
+    PERFORM trellis.check_unused('{trellis,trellis_log}');
     SET LOCAL client_min_messages = warning;
     DROP SCHEMA trellis_log, trellis CASCADE;
     PERFORM pg_catalog.set_config('client_min_messages', messages, true);

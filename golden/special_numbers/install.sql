@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_totals', 'bb9a5033e0b7257a') THEN
+IF trellis.is_installed('trellis_totals', 'c5d92dd63b0dc7d9') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_totals', 'public.totals', ARRAY['public.readings']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_totals', tables => ARRAY['public.readings']::text[]);
 CREATE SCHEMA trellis_totals;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -51,15 +50,14 @@ FROM public.readings AS t;
 CREATE TYPE trellis_totals.readings_columns AS (id integer, exact numeric, rough double precision, lasted interval);
 PERFORM trellis.check_columns('public.readings', 'trellis_totals.readings_source', 'trellis_totals.readings_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_totals.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_totals',
     'public.totals',
-    fingerprint => 'bb9a5033e0b7257a',
+    fingerprint => 'c5d92dd63b0dc7d9',
     key => '{}',
     concurrent => true,
     repeatable => false
@@ -69,6 +67,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_totals.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_totals');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_totals.readings_totals_cells (
@@ -140,6 +141,11 @@ WHERE (
   c.lasted_seconds
 ) <> (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_totals.readings_totals_named AS
+SELECT _n
+FROM trellis_totals.readings_staged AS readings;
+
 -- The cells of public.readings as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_totals.scan_readings_totals()
@@ -193,12 +199,33 @@ END
 $$;
 
 -- How a batch moves the cells of public.readings. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_totals.read_readings_totals(_batch trellis.batch)
 RETURNS SETOF trellis_totals.readings_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_totals.readings_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(readings._n),
+      count(CASE WHEN readings.exact IS NOT NULL THEN readings._n ELSE 0 END),
+      count(CASE WHEN readings.exact = 'NaN'::numeric THEN readings._n ELSE 0 END),
+      count(CASE WHEN readings.exact = 'Infinity'::numeric THEN readings._n ELSE 0 END),
+      count(CASE WHEN readings.exact = '-Infinity'::numeric THEN readings._n ELSE 0 END),
+      count(CASE WHEN abs(readings.exact) < 'Infinity'::numeric THEN coalesce(readings._n * trellis.scale_weight(readings.exact), 0) ELSE 0 END),
+      count(CASE WHEN abs(readings.exact) < 'Infinity'::numeric THEN coalesce(readings._n * readings.exact, 0) ELSE 0 END),
+      count(CASE WHEN readings.rough IS NOT NULL THEN readings._n ELSE 0 END),
+      count(CASE WHEN readings.rough = 'NaN'::double precision THEN readings._n ELSE 0 END),
+      count(CASE WHEN readings.rough = 'Infinity'::double precision THEN readings._n ELSE 0 END),
+      count(CASE WHEN readings.rough = '-Infinity'::double precision THEN readings._n ELSE 0 END),
+      count(CASE WHEN abs(readings.rough) < 'Infinity'::double precision THEN coalesce(readings._n * readings.rough::text::numeric, 0) ELSE 0 END),
+      count(CASE WHEN readings.lasted IS NOT NULL THEN readings._n ELSE 0 END),
+      count(CASE WHEN NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) > 0::numeric THEN readings._n ELSE 0 END),
+      count(CASE WHEN NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) < 0::numeric THEN readings._n ELSE 0 END),
+      count(CASE WHEN isfinite(readings.lasted) THEN coalesce(readings._n * trellis.interval_months(readings.lasted), 0) ELSE 0 END),
+      count(CASE WHEN isfinite(readings.lasted) THEN coalesce(readings._n * extract(day FROM readings.lasted), 0) ELSE 0 END),
+      count(CASE WHEN isfinite(readings.lasted) THEN coalesce(readings._n * trellis.interval_seconds(readings.lasted), 0) ELSE 0 END)
+    FROM trellis_totals.readings_changes(_batch) AS readings;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT
@@ -509,9 +536,6 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _readings_totals_changes trellis_totals.readings_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _readings_totals_changes := trellis_totals.apply_readings_totals(_readings_totals_delta);
   IF cardinality(_readings_totals_changes) > 0 THEN
     PERFORM trellis_totals.write_target(trellis_totals.evaluate_target(_readings_totals_changes));
@@ -592,7 +616,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_totals');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_totals.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_totals.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_totals.target_expected
+    FROM (
+      SELECT d.exact, d.rough, d.lasted, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.exact, e.rough, e.lasted, e._n
+        FROM trellis_totals.target_expected AS e
+        UNION ALL
+        SELECT t.exact, t.rough, t.lasted, -1 AS _n
+        FROM trellis_totals.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3, ROW(d.exact, d.rough, d.lasted)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_totals', _settings);
 END
 $view$;

@@ -10,10 +10,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_category_sales', 'e04d1b077797754b') THEN
+IF trellis.is_installed('trellis_category_sales', 'ca8598cfb7e8f0b4') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_category_sales', 'public.category_sales', ARRAY['public.lines', 'public.products', 'public.categories']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -24,7 +24,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_category_sales', tables => ARRAY['public.lines', 'public.products', 'public.categories']::text[]);
 CREATE SCHEMA trellis_category_sales;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -68,15 +67,14 @@ FROM public.categories AS t;
 CREATE TYPE trellis_category_sales.categories_columns AS (id integer, name text);
 PERFORM trellis.check_columns('public.categories', 'trellis_category_sales.categories_source', 'trellis_category_sales.categories_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_category_sales.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_category_sales',
     'public.category_sales',
-    fingerprint => 'e04d1b077797754b',
+    fingerprint => 'ca8598cfb7e8f0b4',
     key => '{name}',
     concurrent => true,
     repeatable => true
@@ -94,6 +92,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_category_sales.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_category_sales');
 
 -- P: the cells of public.lines, by join key.
 CREATE TABLE trellis_category_sales.lines_cells (
@@ -114,10 +115,15 @@ FROM (
     coalesce(sum(lines._n) FILTER (WHERE lines.qty IS NOT NULL), 0)::bigint AS qty_count,
     coalesce(sum(lines._n * lines.qty::bigint) FILTER (WHERE lines.qty IS NOT NULL), 0)::numeric AS qty_sum
   FROM trellis_category_sales.lines_applied AS lines
-  WHERE lines.product_id IS NOT NULL
+  WHERE CASE WHEN lines._n <> 0 THEN lines.product_id IS NOT NULL END
   GROUP BY 1
 ) AS c
 WHERE (c._n, c.qty_count, c.qty_sum) <> (0, 0, 0);
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_category_sales.lines_named AS
+SELECT _n, lines.product_id
+FROM trellis_category_sales.lines_staged AS lines;
 
 -- The cells of public.lines as it stands, for a build. Being STABLE it reads the caller's snapshot,
 -- and unlike an INSERT it can scan in parallel.
@@ -141,12 +147,20 @@ END
 $$;
 
 -- How a batch moves the cells of public.lines. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_category_sales.read_lines(_batch trellis.batch)
 RETURNS SETOF trellis_category_sales.lines_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_category_sales.lines_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(lines.product_id),
+      count(lines._n),
+      count(CASE WHEN lines.qty IS NOT NULL THEN lines._n ELSE 0 END),
+      count(CASE WHEN lines.qty IS NOT NULL THEN coalesce(lines._n * lines.qty::bigint, 0) ELSE 0 END)
+    FROM trellis_category_sales.lines_changes(_batch) AS lines
+    WHERE lines.product_id IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.product_id, -c._n, -c.qty_count, -c.qty_sum
@@ -217,10 +231,16 @@ FROM (
     coalesce(sum(products._n) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::bigint AS qty_finite,
     coalesce(sum(products._n * products.price) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::numeric AS qty_sum
   FROM trellis_category_sales.products_applied AS products
-  WHERE products.category_id IS NOT NULL AND products.id IS NOT NULL
+  WHERE CASE WHEN products._n <> 0 THEN products.category_id IS NOT NULL END
+    AND CASE WHEN products._n <> 0 THEN products.id IS NOT NULL END
   GROUP BY 1, 2
 ) AS c
 WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_category_sales.products_named AS
+SELECT _n, products.id
+FROM trellis_category_sales.products_staged AS products;
 
 -- The cells of public.products as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
@@ -246,12 +266,22 @@ END
 $$;
 
 -- How a batch moves the cells of public.products. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_category_sales.read_products(_batch trellis.batch)
 RETURNS SETOF trellis_category_sales.products_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_category_sales.products_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(products.id),
+      count(products.category_id),
+      count(products._n),
+      count(CASE WHEN products.price IS NOT NULL THEN products._n ELSE 0 END),
+      count(CASE WHEN products.price <> 'NaN'::numeric THEN products._n ELSE 0 END),
+      count(CASE WHEN products.price <> 'NaN'::numeric THEN coalesce(products._n * products.price, 0) ELSE 0 END)
+    FROM trellis_category_sales.products_changes(_batch) AS products
+    WHERE products.category_id IS NOT NULL AND products.id IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.id, c.category_id, -c._n, -c.qty_count, -c.qty_finite, -c.qty_sum
@@ -531,10 +561,15 @@ SELECT c.*, trellis.digest(ROW(c.name)::text) AS _digest
 FROM (
   SELECT categories.id, categories.name, sum(categories._n)::bigint AS _n
   FROM trellis_category_sales.categories_applied AS categories
-  WHERE categories.id IS NOT NULL
+  WHERE CASE WHEN categories._n <> 0 THEN categories.id IS NOT NULL END
   GROUP BY 1, 2
 ) AS c
 WHERE c._n <> 0;
+
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_category_sales.categories_named AS
+SELECT _n, categories.id
+FROM trellis_category_sales.categories_staged AS categories;
 
 -- The cells of public.categories as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
@@ -554,12 +589,16 @@ END
 $$;
 
 -- How a batch moves the cells of public.categories. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_category_sales.read_categories(_batch trellis.batch)
 RETURNS SETOF trellis_category_sales.categories_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_category_sales.categories_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(categories.id), count(categories.name), count(categories._n)
+    FROM trellis_category_sales.categories_changes(_batch) AS categories
+    WHERE categories.id IS NOT NULL;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.id, c.name, -c._n, c._digest
@@ -943,9 +982,6 @@ DECLARE
   _lines_totals_delta trellis_category_sales.lines_totals_cells[];
   _lines_totals_changes trellis_category_sales.lines_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _join_products_changes := trellis_category_sales.apply_join_products(_batch, _lines_delta, _products_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_products_changes));
   _lines_by_category_id_delta := trellis_category_sales.gather_lines_by_category_id(_join_products_changes);
@@ -1082,7 +1118,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_category_sales');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_category_sales.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_category_sales.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_category_sales.target_expected
+    FROM (
+      SELECT d.name, d.sales, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.name, e.sales, e._n
+        FROM trellis_category_sales.target_expected AS e
+        UNION ALL
+        SELECT t.name, t.sales, -1 AS _n
+        FROM trellis_category_sales.target AS t
+      ) AS d
+      GROUP BY 1, 2, ROW(d.sales)::text
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_category_sales', _settings);
 END
 $view$;

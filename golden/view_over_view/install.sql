@@ -5,33 +5,35 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
--- Take all locks at once, so that no table stays locked while the install waits for another.
-DO $locks$
+-- Take all locks at once, and take apart the views that have changed.
+DO $changed$
 DECLARE
   homes name[];
   tables text[];
 BEGIN
-  IF NOT trellis.is_installed('trellis_order_counts', '358f27f1bc8fed6a') THEN
+  PERFORM trellis.claim('trellis_order_counts', 'public.order_counts');
+  PERFORM trellis.claim('trellis_order_histogram', 'public.order_histogram');
+  IF NOT trellis.is_installed('trellis_order_counts', '4f0465022d3783d4') OR trellis.reads_successor('trellis_order_counts', homes) THEN
     homes := homes || 'trellis_order_counts'::name;
     tables := tables || ARRAY['public.orders']::text[];
   END IF;
-  IF NOT trellis.is_installed('trellis_order_histogram', 'd5af30c1577fd229') THEN
+  IF NOT trellis.is_installed('trellis_order_histogram', 'd756805f0e955637') OR trellis.reads_successor('trellis_order_histogram', homes) THEN
     homes := homes || 'trellis_order_histogram'::name;
     tables := tables || ARRAY['public.order_counts']::text[];
   END IF;
-  PERFORM trellis.lock_for_install(homes, tables);
+  PERFORM trellis.dismantle(homes, tables);
 END
-$locks$;
+$changed$;
 
 -- The view public.order_counts.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_counts', '358f27f1bc8fed6a') THEN
+IF trellis.is_installed('trellis_order_counts', '4f0465022d3783d4') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_order_counts', 'public.order_counts', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -42,7 +44,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_order_counts', tables => ARRAY['public.orders']::text[]);
 CREATE SCHEMA trellis_order_counts;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -68,15 +69,14 @@ FROM public.orders AS t;
 CREATE TYPE trellis_order_counts.orders_columns AS (id bigint, customer_id bigint);
 PERFORM trellis.check_columns('public.orders', 'trellis_order_counts.orders_source', 'trellis_order_counts.orders_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_order_counts.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_order_counts',
     'public.order_counts',
-    fingerprint => '358f27f1bc8fed6a',
+    fingerprint => '4f0465022d3783d4',
     key => '{customer_id}',
     concurrent => true,
     repeatable => true
@@ -86,6 +86,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_order_counts.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_order_counts');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_order_counts.orders_totals_cells (
@@ -104,6 +107,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_order_counts.orders_totals_named AS
+SELECT _n, orders.customer_id
+FROM trellis_order_counts.orders_staged AS orders;
+
 -- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_order_counts.scan_orders_totals()
@@ -121,12 +129,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_order_counts.read_orders_totals(_batch trellis.batch)
 RETURNS SETOF trellis_order_counts.orders_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_counts.orders_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders._n)
+    FROM trellis_order_counts.orders_changes(_batch) AS orders;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.customer_id, -c._n
@@ -274,9 +285,6 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _orders_totals_changes trellis_order_counts.orders_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _orders_totals_changes := trellis_order_counts.apply_orders_totals(_orders_totals_delta);
   IF cardinality(_orders_totals_changes) > 0 THEN
     PERFORM trellis_order_counts.write_target(trellis_order_counts.evaluate_target(_orders_totals_changes));
@@ -357,8 +365,35 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_order_counts');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_order_counts.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_order_counts.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_order_counts.target_expected
+    FROM (
+      SELECT d.customer_id, d.orders, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.customer_id, e.orders, e._n
+        FROM trellis_order_counts.target_expected AS e
+        UNION ALL
+        SELECT t.customer_id, t.orders, -1 AS _n
+        FROM trellis_order_counts.target AS t
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_order_counts', _settings);
 END
 $view$;
 
@@ -367,10 +402,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_histogram', 'd5af30c1577fd229') THEN
+IF trellis.is_installed('trellis_order_histogram', 'd756805f0e955637') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_order_histogram', 'public.order_histogram', ARRAY['public.order_counts']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -381,7 +416,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_order_histogram', tables => ARRAY['public.order_counts']::text[]);
 CREATE SCHEMA trellis_order_histogram;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -407,15 +441,14 @@ FROM public.order_counts AS t;
 CREATE TYPE trellis_order_histogram.order_counts_columns AS (orders bigint);
 PERFORM trellis.check_columns('public.order_counts', 'trellis_order_histogram.order_counts_source', 'trellis_order_histogram.order_counts_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_order_histogram.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_order_histogram',
     'public.order_histogram',
-    fingerprint => 'd5af30c1577fd229',
+    fingerprint => 'd756805f0e955637',
     key => '{orders}',
     concurrent => true,
     repeatable => true
@@ -425,6 +458,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_order_histogram.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_order_histogram');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_order_histogram.order_counts_totals_cells (
@@ -443,6 +479,11 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_order_histogram.order_counts_totals_named AS
+SELECT _n, order_counts.orders
+FROM trellis_order_histogram.order_counts_staged AS order_counts;
+
 -- The cells of public.order_counts as it stands, for a build. Being STABLE it reads the caller's
 -- snapshot, and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_order_histogram.scan_order_counts_totals()
@@ -460,12 +501,15 @@ END
 $$;
 
 -- How a batch moves the cells of public.order_counts. A truncate takes every cell away. Only a
--- recompute or a repair reads the table.
+-- recompute reads the table.
 CREATE FUNCTION trellis_order_histogram.read_order_counts_totals(_batch trellis.batch)
 RETURNS SETOF trellis_order_histogram.order_counts_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_histogram.order_counts_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(order_counts.orders), count(order_counts._n)
+    FROM trellis_order_histogram.order_counts_changes(_batch) AS order_counts;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.orders, -c._n
@@ -613,9 +657,6 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _order_counts_totals_changes trellis_order_histogram.order_counts_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _order_counts_totals_changes := trellis_order_histogram.apply_order_counts_totals(_order_counts_totals_delta);
   IF cardinality(_order_counts_totals_changes) > 0 THEN
     PERFORM trellis_order_histogram.write_target(trellis_order_histogram.evaluate_target(_order_counts_totals_changes));
@@ -696,7 +737,34 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_order_histogram');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_order_histogram.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_order_histogram.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_order_histogram.target_expected
+    FROM (
+      SELECT d.orders, d.customers, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.orders, e.customers, e._n
+        FROM trellis_order_histogram.target_expected AS e
+        UNION ALL
+        SELECT t.orders, t.customers, -1 AS _n
+        FROM trellis_order_histogram.target AS t
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_order_histogram', _settings);
 END
 $view$;

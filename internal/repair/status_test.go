@@ -7,9 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/trellisc/trellisc/internal/viewtest"
-
 	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/viewtest"
 )
 
 const status = "SELECT concat_ws(' ', state, pending, lag > '0', build_reason) FROM trellis.status"

@@ -6,7 +6,6 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/trellisc/trellisc/runtime"
 )
 
@@ -22,15 +21,15 @@ import (
 //	WHERE place <= 3
 var BestSellers = runtime.View{
 	Name:        "public.best_sellers",
-	Fingerprint: "74e1892ce3e1d33c",
+	Fingerprint: "b902da04cc75322d",
 	InstallSQL:  installSQL,
 }
 
 // BestSellersRow is a row of public.best_sellers.
 type BestSellersRow struct {
-	Place   int64       `json:"place"`
-	Product string      `json:"product"`
-	Units   pgtype.Int8 `json:"units"`
+	Place   int64  `json:"place"`
+	Product string `json:"product"`
+	Units   int64  `json:"units"`
 }
 
 const selectBestSellers = `SELECT

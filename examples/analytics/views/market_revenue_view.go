@@ -22,7 +22,7 @@ import (
 //	GROUP BY countries.name, categories.name
 var MarketRevenue = runtime.View{
 	Name:        "public.market_revenue",
-	Fingerprint: "8b8696da2baca2ab",
+	Fingerprint: "6d903ec16d8fc128",
 	InstallSQL:  installSQL,
 }
 

@@ -17,7 +17,7 @@ import (
 //	GROUP BY product_id
 var RecentSales = runtime.View{
 	Name:        "public.recent_sales",
-	Fingerprint: "788556e26c5bcc5e",
+	Fingerprint: "14916eaff06a0ae7",
 	InstallSQL:  installSQL,
 }
 

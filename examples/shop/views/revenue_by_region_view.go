@@ -19,7 +19,7 @@ import (
 //	GROUP BY c.region
 var RevenueByRegion = runtime.View{
 	Name:        "public.revenue_by_region",
-	Fingerprint: "79e35fa0bd7c7069",
+	Fingerprint: "42a790b9aace6b79",
 	InstallSQL:  installSQL,
 }
 

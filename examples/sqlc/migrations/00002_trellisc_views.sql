@@ -10,8 +10,14 @@ DO $trellis$
 DECLARE
   installed integer := 0;
   search_path constant text := pg_catalog.current_setting('search_path');
+  role constant text := pg_catalog.current_setting('role');
 BEGIN
 PERFORM pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);
+IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'), 'USAGE') THEN
+  RAISE insufficient_privilege USING
+    MESSAGE = 'the views of this database are maintained by role ' || (SELECT nspowner::regrole FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'),
+    HINT = 'Run this as that role. It must own the tables that the views read, or be a member of their owners.';
+END IF;
 IF EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname = 'format_version' AND pronamespace = pg_catalog.to_regnamespace('trellis')) THEN
   installed := trellis.format_version();
 END IF;
@@ -19,6 +25,7 @@ IF installed >= 1 THEN
   RETURN;
 END IF;
 PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+PERFORM set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WHERE nspname = 'trellis' AND installed > 0;
 
 IF installed <= 0 THEN
 EXECUTE $file$
@@ -34,14 +41,18 @@ CREATE TABLE trellis.view (
   id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   name text NOT NULL,                       -- as declared, with its schema
   home name NOT NULL UNIQUE,                -- the schema of its hidden objects
-  target regclass NOT NULL,
+  target regclass NOT NULL,                 -- what readers see
+  successor regclass,                       -- the table that is to take its place, if any
+  awaited text[],                           -- the virtual transactions that the switch to it waits for
   key name[],                               -- of the target, by hidden names; NULL without one
   fingerprint text NOT NULL,                -- of the SQL that installed it
+  revision integer NOT NULL DEFAULT 0,      -- rises when its hidden objects are replaced, which may fail a running step
   concurrent boolean NOT NULL,              -- whether its pages may commit out of order
   repeatable boolean NOT NULL,              -- whether its query gives the same digits under any plan
   clock_tick interval,                      -- NULL unless it reads the clock
   definitions text,                         -- of the functions and enums it uses, as last audited
   read_through text,                        -- of the plain views it reads, as installed
+  relied_on integer NOT NULL,               -- how many keys its result relies on, each anchored by a view unique_<n>
   built boolean NOT NULL DEFAULT false,
   build_reason text,
   paused boolean NOT NULL DEFAULT false,
@@ -138,6 +149,7 @@ CREATE TABLE trellis.side (
   expected name NOT NULL,
   source name,                              -- the label of the source that feeds it
   locators name[] NOT NULL,
+  place integer GENERATED ALWAYS AS IDENTITY,  -- after the tables that it is derived from
   PRIMARY KEY (view, cells)
 );
 
@@ -170,16 +182,19 @@ CREATE TYPE trellis.batch AS (
   view integer,
   -- changes    the logged changes between two snapshots
   -- clear      take away every cell of the sources, or of some leaves
-  -- staged     the staged rows in a range
+  -- staged     the staged rows in a range of numbers or of places
   -- probe      evaluate those, and write nothing
   -- recompute  correct the cells that the staged rows name
-  -- repair     correct every cell
   kind text,
   sources name[],
   since pg_snapshot,
   until pg_snapshot,
+  finished xid8[],                          -- the transactions that since saw running and until sees
+  small boolean,                            -- whether there are so few changes that kept plans will do
   first_id bigint,
   last_id bigint,
+  first_place tid,
+  last_place tid,
   leaves oid[],
   clock timestamptz,                        -- the time to advance to, if any
   concurrent boolean,                       -- whether other pages may be running
@@ -204,6 +219,9 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$ BEGIN RETURN first; END $$
 CREATE OR REPLACE AGGREGATE trellis.any_of(anyelement) (
   SFUNC = trellis.keep_first, STYPE = anyelement, COMBINEFUNC = trellis.keep_first, PARALLEL = SAFE
 );
+
+CREATE OR REPLACE FUNCTION trellis.distinct_elements(elements anyarray) RETURNS SETOF anyelement
+LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 2 AS 'SELECT DISTINCT element FROM pg_catalog.unnest(elements) AS element';
 
 -- The result of a scalar subquery that has this many rows.
 CREATE OR REPLACE FUNCTION trellis.only_value(row_count bigint, value anyelement) RETURNS anyelement
@@ -278,6 +296,16 @@ BEGIN
   RETURN string_to_array(split_part(snapshot::text, ':', 3), ',');
 END $$;
 
+-- Those of them that had ended by a later snapshot.
+CREATE OR REPLACE FUNCTION trellis.finished(since pg_snapshot, until pg_snapshot) RETURNS xid8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+  IF pg_snapshot_xmin(since) = pg_snapshot_xmax(since) THEN
+    RETURN '{}';
+  END IF;
+  RETURN ARRAY(SELECT xid FROM pg_snapshot_xip(since) AS xid WHERE pg_visible_in_snapshot(xid, until));
+END $$;
+
 -- Whether snapshot sees every transaction that cut sees.
 CREATE OR REPLACE FUNCTION trellis.covers(snapshot pg_snapshot, cut pg_snapshot) RETURNS boolean
 LANGUAGE sql IMMUTABLE STRICT
@@ -334,6 +362,7 @@ CREATE OR REPLACE FUNCTION trellis.failure(code text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE
   WHEN left(code, 2) IN ('08', '25', '40', '53', '57', '58', '72') OR code IN ('55P03', '55006') THEN 'transient'
+  WHEN code = '42601' THEN 'row'  -- text that is no tsquery or jsonpath is a syntax error
   WHEN left(code, 2) IN ('28', '2B', '3F', '42', '55', 'TR') OR code IN ('XX001', 'XX002') THEN 'structural'
   ELSE 'row'
 END;
@@ -354,6 +383,7 @@ BEGIN
   batch.kind := kind;
   batch.sources := sources;
   batch.concurrent := false;
+  batch.small := false;
   batch.page_bytes := v.page_bytes;
   RETURN batch;
 END $$;
@@ -364,24 +394,36 @@ BEGIN
   EXECUTE format('SELECT %I.apply($1)', v.home) USING batch;
 END $$;
 
+-- Without wait it returns false at once when the row is taken. FOR SHARE passes a waiting FOR UPDATE,
+-- which overlapping pages would therefore starve, so both first queue on an advisory lock, which is fair.
+CREATE OR REPLACE FUNCTION trellis.take_lock_row(view_id integer, exclusive boolean, wait boolean) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  queue constant integer := 'trellis.lock_row'::regclass::oid;
+BEGIN
+  IF exclusive THEN
+    PERFORM FROM trellis.lock_row WHERE view = view_id FOR UPDATE SKIP LOCKED;
+    IF wait AND NOT FOUND THEN
+      PERFORM pg_advisory_xact_lock(queue, view_id);
+      PERFORM FROM trellis.lock_row WHERE view = view_id FOR UPDATE;
+    END IF;
+  ELSIF wait THEN
+    PERFORM pg_advisory_xact_lock_shared(queue, view_id);
+    PERFORM FROM trellis.lock_row WHERE view = view_id FOR SHARE;
+  ELSIF pg_try_advisory_xact_lock_shared(queue, view_id) THEN
+    PERFORM FROM trellis.lock_row WHERE view = view_id FOR SHARE SKIP LOCKED;
+  END IF;
+  RETURN FOUND;
+END $$;
+
 -- Takes the view's lock row, and lets this transaction write the target.
--- Without wait it returns false at once when the row is taken.
 CREATE OR REPLACE FUNCTION trellis.lock_view(view_id integer, exclusive boolean, wait boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
   IF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
     RAISE invalid_transaction_state USING MESSAGE = 'maintenance must run at READ COMMITTED';
   END IF;
-  IF exclusive AND wait THEN
-    PERFORM FROM trellis.lock_row WHERE view = view_id FOR UPDATE;
-  ELSIF exclusive THEN
-    PERFORM FROM trellis.lock_row WHERE view = view_id FOR UPDATE SKIP LOCKED;
-  ELSIF wait THEN
-    PERFORM FROM trellis.lock_row WHERE view = view_id FOR SHARE;
-  ELSE
-    PERFORM FROM trellis.lock_row WHERE view = view_id FOR SHARE SKIP LOCKED;
-  END IF;
-  RETURN FOUND AND set_config('trellis.maintaining', 'on', true) = 'on';
+  RETURN trellis.take_lock_row(view_id, exclusive, wait) AND set_config('trellis.maintaining', 'on', true) = 'on';
 END $$;
 
 -- Locks what a reader of the sources needs. Waiting for one source while holding
@@ -406,12 +448,16 @@ BEGIN
   UPDATE trellis.view SET built = false, build_reason = reason WHERE id = view_id;
 END $$;
 
+CREATE OR REPLACE FUNCTION trellis.role_name(role oid) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN role = 0 THEN 'PUBLIC' ELSE role::regrole::text END;
+
 -- Takes away every right on a relation, routine or schema but its owner's, whatever the default privileges gave.
 CREATE OR REPLACE FUNCTION trellis.revoke_all(kind text, object text, acl aclitem[], owner oid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   grantees text := (
-    SELECT string_agg(DISTINCT CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ')
+    SELECT string_agg(DISTINCT trellis.role_name(grantee), ', ')
     FROM aclexplode(acl) WHERE grantee <> owner);
 BEGIN
   IF grantees IS NOT NULL THEN
@@ -441,9 +487,9 @@ EXECUTE $file$
 --
 --   orders_anchor         a plain view of the columns logged, which the triggers depend on
 --   orders_log            the parent of the slots orders_log_0, _1 and _2
---   orders_slot           a sequence that says which slot writers use
+--   orders_slot           a sequence that says which slot writers use; 3 once they have abandoned the log
 --   orders_insert() ...   the trigger functions
---   orders_probe()        whether the log has a change between two snapshots
+--   orders_probe()        how many images the log has between two snapshots
 
 -- Which column of its table each column of an anchor reads. This follows renames and restores.
 CREATE OR REPLACE FUNCTION trellis.anchored(anchor regclass)
@@ -480,66 +526,36 @@ BEGIN
     WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
 END $$;
 
--- The statement that appends images to a slot. Each image is a sign, the name of
--- a row and an optional FROM clause; leaf is the expression for the row's partition.
-CREATE OR REPLACE FUNCTION trellis.log_statement(stem name, slot bigint, images text[], leaf text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  anchor regclass := format('trellis_log.%I', stem || '_anchor');
-  targets text;
-  selects text[];
-  image text[];
-BEGIN
-  IF trellis.anchored_table(anchor) IS NULL THEN
-    RAISE undefined_object USING MESSAGE = 'capture was set up after this transaction took its snapshot';
-  END IF;
-  SELECT string_agg(format(', %I', name), '' ORDER BY place) INTO targets FROM trellis.anchored(anchor);
-  FOREACH image SLICE 1 IN ARRAY images LOOP
-    selects := selects || format(
-      'SELECT pg_current_xact_id(), pg_current_wal_insert_lsn(), statement_timestamp(), %s%s%s',
-      image[1],
-      (SELECT string_agg(', ' || CASE WHEN attnum < 0 THEN leaf
-                                      ELSE format('%s.%I', image[2], trellis.column_name(relation, attnum)) END,
-                         '' ORDER BY place)
-       FROM trellis.anchored(anchor)),
-      image[3]);
-  END LOOP;
-  RETURN format('INSERT INTO trellis_log.%I (_xid, _position, _logged_at, _n%s) %s',
-    stem || '_log_' || slot, targets, array_to_string(selects, ' UNION ALL '));
-END $$;
-
 CREATE OR REPLACE FUNCTION trellis.active_slot(stem name) RETURNS bigint
 LANGUAGE sql
-RETURN coalesce(pg_sequence_last_value(format('trellis_log.%I', stem || '_slot')::regclass), 0);
+RETURN coalesce(pg_sequence_last_value(to_regclass(format('trellis_log.%I', stem || '_slot'))), 0);
 
--- The body of a trigger function for one event: a static statement per slot, and
--- a dynamic one for when a column has been renamed since. It never fails a write:
--- what it cannot log it marks as a gap.
-CREATE OR REPLACE FUNCTION trellis.capture_body(stem name, images text[], dynamic_images text[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  anchor regclass := format('trellis_log.%I', stem || '_anchor');
+CREATE OR REPLACE FUNCTION trellis.is_abandoned(stem name) RETURNS boolean
+LANGUAGE sql
+RETURN trellis.active_slot(stem) = 3;
+
+-- Whether this transaction may point writers at another slot.
+CREATE OR REPLACE FUNCTION trellis.try_lock_slots(stem name) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
-  RETURN format($body$
-  CASE (CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END)
-    WHEN 0 THEN %s;
-    WHEN 1 THEN %s;
-    WHEN 2 THEN %s;
-    ELSE
-      BEGIN
-        EXECUTE trellis.log_statement(%8$L, trellis.active_slot(%8$L), %9$L, '$3') USING OLD, NEW, TG_RELID;
-      EXCEPTION WHEN OTHERS THEN
-        INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
-      END;
-  END CASE;$body$,
-    trellis.anchored_table(anchor)::oid,
-    ARRAY(SELECT attnum FROM trellis.anchored(anchor) ORDER BY place),
-    ARRAY(SELECT trellis.column_name(relation, attnum) FROM trellis.anchored(anchor) ORDER BY place),
-    format('trellis_log.%I', stem || '_slot'),
-    trellis.log_statement(stem, 0, images, 'TG_RELID'),
-    trellis.log_statement(stem, 1, images, 'TG_RELID'),
-    trellis.log_statement(stem, 2, images, 'TG_RELID'),
-    stem, dynamic_images);
+  RETURN pg_try_advisory_xact_lock('trellis.capture'::regclass::oid::integer, hashtext(stem));
+END $$;
+
+-- Has writers stop logging once the active slot is twice as large as any view allows, which
+-- workers would have prevented. A sequence is not rolled back, so the audit is sure to learn of it.
+CREATE OR REPLACE FUNCTION trellis.abandon_if_neglected(log_stem name) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  bytes constant bigint := pg_table_size(to_regclass(format('trellis_log.%I', log_stem || '_log_' || trellis.active_slot(log_stem))));
+BEGIN
+  IF bytes < 8 * 1024 * 1024 THEN
+    RETURN;
+  END IF;
+  IF bytes / 2 > (SELECT max(v.max_log_bytes) FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view WHERE s.stem = log_stem) THEN
+    IF trellis.try_lock_slots(log_stem) THEN
+      PERFORM setval(format('trellis_log.%I', log_stem || '_slot'), 3);
+    END IF;
+  END IF;
 END $$;
 
 -- Marks a table or a leaf as emptied, then logs whatever it holds: another
@@ -563,32 +579,34 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  old_rows constant text[] := ARRAY[['-1', 'r', ' FROM old_rows AS r']];
-  new_rows constant text[] := ARRAY[['1', 'r', ' FROM new_rows AS r']];
   event text;
   body text;
+  owner regrole;
 BEGIN
-  FOR event, body IN VALUES
-    ('insert', trellis.capture_body(c.stem, new_rows, new_rows)),
-    ('update', trellis.capture_body(c.stem, old_rows || new_rows, old_rows || new_rows)),
-    ('delete', trellis.capture_body(c.stem, old_rows, old_rows)),
-    ('row', format(E'\n  IF TG_OP <> ''INSERT'' THEN%s\n  END IF;\n  IF TG_OP <> ''DELETE'' THEN%s\n  END IF;',
-      trellis.capture_body(c.stem, ARRAY[['-1', 'OLD', '']], ARRAY[['-1', '($1)', '']]),
-      trellis.capture_body(c.stem, ARRAY[['1', 'NEW', '']], ARRAY[['1', '($2)', '']]))),
+  FOR event, body IN
+    SELECT name, trellis.capture_body(c.stem, name) FROM unnest('{insert,update,delete,row}'::text[]) AS name
+    UNION ALL
     -- A leaf's trigger has an argument, and outlives the leaf's DETACH until the next audit.
-    ('truncate', format($body$
+    SELECT 'truncate', format($body$
+BEGIN
   IF TG_NARGS = 0 THEN
     PERFORM trellis.log_restart(%1$L, TG_RELID, 0);
   ELSIF trellis.anchored_table(%2$L) IN (SELECT relid FROM pg_partition_ancestors(TG_RELID)) THEN
     PERFORM trellis.log_restart(%1$L, TG_RELID, TG_RELID);
-  END IF;$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor')))
+  END IF;
+  RETURN NULL;
+END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
   LOOP
     EXECUTE format(
       'CREATE OR REPLACE FUNCTION trellis_log.%I() RETURNS trigger LANGUAGE plpgsql '
       'SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
-      c.stem || '_' || event, format(E'BEGIN%s\n  RETURN NULL;\nEND', body));
+      c.stem || '_' || event, body);
   END LOOP;
   PERFORM trellis.make_private('trellis_log', c.stem || '_');
+  -- Whoever adds a partition gives it a copy of the row trigger, and needs this right to.
+  FOR owner IN SELECT relowner FROM pg_class WHERE oid = c.relation AND relkind = 'p' LOOP
+    EXECUTE format('GRANT EXECUTE ON FUNCTION trellis_log.%I TO %s', c.stem || '_row', owner);
+  END LOOP;
   UPDATE trellis.capture SET functions = trellis.function_state(c), columns = trellis.column_state(c) WHERE stem = c.stem;
 END $$;
 
@@ -613,9 +631,9 @@ BEGIN
   -- pg_partition_tree would lock every partition.
   RETURN ARRAY(
     WITH RECURSIVE tree (member) AS (
-      SELECT inhrelid FROM pg_inherits WHERE inhparent = relation
+      SELECT inhrelid FROM pg_inherits WHERE inhparent = relation AND NOT inhdetachpending
       UNION ALL
-      SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = member)
+      SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = member AND NOT inhdetachpending)
     SELECT member FROM tree JOIN pg_class ON oid = member WHERE relkind <> 'p' ORDER BY 1);
 END $$;
 
@@ -654,28 +672,198 @@ END $$;
 $file$;
 
 EXECUTE $file$
--- Logs: their making, the columns they hold, and the retirement of their slots.
+-- The statements by which trigger functions append to a log. A row of the log is
+-- one image, or a pack: up to 1,000 images of one sign, with an array per column.
+-- A pack costs a writer a fraction of the heap rows and index entries that it replaces.
 
--- A column's type without domains and modifiers, and its collation.
-CREATE OR REPLACE FUNCTION trellis.bare_type(relation regclass, attnum smallint) RETURNS text
+CREATE OR REPLACE FUNCTION trellis.pack_column(logged name) RETURNS name
+LANGUAGE sql IMMUTABLE
+RETURN 'p' || substr(logged, 2);
+
+-- Formats each logged column with pattern, and joins the results. %1 is the column's
+-- name in the log, %2 its present name in the table, and %3 the name of its array.
+CREATE OR REPLACE FUNCTION trellis.each_logged(stem name, pattern text, leaf_pattern text DEFAULT '') RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce((
+  SELECT string_agg(format(CASE WHEN attnum < 0 THEN leaf_pattern ELSE pattern END,
+                           name, trellis.column_name(relation, attnum), trellis.pack_column(name)), '' ORDER BY place)
+  FROM trellis.anchored(format('trellis_log.%I', stem || '_anchor')::regclass)), '');
+
+-- The statement that appends images to a slot. Each image is a sign, the name of
+-- a row and an optional FROM clause; leaf is the expression for the row's partition.
+CREATE OR REPLACE FUNCTION trellis.log_statement(stem name, slot bigint, images text[], leaf text DEFAULT 'TG_RELID') RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  selects text[];
+  image text[];
+BEGIN
+  IF trellis.anchored_table(format('trellis_log.%I', stem || '_anchor')::regclass) IS NULL THEN
+    RAISE undefined_object USING MESSAGE = 'capture was set up after this transaction took its snapshot';
+  END IF;
+  FOREACH image SLICE 1 IN ARRAY images LOOP
+    selects := selects || format('(SELECT pg_current_xact_id(), pg_current_wal_insert_lsn(), statement_timestamp(), %s%s%s)',
+      image[1], trellis.each_logged(stem, ', ' || image[2] || '.%2$I', ', ' || leaf), image[3]);
+  END LOOP;
+  RETURN format('INSERT INTO trellis_log.%I (_xid, _position, _logged_at, _n%s) %s',
+    stem || '_log_' || slot, trellis.each_logged(stem, ', %I', ', %I'), array_to_string(selects, ' UNION ALL '));
+END $$;
+
+-- The statement that appends the rows of a transition table after the first few, in
+-- packs. Wide rows go singly, so that no array comes near the limit on a value's size.
+CREATE OR REPLACE FUNCTION trellis.pack_statement(stem name, slot bigint, sign text, transition text, skipped integer) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  anchor constant regclass := format('trellis_log.%I', stem || '_anchor');
+  wide constant text := (
+    SELECT string_agg(format('pg_column_size(r.%I) > 256', attname), ' OR ' ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = anchor AND attlen < 0);
+BEGIN
+  RETURN format(
+    CASE WHEN wide IS NOT NULL THEN $sql$WITH wide AS (
+          INSERT INTO %1$s (_xid, _position, _logged_at, _n%3$s) SELECT %2$s%3$s FROM (SELECT %6$s FROM %7$s) AS r WHERE %8$s)
+        $sql$ ELSE '' END || $sql$INSERT INTO %1$s (_xid, _position, _logged_at, _n, _packed%4$s) SELECT %2$s, count(*)%5$s
+        FROM (SELECT row_number() OVER (ROWS CURRENT ROW) / 1000 AS pack, %6$s FROM %7$s) AS r
+        WHERE (%8$s) IS NOT TRUE GROUP BY pack$sql$,
+    format('trellis_log.%I', stem || '_log_' || slot),
+    'pg_current_xact_id(), pg_current_wal_insert_lsn(), statement_timestamp(), ' || sign,
+    trellis.each_logged(stem, ', %I'), trellis.each_logged(stem, ', %3$I'), trellis.each_logged(stem, ', array_agg(%I)'),
+    'true' || trellis.each_logged(stem, ', r.%2$I AS %1$I'), format('%s AS r OFFSET %s', transition, skipped), coalesce(wide, 'false'));
+END $$;
+
+-- The statements that append whole transition tables, each given with its sign.
+CREATE OR REPLACE FUNCTION trellis.append_transitions(stem name, slot bigint, transitions text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  singly constant integer := 16;
+  packable constant boolean := NOT EXISTS (
+    SELECT FROM trellis.anchored(format('trellis_log.%I', stem || '_anchor')::regclass) AS a
+    WHERE NOT trellis.has_pack_column(stem, a.name));
+  transition text[];
+  images text[];
+  packs text[];
+BEGIN
+  FOREACH transition SLICE 1 IN ARRAY transitions LOOP
+    images := images || ARRAY[[transition[1], 'r', format(' FROM %s AS r', transition[2]) || CASE WHEN packable THEN ' LIMIT ' || singly ELSE '' END]];
+    packs := packs || trellis.pack_statement(stem, slot, transition[1], transition[2], singly);
+  END LOOP;
+  RETURN format(CASE WHEN NOT packable THEN '%s;' ELSE $sql$%s;
+      GET DIAGNOSTICS logged = ROW_COUNT;
+      IF logged = %s THEN
+        %s;
+        GET DIAGNOSTICS logged = ROW_COUNT;
+        logged := greatest(1000 * (logged - 1), %2$s);
+      END IF;$sql$ END,
+    trellis.log_statement(stem, slot, images), singly * cardinality(packs), array_to_string(packs, E';\n        '));
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.has_pack_column(stem name, logged name) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (
+  SELECT FROM pg_attribute WHERE attrelid = format('trellis_log.%I', stem || '_log')::regclass AND attname = trellis.pack_column(logged));
+
+-- The statements that append what one event changed. An old and a new image that are
+-- the same bit for bit cancel, whichever rows they belong to. Pairing them off costs
+-- a join, so a statement does so only if its first pair is such a one.
+CREATE OR REPLACE FUNCTION trellis.append_event(stem name, slot bigint, event text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE event
+  WHEN 'insert' THEN trellis.append_transitions(stem, slot, '{{1,new_rows}}')
+  WHEN 'delete' THEN trellis.append_transitions(stem, slot, '{{-1,old_rows}}')
+  WHEN 'update' THEN format($sql$IF EXISTS (SELECT FROM (SELECT %1$s FROM old_rows AS r LIMIT 1) AS o, (SELECT %1$s FROM new_rows AS r LIMIT 1) AS n WHERE %2$s) THEN
+      IF EXISTS (SELECT FROM old_rows OFFSET 1) THEN
+        WITH pairs AS (
+          SELECT %3$s FROM (SELECT row_number() OVER () AS place, %1$s FROM old_rows AS r) AS o
+            FULL JOIN (SELECT row_number() OVER () AS place, %1$s FROM new_rows AS r) AS n USING (place)
+          WHERE NOT (%2$s))
+        INSERT INTO trellis_log.%4$I (_xid, _position, _logged_at, _n%5$s)
+        SELECT pg_current_xact_id(), pg_current_wal_insert_lsn(), statement_timestamp(), image.*
+        FROM pairs, LATERAL (VALUES (-1%6$s), (1%5$s)) AS image;
+      END IF;
+    ELSE
+      %7$s
+    END IF;$sql$,
+    'true' || trellis.each_logged(stem, ', r.%2$I AS %1$I'),
+    'true' || trellis.each_logged(stem, ' AND record_image_eq(ROW(o.%1$I), ROW(n.%1$I))'),
+    'true' || trellis.each_logged(stem, ', o.%1$I AS %3$I, n.%1$I'),
+    stem || '_log_' || slot, trellis.each_logged(stem, ', %I'), trellis.each_logged(stem, ', %3$I'),
+    trellis.append_transitions(stem, slot, '{{-1,old_rows},{1,new_rows}}'))
+  WHEN 'row' THEN format($sql$IF TG_OP = 'INSERT' THEN
+      %s;
+    ELSIF TG_OP = 'DELETE' THEN
+      %s;
+    ELSIF NOT (true%s) THEN
+      %s;
+    END IF;$sql$,
+    trellis.log_statement(stem, slot, '{{1,NEW,""}}'), trellis.log_statement(stem, slot, '{{-1,OLD,""}}'),
+    trellis.each_logged(stem, ' AND record_image_eq(ROW(OLD.%2$I), ROW(NEW.%2$I))'),
+    trellis.log_statement(stem, slot, '{{-1,OLD,""},{1,NEW,""}}'))
+END;
+
+-- The statement that a trigger runs once a column has been renamed, with OLD, NEW and TG_RELID as its parameters.
+CREATE OR REPLACE FUNCTION trellis.renamed_statement(stem name, level text, operation text) RETURNS text
+LANGUAGE sql
+RETURN trellis.log_statement(stem, trellis.active_slot(stem),
+  (CASE level WHEN 'ROW' THEN ARRAY[['-1', '($1)', ''], ['1', '($2)', '']]
+              ELSE ARRAY[['-1', 'r', ' FROM old_rows AS r'], ['1', 'r', ' FROM new_rows AS r']] END
+  )[CASE operation WHEN 'INSERT' THEN 2 ELSE 1 END : CASE operation WHEN 'DELETE' THEN 1 ELSE 2 END],
+  leaf => '$3');
+
+-- The body of a trigger function: static statements for each slot, and a dynamic one
+-- for when a column has been renamed since. It never fails a write: what it cannot
+-- log it marks as a gap.
+CREATE OR REPLACE FUNCTION trellis.capture_body(stem name, event text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  anchor constant regclass := format('trellis_log.%I', stem || '_anchor');
+BEGIN
+  RETURN format($body$
+DECLARE
+  slot constant bigint := CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END;
+  logged bigint := 1;
+BEGIN
+  IF slot = 0 THEN
+    %s
+  ELSIF slot = 1 THEN
+    %s
+  ELSIF slot = 2 THEN
+    %s
+  ELSIF NOT trellis.is_abandoned(%8$L) THEN
+    BEGIN
+      EXECUTE trellis.renamed_statement(%8$L, TG_LEVEL, TG_OP) USING OLD, NEW, TG_RELID;
+    EXCEPTION WHEN OTHERS THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
+    END;
+  END IF;
+  -- About once in a thousand images. random() would disturb the writer's seed.
+  IF date_part('microseconds', clock_timestamp())::integer %% 1000 < logged THEN
+    PERFORM trellis.abandon_if_neglected(%8$L);
+  END IF;
+  RETURN NULL;
+END$body$,
+    trellis.anchored_table(anchor)::oid,
+    ARRAY(SELECT attnum FROM trellis.anchored(anchor) ORDER BY place),
+    ARRAY(SELECT trellis.column_name(relation, attnum) FROM trellis.anchored(anchor) ORDER BY place),
+    format('trellis_log.%I', stem || '_slot'),
+    trellis.append_event(stem, 0, event), trellis.append_event(stem, 1, event), trellis.append_event(stem, 2, event), stem);
+END $$;
+$file$;
+
+EXECUTE $file$
+-- Logs: their making, and the columns they hold.
+
+-- A column's type without domains and modifiers, and its collation. When packed, the array of that, if there is one.
+CREATE OR REPLACE FUNCTION trellis.bare_type(relation regclass, attnum smallint, packed boolean DEFAULT false) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
   WITH RECURSIVE chain (type, collated) AS (
     SELECT a.atttypid, a.attcollation FROM pg_attribute AS a WHERE a.attrelid = relation AND a.attnum = bare_type.attnum
     UNION ALL
     SELECT t.typbasetype, collated FROM chain JOIN pg_type AS t ON t.oid = type WHERE t.typtype = 'd')
-  SELECT format_type(type, -1) || CASE WHEN collated <> t.typcollation THEN ' COLLATE ' || collated::regcollation ELSE '' END
+  SELECT format_type(CASE WHEN NOT packed THEN type WHEN t.typelem = 0 THEN nullif(t.typarray, 0) END, -1)
+    || CASE WHEN collated <> t.typcollation THEN ' COLLATE ' || collated::regcollation ELSE '' END
   FROM chain JOIN pg_type AS t ON t.oid = type
   WHERE t.typtype <> 'd';
 END;
-
--- The condition for a log row's transaction lying between two snapshots. Starting
--- from xmax and the running transactions keeps it cheap beside an old open one.
-CREATE OR REPLACE FUNCTION trellis.between_snapshots(since text, running text, until text) RETURNS text
-LANGUAGE sql STABLE
-RETURN format(
-  '((l._xid >= pg_snapshot_xmax(%1$s) AND l._xid < pg_snapshot_xmax(%2$s)) OR l._xid = ANY (%3$s)) '
-  'AND pg_visible_in_snapshot(l._xid, %2$s)', since, until, running);
 
 -- Returns the capture of a table, and makes its empty log if there is none. A
 -- schema-only restore leaves a log without a row, which its triggers lead back to.
@@ -715,32 +903,50 @@ CREATE OR REPLACE FUNCTION trellis.create_log(stem name) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   log constant name := stem || '_log';
-  probes text[];
+  slots constant name[] := ARRAY[log || '_0', log || '_1', log || '_2'];
+  slot name;
 BEGIN
-  EXECUTE format('CREATE SEQUENCE trellis_log.%I MINVALUE 0 MAXVALUE 2', stem || '_slot');
-  EXECUTE format('CREATE TABLE trellis_log.%I (_xid xid8, _position pg_lsn, _logged_at timestamptz, _n integer)', log);
-  FOR slot IN 0..2 LOOP
-    EXECUTE format('CREATE TABLE trellis_log.%I () INHERITS (trellis_log.%I) WITH (autovacuum_enabled = off)',
-      log || '_' || slot, log);
-    EXECUTE format('CREATE INDEX ON trellis_log.%I (_xid)', log || '_' || slot);
-    probes := probes || format(
-      'EXISTS (SELECT FROM trellis_log.%1$I WHERE _xid >= since_xmax AND _xid < until_xmax AND pg_visible_in_snapshot(_xid, until)) '
-      'OR EXISTS (SELECT FROM trellis_log.%1$I WHERE _xid = ANY (running) AND pg_visible_in_snapshot(_xid, until))',
-      log || '_' || slot);
+  EXECUTE format('CREATE SEQUENCE trellis_log.%I MINVALUE 0 MAXVALUE 3', stem || '_slot');
+  EXECUTE format('CREATE TABLE trellis_log.%I (_xid xid8, _position pg_lsn, _logged_at timestamptz, _n integer, _packed integer)', log);
+  -- The parent stays empty. Its index lets a plan do without sequential scans.
+  EXECUTE format('CREATE INDEX ON trellis_log.%I (_xid)', log);
+  FOREACH slot IN ARRAY slots LOOP
+    EXECUTE format('CREATE TABLE trellis_log.%I () INHERITS (trellis_log.%I) WITH (autovacuum_enabled = off)', slot, log);
+    EXECUTE format('CREATE INDEX ON trellis_log.%I (_xid)', slot);
   END LOOP;
   -- Idle workers ask this many times a second, so it keeps one plan that is right at any size.
   EXECUTE format(
-    'CREATE FUNCTION trellis_log.%I(since pg_snapshot, until pg_snapshot) RETURNS boolean LANGUAGE plpgsql STABLE '
-    'SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS %L',
+    'CREATE FUNCTION trellis_log.%I(since pg_snapshot, until pg_snapshot, finished xid8[], enough integer) RETURNS bigint '
+    'LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS %L',
     stem || '_probe',
-    format('#variable_conflict use_variable
+    format('
+#variable_conflict use_variable
 DECLARE
-  since_xmax constant xid8 := pg_snapshot_xmax(since);
-  until_xmax constant xid8 := pg_snapshot_xmax(until);
-  running constant xid8[] := trellis.in_progress(since);
+  images bigint := 0;
 BEGIN
-  RETURN %s;
-END', array_to_string(probes, E'\n    OR ')));
+  IF finished <> ''{}'' THEN
+    SELECT coalesce(sum(coalesce(_packed, 1)), 0) INTO images FROM (SELECT * FROM (%1$s) AS l WHERE _xid = ANY (finished) LIMIT enough) AS l;
+  END IF;
+  RETURN images + (
+    SELECT coalesce(sum(coalesce(_packed, 1)), 0) FROM (
+      SELECT * FROM (%1$s) AS l
+      WHERE _xid >= pg_snapshot_xmax(since) AND _xid < pg_snapshot_xmax(until) AND pg_visible_in_snapshot(_xid, until) LIMIT enough) AS l);
+END', trellis.each(slots, 'SELECT _xid, _packed FROM trellis_log.%I', ' UNION ALL ')));
+END $$;
+
+-- Adds a column to a log, and its array for packs unless the type has none or the log is very wide.
+CREATE OR REPLACE FUNCTION trellis.add_log_column(log regclass, relation regclass, attnum smallint) RETURNS name
+LANGUAGE plpgsql AS $$
+DECLARE
+  place constant integer := (SELECT relnatts + 1 FROM pg_class WHERE oid = log);
+  added constant name := 'c' || place || '_' || trellis.column_name(relation, attnum);
+  packed constant text := trellis.bare_type(relation, attnum, packed => true);
+BEGIN
+  EXECUTE format('ALTER TABLE %s ADD %I %s', log, added, trellis.bare_type(relation, attnum));
+  IF packed IS NOT NULL AND place < 200 THEN
+    EXECUTE format('ALTER TABLE %1$s ADD %2$I %3$s; ALTER TABLE %1$s ALTER %2$I SET STORAGE EXTERNAL', log, trellis.pack_column(added), packed);
+  END IF;
+  RETURN added;
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.drop_capture(stem name) RETURNS void
@@ -790,17 +996,16 @@ BEGIN
     ORDER BY needed.attnum
   LOOP
     IF wanted.name IS NULL THEN
-      wanted.name := (SELECT 'c' || max(attnum) + 1 || '_' FROM pg_attribute WHERE attrelid = log) || wanted.source_name;
-      EXECUTE format('ALTER TABLE %s ADD %I %s', log, wanted.name, trellis.bare_type(c.relation, wanted.attnum));
+      wanted.name := trellis.add_log_column(log, c.relation, wanted.attnum);
     END IF;
-    kept := kept || wanted.name;
+    kept := kept || wanted.name || trellis.pack_column(wanted.name);
     items := items || format('%I AS %I', wanted.source_name, wanted.name);
   END LOOP;
   EXECUTE format('DROP VIEW IF EXISTS %s CASCADE', anchor);
   EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', anchor, array_to_string(items, ', '), c.relation);
   UPDATE trellis.capture SET relation = c.relation WHERE stem = c.stem;
   PERFORM trellis.connect_log(r.view, r.label) FROM trellis.readers(c.stem) AS r;
-  FOR wanted IN SELECT attname FROM pg_attribute WHERE attrelid = log AND attnum > 4 AND NOT attisdropped AND attname <> ALL (kept) LOOP
+  FOR wanted IN SELECT attname FROM pg_attribute WHERE attrelid = log AND attnum > 5 AND NOT attisdropped AND attname <> ALL (kept) LOOP
     EXECUTE format('ALTER TABLE %s DROP %I CASCADE', log, wanted.attname);
   END LOOP;
 
@@ -808,12 +1013,48 @@ BEGIN
     -- After a restore the log's transaction ids may be another cluster's.
     EXECUTE format('TRUNCATE %s', log);
     DELETE FROM trellis.marker WHERE stem = c.stem;
-    UPDATE trellis.view SET built = false, build_reason = format('the capture of %s was interrupted', c.relation)
+    UPDATE trellis.view
+    SET built = false, build_reason = format(
+      CASE WHEN trellis.is_abandoned(c.stem) THEN 'nothing drained the log of %s, so writers gave it up' ELSE 'the capture of %s was interrupted' END,
+      c.relation)
     WHERE built AND id IN (SELECT view FROM trellis.source WHERE stem = c.stem);
+  END IF;
+  IF trellis.is_abandoned(c.stem) THEN
+    -- RESTART gives the sequence new storage, so that a rollback undoes the setval too.
+    EXECUTE format('ALTER SEQUENCE trellis_log.%I RESTART', c.stem || '_slot');
+    PERFORM setval(format('trellis_log.%I', c.stem || '_slot'), 0);
   END IF;
   PERFORM trellis.write_capture_functions(c);
   PERFORM trellis.create_triggers(c);
 END $$;
+
+CREATE OR REPLACE FUNCTION trellis.log_bytes(stem name) RETURNS bigint
+LANGUAGE sql
+RETURN (SELECT sum(pg_total_relation_size(to_regclass(format('trellis_log.%I', stem || '_log_' || slot))))
+        FROM generate_series(0, 2) AS slot);
+$file$;
+
+EXECUTE $file$
+-- How a view reads the images in a log.
+
+-- The query for the images whose transactions lie between two snapshots, with the columns of a view's anchor.
+-- Starting from xmax and the transactions that have finished since keeps it cheap beside an old open one.
+CREATE OR REPLACE FUNCTION trellis.images_query(stem name, anchor regclass, since text, finished text, until text) RETURNS text
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT format($sql$
+      SELECT _xid, _position, _logged_at, _n%1$s
+      FROM (
+        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1))%2$s FROM trellis_log.%3$I
+        WHERE (_xid >= pg_snapshot_xmax(%4$s) AND _xid < pg_snapshot_xmax(%6$s) OR _xid = ANY (%5$s)) AND pg_visible_in_snapshot(_xid, %6$s)
+      ) AS unpacked$sql$,
+    string_agg(format(CASE WHEN packed THEN ', coalesce(%1$I, %2$I) AS %3$I' ELSE ', %1$I AS %3$I' END, shared.name, pack, own.name), '' ORDER BY own.place),
+    string_agg(format(CASE WHEN packed THEN ', %1$I, unnest(%2$I) AS %2$I' ELSE ', %1$I' END, shared.name, pack), '' ORDER BY own.place),
+    stem || '_log', since, finished, until)
+  FROM trellis.anchored(anchor) AS own
+    JOIN trellis.anchored(format('trellis_log.%I', stem || '_anchor')::regclass) AS shared USING (attnum),
+    trellis.pack_column(shared.name) AS pack, trellis.has_pack_column(stem, shared.name) AS packed;
+END;
 
 -- The select list and GROUP BY list that net a source's images: equal ones that differ in spelling stay apart.
 CREATE OR REPLACE FUNCTION trellis.netting(s trellis.source, OUT items text, OUT groups text)
@@ -838,45 +1079,38 @@ DECLARE
   v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
   s constant trellis.source := (SELECT s FROM trellis.source AS s WHERE view = view_id AND label = source_label);
   anchor constant regclass := trellis.hidden(v, s.label, 'source');
-  log constant text := format('trellis_log.%I', s.stem || '_log');
   this_view constant text := format('(SELECT id FROM trellis.view WHERE home = %L)', v.home);
   columns constant text := trellis.each(s.columns, ', %I');
   net constant record := trellis.netting(s);
-  logged text;
-  leaf text;
+  progress constant text := format('FROM trellis.progress WHERE view = %s', this_view);
 BEGIN
-  SELECT string_agg(format(', l.%I AS %I', shared.name, own.name), '' ORDER BY own.place),
-         min(format('l.%I', shared.name)) FILTER (WHERE attnum < 0)
-  INTO logged, leaf
-  FROM trellis.anchored(anchor) AS own
-    JOIN trellis.anchored(format('trellis_log.%I', s.stem || '_anchor')::regclass) AS shared USING (attnum);
-
   EXECUTE format('CREATE OR REPLACE FUNCTION %s(trellis.batch) RETURNS SETOF %s LANGUAGE sql STABLE AS %L',
     trellis.hidden(v, s.label, 'changes'), trellis.hidden(v, s.label, 'staged'),
     format($sql$
-      SELECT NULL::bigint, l._n%s FROM %s AS l
-      WHERE $1.kind = 'changes' AND %s AND %s
+      SELECT NULL::bigint, _n%s FROM (%s) AS l
+      WHERE $1.kind = 'changes' AND %s
       UNION ALL
-      SELECT * FROM %s WHERE $1.kind <> 'changes' AND _id BETWEEN $1.first_id AND $1.last_id$sql$,
-      logged, log, trellis.between_snapshots('$1.since', 'trellis.in_progress($1.since)', '$1.until'),
-      format(CASE WHEN leaf IS NULL THEN 'l._position >= (SELECT trellis.floor_of($1.view, %L))'
+      SELECT * FROM %4$s WHERE $1.kind <> 'changes' AND _id BETWEEN $1.first_id AND $1.last_id
+      UNION ALL
+      SELECT * FROM %4$s WHERE $1.kind <> 'changes' AND ctid BETWEEN $1.first_place AND $1.last_place$sql$,
+      columns, trellis.images_query(s.stem, anchor, '$1.since', '$1.finished', '$1.until'),
+      format(CASE WHEN '_leaf' <> ALL (s.columns) THEN 'l._position >= (SELECT trellis.floor_of($1.view, %L))'
              -- The audit logs all of a leaf when it first sees it, and never sees one that came and went.
-             ELSE '%2$s IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = %3$L) AND NOT EXISTS ('
-                  'SELECT FROM trellis.floor AS f WHERE (f.view, f.source, f.leaf) = ($1.view, %1$L, %2$s) AND l._position < f.position)'
-             END, s.label, leaf, s.stem),
+             ELSE 'l._leaf IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = %2$L) AND NOT EXISTS ('
+                  'SELECT FROM trellis.floor AS f WHERE (f.view, f.source, f.leaf) = ($1.view, %1$L, l._leaf) AND l._position < f.position)'
+             END, s.label, s.stem),
       trellis.hidden(v, s.label, 'staged')));
 
   EXECUTE format($sql$
     CREATE OR REPLACE VIEW %1$s AS
-    SELECT l._logged_at, l._n%2$s FROM %3$s AS l
-    WHERE %4$s AND NOT EXISTS (
+    SELECT _logged_at, _n%2$s FROM (%3$s) AS l
+    WHERE NOT EXISTS (
       SELECT FROM trellis.segment AS g
-      WHERE g.view = %5$s AND g.drained
+      WHERE g.view = %4$s AND g.drained
         AND pg_visible_in_snapshot(l._xid, g.until) AND NOT pg_visible_in_snapshot(l._xid, g.since))$sql$,
-    trellis.hidden(v, s.label, 'pending'), logged, log,
-    trellis.between_snapshots(format('(SELECT drained FROM trellis.progress WHERE view = %s)', this_view),
-      format('(SELECT trellis.in_progress(drained) FROM trellis.progress WHERE view = %s)::xid8[]', this_view),
-      '(SELECT pg_current_snapshot())'),
+    trellis.hidden(v, s.label, 'pending'), columns,
+    trellis.images_query(s.stem, anchor, format('(SELECT drained %s)', progress),
+      format('(SELECT trellis.finished(drained, pg_current_snapshot()) %s)::xid8[]', progress), '(SELECT pg_current_snapshot())'),
     this_view);
 
   EXECUTE format($sql$
@@ -885,7 +1119,9 @@ BEGIN
     FROM (SELECT -_n AS _n%3$s FROM %4$s UNION ALL SELECT -_n%3$s FROM %5$s UNION ALL SELECT 1%6$s FROM %7$s) AS i
     GROUP BY %8$s HAVING sum(i._n) <> 0$sql$,
     trellis.hidden(v, s.label, 'applied'), net.items, columns,
-    trellis.hidden(v, s.label, 'pending'), trellis.hidden(v, s.label, 'held'),
+    trellis.hidden(v, s.label, 'pending') || CASE WHEN '_leaf' <> ALL (s.columns) THEN ''
+      ELSE format(' WHERE _leaf IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = %L)', s.stem) END,
+    trellis.hidden(v, s.label, 'held'),
     (SELECT string_agg(format(', %I::%s', attname, trellis.bare_type(anchor, attnum)), '' ORDER BY attnum)
      FROM pg_attribute WHERE attrelid = anchor),
     anchor, net.groups);
@@ -896,31 +1132,70 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_generic_plan A
 BEGIN
   RETURN coalesce((SELECT position FROM trellis.floor WHERE (view, source, leaf) = (view_id, source_label, 0)), '0/0');
 END $$;
+$file$;
 
-CREATE OR REPLACE FUNCTION trellis.log_bytes(stem name) RETURNS bigint
-LANGUAGE sql
-RETURN (SELECT sum(pg_total_relation_size(to_regclass(format('trellis_log.%I', stem || '_log_' || slot))))
-        FROM generate_series(0, 2) AS slot);
+EXECUTE $file$
+-- How pages are planned. Planning would be most of a small page's time, so it uses
+-- plans that are kept. Those are made for a few rows and for the tables' sizes at
+-- the time, so a larger page plans each statement anew, and a table that grows is analyzed.
+
+CREATE OR REPLACE FUNCTION trellis.few() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 100;
+
+-- Raises work_mem to four rounds of deltas for the rest of the transaction, as hashing a backlog into cells would spill at the default.
+CREATE OR REPLACE FUNCTION trellis.make_room(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF pg_size_bytes(current_setting('work_mem')) < 4::bigint * v.page_bytes THEN
+    PERFORM set_config('work_mem', (v.page_bytes / 256)::text, true);
+  END IF;
+END $$;
+
+-- Gives up the kept plans for the rest of a page in which a few changes have fanned out into many.
+CREATE OR REPLACE FUNCTION trellis.mind_fan_out(deltas integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF deltas > 4 * trellis.few() THEN
+    SET LOCAL plan_cache_mode = force_custom_plan;
+  END IF;
+END $$;
+
+-- Analyzes each table that has doubled since it last was, which also ends every session's plans for it.
+CREATE OR REPLACE FUNCTION trellis.analyze_outgrown(v trellis.view) RETURNS void
+LANGUAGE plpgsql SET default_statistics_target = 10 SET client_min_messages = error AS $$
+DECLARE
+  outgrown regclass;
+BEGIN
+  FOR outgrown IN
+    SELECT oid FROM pg_class
+    WHERE oid = ANY (v.target::oid || ARRAY(SELECT to_regclass(format('%I.%I', v.home, cells))::oid FROM trellis.side WHERE view = v.id))
+      AND pg_relation_size(oid) > (2 * relpages::bigint + 4) * current_setting('block_size')::integer
+  LOOP
+    EXECUTE format('ANALYZE (SKIP_LOCKED) %s', outgrown);
+  END LOOP;
+END $$;
 $file$;
 
 EXECUTE $file$
 -- Seals, segments and pages.
 
-CREATE OR REPLACE FUNCTION trellis.has_changes(stem name, since pg_snapshot, until pg_snapshot) RETURNS boolean
+-- How many images a log has between two snapshots. It stops counting when there are enough.
+CREATE OR REPLACE FUNCTION trellis.count_changes(stem name, since pg_snapshot, until pg_snapshot, enough integer) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  changed boolean;
+  finished constant xid8[] := trellis.finished(since, until);
+  images bigint := 0;
 BEGIN
-  EXECUTE format('SELECT trellis_log.%I($1, $2)', stem || '_probe') INTO changed USING since, until;
-  RETURN changed;
+  IF finished <> '{}' OR pg_snapshot_xmax(since) < pg_snapshot_xmax(until) THEN
+    EXECUTE format('SELECT trellis_log.%I($1, $2, $3, $4)', stem || '_probe') INTO images USING since, until, finished, enough;
+  END IF;
+  RETURN images;
 END $$;
 
--- The labels of a view's sources that have logged changes between two snapshots.
-CREATE OR REPLACE FUNCTION trellis.changed_sources(view_id integer, since pg_snapshot, until pg_snapshot) RETURNS name[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN ARRAY(SELECT label FROM trellis.source WHERE view = view_id AND trellis.has_changes(stem, since, until));
-END $$;
+CREATE OR REPLACE FUNCTION trellis.has_changes(stem name, since pg_snapshot, until pg_snapshot) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN trellis.count_changes(stem, since, until, enough => 1) > 0;
 
 CREATE OR REPLACE FUNCTION trellis.markers(view_id integer, since pg_snapshot, until pg_snapshot)
 RETURNS TABLE (source name, leaf oid, "position" pg_lsn, gap text, logged_at timestamptz)
@@ -959,7 +1234,7 @@ DECLARE
   s trellis.source;
 BEGIN
   SELECT * INTO p FROM trellis.progress WHERE view = v.id;
-  IF NOT v.built OR p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
+  IF NOT v.built OR v.successor IS NOT NULL OR p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
     RETURN true;
   END IF;
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
@@ -998,7 +1273,7 @@ BEGIN
   PERFORM trellis.fold_segments(view_id);
   SELECT sealed, pg_current_snapshot() INTO previous, present FROM trellis.progress WHERE view = view_id;
   marked := EXISTS (SELECT FROM trellis.markers(view_id, previous, present));
-  IF NOT marked AND trellis.changed_sources(view_id, previous, present) = '{}' THEN
+  IF NOT marked AND NOT EXISTS (SELECT FROM trellis.source WHERE view = view_id AND trellis.has_changes(stem, previous, present)) THEN
     RETURN false;
   END IF;
   INSERT INTO trellis.segment (view, since, until, barrier) VALUES (view_id, previous, present, marked);
@@ -1023,10 +1298,19 @@ END;
 CREATE OR REPLACE FUNCTION trellis.changes_between(v trellis.view, since pg_snapshot, until pg_snapshot) RETURNS trellis.batch
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  batch trellis.batch := trellis.new_batch(v, 'changes', trellis.changed_sources(v.id, since, until));
+  batch trellis.batch := trellis.new_batch(v, 'changes', '{}');
+  read record;
+  total bigint := 0;
 BEGIN
+  FOR read IN SELECT label, trellis.count_changes(stem, since, until, trellis.few() + 1) AS images FROM trellis.source WHERE view = v.id LOOP
+    CONTINUE WHEN read.images = 0;
+    batch.sources := batch.sources || read.label;
+    total := total + read.images;
+  END LOOP;
   batch.since := since;
   batch.until := until;
+  batch.finished := trellis.finished(since, until);
+  batch.small := total <= trellis.few();
   RETURN batch;
 END $$;
 
@@ -1105,7 +1389,7 @@ BEGIN
   IF marked THEN
     PERFORM trellis.clear_truncated(v, batch.since, batch.until);
   END IF;
-  PERFORM trellis.apply_or_isolate(v, batch);
+  PERFORM trellis.apply_or_isolate(v, batch), trellis.analyze_outgrown(v);
 
   IF oldest.id IS NOT NULL THEN
     UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
@@ -1149,7 +1433,7 @@ BEGIN
   batch.concurrent := true;
   IF NOT trellis.writes_held_key(v, batch) THEN
     BEGIN
-      PERFORM trellis.apply(v, batch);
+      PERFORM trellis.apply(v, batch), trellis.analyze_outgrown(v);
       UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = claimed.id;
       RETURN 'advanced';
     EXCEPTION WHEN OTHERS THEN
@@ -1165,7 +1449,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.needs_exclusive_page(v trellis.view, as_of timestamptz) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF v.workers = 1 OR NOT v.concurrent OR NOT v.built THEN
+  IF v.workers = 1 OR NOT v.concurrent OR NOT v.built OR v.successor IS NOT NULL THEN
     RETURN true;
   END IF;
   RETURN trellis.has_repairs(v.id, pg_current_snapshot(), as_of)
@@ -1199,34 +1483,32 @@ DECLARE
   snapshot pg_snapshot;
 BEGIN
   DELETE FROM trellis.quarantine WHERE view = v.id;
+  -- A statement without parameters keeps its plan under any plan_cache_mode, and the last build may have been of empty tables.
+  DISCARD PLANS;
   EXECUTE format('SELECT %I.build($1)', v.home) INTO snapshot USING read_sources;
   RETURN snapshot;
 END $$;
 
 -- The build for sources that hold a bad row: start from nothing, copy every source
--- and the snapshot in one statement, and apply the copies as changes. Small tables
--- go first, so that a failing pair of rows is blamed on the fact, not the dimension.
+-- and the snapshot in one statement, and apply the copies as changes.
 CREATE OR REPLACE FUNCTION trellis.fill_carefully(v trellis.view) RETURNS pg_snapshot
 LANGUAGE plpgsql AS $$
 DECLARE
   side trellis.side;
   s trellis.source;
   copies text[] := '{}';
-  earlier text := '0';
   snapshot pg_snapshot;
-  staged bigint;
 BEGIN
   FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND source IS NOT NULL LOOP
     EXECUTE format('DELETE FROM %I.%I', v.home, side.cells);
   END LOOP;
   PERFORM trellis.fill(v, read_sources => false);
-  FOR s IN SELECT * FROM trellis.sources_by_size(v.id) LOOP
-    copies := copies || format('%I AS (INSERT INTO %s SELECT %s + row_number() OVER (), 1, * FROM %s RETURNING 1)',
-      s.label, trellis.hidden(v, s.label, 'staged'), earlier, trellis.hidden(v, s.label, 'source'));
-    earlier := format('%s + (SELECT count(*) FROM %I)', earlier, s.label);
+  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
+    copies := copies || format('%I AS (INSERT INTO %s SELECT NULL, 1, * FROM %s)',
+      s.label, trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'source'));
   END LOOP;
-  EXECUTE format('WITH %s SELECT pg_current_snapshot(), %s', array_to_string(copies, ', '), earlier) INTO snapshot, staged;
-  PERFORM trellis.apply_staged(v, staged);
+  EXECUTE format('WITH %s SELECT pg_current_snapshot()', array_to_string(copies, ', ')) INTO snapshot;
+  PERFORM trellis.apply_staged(v, failed => true);
   RETURN snapshot;
 END $$;
 
@@ -1252,9 +1534,9 @@ BEGIN
   FOR side IN SELECT * FROM trellis.side WHERE view = v.id LOOP
     EXECUTE format('ANALYZE (SKIP_LOCKED) %I.%I', v.home, side.cells);
   END LOOP;
+  PERFORM trellis.note_new_leaves(v);
   UPDATE trellis.progress SET drained = snapshot, sealed = snapshot WHERE view = v.id;
   UPDATE trellis.view SET built = true, build_reason = NULL, littered = false WHERE id = v.id;
-  PERFORM trellis.switch_target(v);
 END $$;
 $file$;
 
@@ -1262,13 +1544,6 @@ EXECUTE $file$
 -- Quarantine. A row that cannot be applied is kept, with its sign, in the table
 -- <source>_held. Deltas add up in any order, so the cells stay exact for all other
 -- rows, and the change that deletes or mends a held row cancels it.
-
-CREATE OR REPLACE FUNCTION trellis.sources_by_size(view_id integer) RETURNS SETOF trellis.source
-LANGUAGE sql
-BEGIN ATOMIC
-  SELECT s.* FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
-  WHERE s.view = view_id ORDER BY c.leaves <> '{}', pg_relation_size(c.relation), s.label;
-END;
 
 -- The expression that identifies a row: its primary key, or else all that is read of it.
 CREATE OR REPLACE FUNCTION trellis.row_key(s trellis.source, alias text) RETURNS text
@@ -1306,8 +1581,8 @@ BEGIN
   RETURN false;
 END $$;
 
--- Moves one staged row to its source's held rows, or drops it. A flood stops the view, which rolls the page back.
-CREATE OR REPLACE FUNCTION trellis.hold(v trellis.view, staged_id bigint, error text, dependent boolean, keep boolean) RETURNS void
+-- Moves one staged row to its source's held rows. A flood stops the view, which rolls the page back.
+CREATE OR REPLACE FUNCTION trellis.hold(v trellis.view, staged_id bigint, error text, dependent boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   s trellis.source;
@@ -1316,147 +1591,54 @@ BEGIN
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
     EXECUTE format($sql$
       WITH bad AS (DELETE FROM %1$s WHERE _id = $1 RETURNING *)
-      INSERT INTO %2$s (_n, _error, _dependent%3$s) SELECT _n, $2, $3%3$s FROM bad WHERE $4$sql$,
+      INSERT INTO %2$s (_n, _error, _dependent%3$s) SELECT _n, $2, $3%3$s FROM bad$sql$,
       trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'held'), trellis.each(s.columns, ', %I'))
-    USING staged_id, error, dependent, keep;
+    USING staged_id, error, dependent;
     GET DIAGNOSTICS moved = ROW_COUNT;
-    UPDATE trellis.source SET held = held + moved WHERE view = v.id AND label = s.label AND moved > 0;
+    EXIT WHEN moved > 0;
   END LOOP;
+  UPDATE trellis.source SET held = held + moved WHERE view = v.id AND label = s.label;
   IF (SELECT sum(held) FROM trellis.source WHERE view = v.id) > v.max_held THEN
     PERFORM trellis.stop(format(
-      'more than %s rows cannot be applied, the latest with: %s; mend them or raise trellis.view.max_held, then resume the view',
-      v.max_held, error));
+      'more than %s rows cannot be applied, the latest in %s with: %s; mend them or raise trellis.view.max_held, then resume the view',
+      v.max_held, (SELECT relation FROM trellis.capture WHERE stem = s.stem), error));
   END IF;
 END $$;
 
--- Runs a batch of staged rows, halving its range down to each row that fails. Returns their number.
-CREATE OR REPLACE FUNCTION trellis.bisect(v trellis.view, batch trellis.batch, keep boolean DEFAULT true) RETURNS bigint
+-- Stages the held rows, h, that meet a condition. Returns their history for back_off, by source and key.
+CREATE OR REPLACE FUNCTION trellis.restage(v trellis.view, s trellis.source, condition text) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-  error text;
-  lower_half trellis.batch := batch;
-  upper_half trellis.batch := batch;
+  history jsonb;
 BEGIN
-  BEGIN
-    PERFORM trellis.apply(v, batch);
-    RETURN 0;
-  EXCEPTION WHEN OTHERS THEN
-    IF trellis.failure(SQLSTATE) <> 'row' OR batch.first_id > batch.last_id THEN
-      RAISE;
-    END IF;
-    error := SQLERRM;
-  END;
-  IF batch.first_id = batch.last_id THEN
-    PERFORM trellis.hold(v, batch.first_id, error, dependent => batch.kind <> 'probe', keep => keep);
-    RETURN 1;
-  END IF;
-  lower_half.last_id := (batch.first_id + batch.last_id) / 2;
-  upper_half.first_id := lower_half.last_id + 1;
-  RETURN trellis.bisect(v, lower_half, keep) + trellis.bisect(v, upper_half, keep);
+  EXECUTE format($sql$
+    WITH retried AS (DELETE FROM %1$s AS h WHERE %2$s RETURNING *),
+    staged AS (INSERT INTO %3$s SELECT NULL, _n%4$s FROM retried)
+    SELECT jsonb_object_agg(%5$s, jsonb_build_object('attempts', _attempts, 'held_at', _held_at, 'retry_at', _retry_at))
+    FROM retried AS h$sql$,
+    trellis.hidden(v, s.label, 'held'), condition, trellis.hidden(v, s.label, 'staged'),
+    trellis.each(s.columns, ', %I'), trellis.row_key(s, 'h'))
+  INTO history;
+  RETURN jsonb_strip_nulls(jsonb_build_object(s.label, history));
 END $$;
 
-CREATE OR REPLACE FUNCTION trellis.staged_batch(v trellis.view, kind text, staged bigint) RETURNS trellis.batch
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  batch trellis.batch := trellis.new_batch(v, kind, ARRAY(SELECT label FROM trellis.source WHERE view = v.id));
-BEGIN
-  batch.first_id := 1;
-  batch.last_id := staged;
-  RETURN batch;
-END $$;
-
-CREATE OR REPLACE FUNCTION trellis.unstage(v trellis.view) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  s trellis.source;
-BEGIN
-  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
-    EXECUTE format('DELETE FROM %s', trellis.hidden(v, s.label, 'staged'));
-  END LOOP;
-END $$;
-
--- Applies the staged rows and holds those that fail. Most fail by themselves, and a
--- probe finds those without writing. The rest are dependent: they fail with other rows.
-CREATE OR REPLACE FUNCTION trellis.apply_staged(v trellis.view, staged bigint) RETURNS bigint
-LANGUAGE plpgsql AS $$
-DECLARE
-  dependent bigint;
-BEGIN
-  PERFORM trellis.bisect(v, trellis.staged_batch(v, 'probe', staged));
-  dependent := trellis.bisect(v, trellis.staged_batch(v, 'staged', staged));
-  PERFORM trellis.unstage(v);
-  PERFORM trellis.count_held(v);
-  RETURN dependent;
-END $$;
-
--- Nets a batch's changes with the held rows that are to be retried, applies what is
--- left, removals first, and holds what fails. The rows retried are those that are:
---   written    of a key that the batch changes
---   due        past their backoff
---   dependent  due, or held for how they met other rows
-CREATE OR REPLACE FUNCTION trellis.isolate(v trellis.view, batch trellis.batch, retry text, again boolean DEFAULT true) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  s trellis.source;
-  net record;
-  added bigint;
-  tried jsonb;
-  history jsonb := '{}';
-  staged bigint := 0;
-  dependent bigint;
-BEGIN
-  FOR s IN SELECT * FROM trellis.sources_by_size(v.id) LOOP
-    net := trellis.netting(s);
-    EXECUTE format($sql$
-      WITH retried AS (DELETE FROM %1$s AS h WHERE %2$s RETURNING *),
-      added AS (
-        INSERT INTO %3$s
-        SELECT $2 + row_number() OVER (ORDER BY sum(i._n) > 0), sum(i._n)%4$s
-        FROM (SELECT _n%5$s FROM %6$s($1) UNION ALL SELECT _n%5$s FROM retried) AS i
-        GROUP BY %7$s HAVING sum(i._n) <> 0
-        RETURNING 1)
-      SELECT (SELECT count(*) FROM added),
-             (SELECT jsonb_object_agg(%8$s, jsonb_build_array(_attempts, _held_at)) FROM retried AS h)$sql$,
-      trellis.hidden(v, s.label, 'held'),
-      CASE retry
-        WHEN 'written' THEN format('_dependent OR %s IN (SELECT %s FROM %s($1) AS c)',
-          trellis.row_key(s, 'h'), trellis.row_key(s, 'c'), trellis.hidden(v, s.label, 'changes'))
-        WHEN 'due' THEN '_retry_at <= clock_timestamp()'
-        WHEN 'dependent' THEN '_dependent OR _retry_at <= clock_timestamp()'
-      END,
-      trellis.hidden(v, s.label, 'staged'), net.items, trellis.each(s.columns, ', %I'),
-      trellis.hidden(v, s.label, 'changes'), net.groups, trellis.row_key(s, 'h'))
-    INTO added, tried USING batch, staged;
-    staged := staged + added;
-    history := history || jsonb_build_object(s.label, tried);
-  END LOOP;
-  PERFORM trellis.count_held(v);
-  IF staged = 0 THEN
-    RETURN;
-  END IF;
-  dependent := trellis.apply_staged(v, staged);
-  PERFORM trellis.back_off(v, history);
-  -- Halving can part two changes that only work together, such as the halves of an update.
-  IF dependent > 1 AND again THEN
-    PERFORM trellis.isolate(v, NULL, 'dependent', again => false);
-  END IF;
-END $$;
-
--- Doubles the wait of each row that failed again, up to an hour.
+-- Gives the rows that failed again their history back. The wait of one that was due doubles, up to an hour.
 CREATE OR REPLACE FUNCTION trellis.back_off(v trellis.view, history jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   s trellis.source;
 BEGIN
-  FOR s IN SELECT * FROM trellis.source WHERE view = v.id AND held > 0 AND history -> label <> 'null' LOOP
+  FOR s IN SELECT * FROM trellis.source WHERE view = v.id AND held > 0 AND history ? label LOOP
     EXECUTE format($sql$
       UPDATE %s AS h
-      SET _attempts = (old.value ->> 0)::integer + 1,
-          _held_at = (old.value ->> 1)::timestamptz,
-          _retry_at = clock_timestamp() + least(interval '10 seconds' * 2 ^ least((old.value ->> 0)::integer, 9), interval '1 hour')
-      FROM jsonb_each($1) AS old WHERE old.key = %s$sql$,
+      SET _attempts = was.attempts + (was.retry_at <= $2)::integer,
+          _held_at = was.held_at,
+          _retry_at = CASE WHEN was.retry_at > $2 THEN was.retry_at
+                           ELSE $2 + least(interval '10 seconds' * 2 ^ least(was.attempts, 9), interval '1 hour') END
+      FROM jsonb_each($1) AS tried, jsonb_to_record(tried.value) AS was (attempts integer, held_at timestamptz, retry_at timestamptz)
+      WHERE tried.key = %s$sql$,
       trellis.hidden(v, s.label, 'held'), trellis.row_key(s, 'h'))
-    USING history -> s.label;
+    USING history -> s.label, clock_timestamp();
   END LOOP;
   PERFORM trellis.count_held(v);
 END $$;
@@ -1473,6 +1655,225 @@ BEGIN
   ON CONFLICT (view, output, digest) DO UPDATE
   SET n = q.n + excluded.n, error = CASE WHEN excluded.n > 0 THEN excluded.error ELSE q.error END;
   DELETE FROM trellis.quarantine WHERE (view, output, digest, n) = (view_id, $2, trellis.digest($3::text), 0);
+END $$;
+$file$;
+
+EXECUTE $file$
+-- Finding the rows that fail a batch. They are copied to <source>_staged, where a
+-- probe evaluates them without writing. Most bad rows fail by themselves, and probes
+-- find those. The rest are dependent: they fail with other rows, or when stored.
+--
+-- A copy has no _id and is found by its place in the table, which is cheap. Only rows
+-- under suspicion are netted and numbered, so that they can be halved down to one.
+
+CREATE OR REPLACE FUNCTION trellis.sources_by_size(view_id integer) RETURNS SETOF trellis.source
+LANGUAGE sql
+BEGIN ATOMIC
+  SELECT s.* FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
+  WHERE s.view = view_id ORDER BY c.leaves <> '{}', pg_relation_size(c.relation), s.label;
+END;
+
+-- A batch for one source or all, which is yet to be told its staged rows. A release runs it beside other pages.
+CREATE OR REPLACE FUNCTION trellis.staged_batch(v trellis.view, kind text, source name DEFAULT NULL) RETURNS trellis.batch
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  batch trellis.batch := trellis.new_batch(v, kind,
+    ARRAY(SELECT label FROM trellis.source WHERE view = v.id AND label = coalesce(staged_batch.source, label)));
+BEGIN
+  batch.concurrent := v.concurrent AND v.workers > 1;
+  RETURN batch;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.unstage(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  staged regclass;
+BEGIN
+  FOR staged IN SELECT trellis.hidden(v, label, 'staged') FROM trellis.source WHERE view = v.id LOOP
+    IF pg_relation_size(staged) > 1024 * 1024 THEN
+      BEGIN
+        EXECUTE format('LOCK %1$s NOWAIT; TRUNCATE %1$s', staged);
+      EXCEPTION WHEN lock_not_available THEN
+        NULL;  -- another page or a dump has it
+      END;
+    END IF;
+    EXECUTE format('DELETE FROM %s', staged);
+  END LOOP;
+END $$;
+
+-- Applies a batch, or else leaves no trace and returns the error that its rows raise.
+CREATE OR REPLACE FUNCTION trellis.row_error(v trellis.view, batch trellis.batch) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM trellis.apply(v, batch);
+  RETURN NULL;
+EXCEPTION WHEN OTHERS THEN
+  IF trellis.failure(SQLSTATE) <> 'row' THEN
+    RAISE;
+  END IF;
+  RETURN SQLERRM;
+END $$;
+
+-- The columns of a source that a side's cells are located by. Rows that agree in them are neighbours.
+CREATE OR REPLACE FUNCTION trellis.locating_columns(s trellis.source, side trellis.side) RETURNS name[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT name FROM unnest(side.locators) AS name WHERE name = ANY (s.columns) AND name <> ALL (s.opaque));
+
+-- Nets the staged rows at some places, or all, and numbers them from after + 1. Returns the last number.
+-- Removals go first, so that no key is there twice, and neighbours together, so that a cell is seldom written twice.
+CREATE OR REPLACE FUNCTION trellis.number_staged(v trellis.view, s trellis.source, places tid[], after bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+  net constant record := trellis.netting(s);
+  added bigint;
+BEGIN
+  EXECUTE format($sql$
+    WITH i AS (DELETE FROM %1$s WHERE $1 IS NULL OR ctid = ANY ($1) RETURNING *)
+    INSERT INTO %1$s SELECT $2 + row_number() OVER (ORDER BY sum(i._n) > 0%2$s), sum(i._n)%3$s
+    FROM i GROUP BY %4$s HAVING sum(i._n) <> 0$sql$,
+    trellis.hidden(v, s.label, 'staged'),
+    (SELECT trellis.each(trellis.locating_columns(s, side), ', i.%I')
+     FROM trellis.side WHERE view = v.id AND source = s.label ORDER BY place LIMIT 1),
+    net.items, net.groups)
+  USING places, after;
+  GET DIAGNOSTICS added = ROW_COUNT;
+  RETURN after + added;
+END $$;
+
+-- Runs the staged rows numbered first to last, at most widest at a time, and holds each that fails. Returns their number.
+-- The stride halves towards a bad row and grows again behind it, so a run of bad rows costs one try each.
+CREATE OR REPLACE FUNCTION trellis.bisect(v trellis.view, batch trellis.batch, first bigint, last bigint, widest bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+  stride bigint := widest;
+  failed_at bigint := 0;  -- the end of the latest range that failed
+  error text;
+  held bigint := 0;
+BEGIN
+  WHILE first <= last LOOP
+    batch.first_id := first;
+    batch.last_id := least(first + stride - 1, last);
+    batch.small := batch.last_id - first < trellis.few();
+    error := trellis.row_error(v, batch);
+    IF error IS NULL THEN
+      first := batch.last_id + 1;
+    ELSIF first = batch.last_id THEN
+      PERFORM trellis.hold(v, first, error, dependent => batch.kind <> 'probe');
+      held := held + 1;
+      first := first + 1;
+      failed_at := 0;
+      CONTINUE;
+    ELSE
+      failed_at := batch.last_id;
+    END IF;
+    stride := CASE WHEN first <= failed_at THEN (failed_at - first + 2) / 2 ELSE least(stride * 16, widest) END;
+  END LOOP;
+  RETURN held;
+END $$;
+
+-- Holds the staged rows that fail by themselves, and says whether it met any. A bad row
+-- may be cancelled by a removal anywhere among them, so then the suspects are netted together.
+CREATE OR REPLACE FUNCTION trellis.screen(v trellis.view) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  s trellis.source;
+  staged regclass;
+  blocks integer;
+  stride integer;
+  removals boolean;
+  slice trellis.batch;
+  suspects tid[];
+  numbered bigint := 0;
+  first bigint;
+  met boolean := false;
+BEGIN
+  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
+    staged := trellis.hidden(v, s.label, 'staged');
+    blocks := pg_relation_size(staged) / current_setting('block_size')::integer;
+    stride := greatest(32, blocks / 256);
+    slice := trellis.staged_batch(v, 'probe', s.label);
+    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE _n < 0)', staged) INTO removals;
+    FOR block IN 0..blocks - 1 BY stride LOOP
+      slice.first_place := format('(%s,0)', block);
+      slice.last_place := format('(%s,0)', block + stride);
+      IF trellis.row_error(v, slice) IS NOT NULL THEN
+        EXECUTE format('SELECT $1 || array_agg(ctid) FROM %s WHERE ctid BETWEEN $2 AND $3', staged)
+        INTO suspects USING suspects, slice.first_place, slice.last_place;
+        met := true;
+      END IF;
+      CONTINUE WHEN suspects IS NULL OR (removals AND block + stride < blocks);
+      first := numbered + 1;
+      numbered := trellis.number_staged(v, s, suspects, numbered);
+      PERFORM trellis.bisect(v, trellis.staged_batch(v, 'probe', s.label), first, numbered, widest => numbered);
+      suspects := NULL;
+    END LOOP;
+  END LOOP;
+  RETURN met;
+END $$;
+
+-- Applies the staged rows and holds those that fail. With failed, they are known not to apply as they are.
+-- Small tables go first, so that a failing pair of rows is blamed on the fact, not the dimension.
+CREATE OR REPLACE FUNCTION trellis.apply_staged(v trellis.view, failed boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  whole trellis.batch := trellis.staged_batch(v, 'staged');
+  started timestamptz;
+  s trellis.source;
+  staged bigint;
+  held bigint;
+BEGIN
+  whole.first_place := '(0,0)';
+  whole.last_place := '(4294967294,0)';
+  PERFORM trellis.count_held(v);
+  failed := NOT trellis.screen(v) AND failed;
+  LOOP
+    IF NOT failed THEN
+      EXIT WHEN trellis.row_error(v, whole) IS NULL;
+    END IF;
+    started := clock_timestamp();
+    staged := 0;
+    FOR s IN SELECT * FROM trellis.sources_by_size(v.id) LOOP
+      staged := trellis.number_staged(v, s, NULL, staged);
+    END LOOP;
+    held := trellis.bisect(v, trellis.staged_batch(v, 'staged'), 1, staged, widest => greatest(staged / 32, 256));
+    EXIT WHEN held IN (0, 1, staged);
+    -- Some may have failed only for want of rows that came after them.
+    PERFORM trellis.unstage(v);
+    PERFORM trellis.restage(v, source, format('_dependent AND _tried_at >= %L', started)) FROM trellis.source WHERE view = v.id;
+    PERFORM trellis.count_held(v);
+    failed := false;
+  END LOOP;
+  PERFORM trellis.unstage(v);
+  PERFORM trellis.count_held(v);
+END $$;
+
+-- Applies a batch's changes together with some held rows, and holds what fails. The rows retried are those that are:
+--   written    of a key that the batch changes; with none such, the batch has just failed
+--   due        past their backoff
+--   dependent  due, or held for how they met other rows
+CREATE OR REPLACE FUNCTION trellis.isolate(v trellis.view, batch trellis.batch, retry text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  s trellis.source;
+  history jsonb := '{}';
+BEGIN
+  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
+    IF s.label = ANY (batch.sources) THEN
+      EXECUTE format('INSERT INTO %s SELECT * FROM %s($1)', trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'changes'))
+      USING batch;
+    END IF;
+    CONTINUE WHEN s.held = 0;
+    history := history || trellis.restage(v, s, CASE retry
+      WHEN 'written' THEN format('%1$s IN (SELECT %2$s FROM %3$s AS c WHERE (%2$s IN (SELECT %1$s FROM %4$s AS h)) IS TRUE)',
+        trellis.row_key(s, 'h'), trellis.row_key(s, 'c'), trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'held'))
+      WHEN 'due' THEN '_retry_at <= clock_timestamp()'
+      WHEN 'dependent' THEN '_dependent OR _retry_at <= clock_timestamp()'
+    END);
+  END LOOP;
+  IF retry = 'written' OR history <> '{}' THEN
+    PERFORM trellis.apply_staged(v, failed => history = '{}');
+    PERFORM trellis.back_off(v, history);
+  END IF;
 END $$;
 $file$;
 
@@ -1494,36 +1895,58 @@ BEGIN ATOMIC
 END;
 
 -- The condition that a column has one of these values, NULL included. Constants let an index find the rows.
-CREATE OR REPLACE FUNCTION trellis.among(name name, items anyarray) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN format('(%1$I = ANY (%2$L)' || CASE WHEN array_position(items, NULL) > 0 THEN ' OR %1$I IS NULL)' ELSE ')' END, name, items);
-END $$;
+-- An extension's type is compared as text, as its operators are not on the search path.
+CREATE OR REPLACE FUNCTION trellis.among(name name, type regtype, items text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN '(' || concat_ws(' OR ',
+  (SELECT format('%I::%s IN (', among.name, compared) || string_agg(format('%L::%s', item, compared), ', ') || ')'
+   FROM unnest(items) AS item, pg_type AS t,
+     format_type(CASE WHEN t.typtype = 'b' AND t.typnamespace <> 'pg_catalog'::regnamespace THEN 'text'::regtype ELSE type END, -1) AS compared
+   WHERE item IS NOT NULL AND t.oid = type GROUP BY compared),
+  CASE WHEN array_position(items, NULL) > 0 THEN format('%I IS NULL', name) END,
+  -- An image cannot tell a JSON null from none.
+  CASE WHEN array_position(items, NULL) > 0 AND type = 'jsonb'::regtype THEN format('%I::jsonb = ''null''', name) END) || ')';
 
 -- A query for the condition that selects at least the rows of a relation, by some of its columns. NULL if it is empty.
 CREATE OR REPLACE FUNCTION trellis.region_query(columns name[], relation text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('SELECT concat_ws('' AND '', ''true''%s) FROM %s AS r HAVING count(*) > 0',
-  trellis.each(columns, ', trellis.among(%1$L, array_agg(DISTINCT r.%1$I))'), relation);
+  trellis.each(columns, ', trellis.among(%1$L, pg_typeof(trellis.any_of(r.%1$I)), array_agg(DISTINCT r.%1$I::text))'), relation);
 
--- The deltas that make a side's cells right: all of them, or those that agree in
--- their locators with a cell that the staged rows name.
+-- The condition that selects at least a source's rows with one of some keys. Without a primary key, a key is any of the columns.
+CREATE OR REPLACE FUNCTION trellis.key_scope(v trellis.view, s trellis.source, keys jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  alike record;
+  region text;
+  regions text[];
+BEGIN
+  FOR alike IN
+    SELECT coalesce(nullif(s.key, '{}'), ARRAY(SELECT name FROM unnest(s.columns) AS name WHERE k.value ? name AND name <> ALL (s.opaque))) AS columns,
+           jsonb_agg(k.value) AS keys
+    FROM jsonb_array_elements(keys) AS k GROUP BY 1
+  LOOP
+    EXECUTE trellis.region_query(alike.columns, format('jsonb_populate_recordset(NULL::%s, $1)', trellis.hidden(v, s.label, 'staged')))
+    INTO region USING alike.keys;
+    regions := regions || region;
+  END LOOP;
+  RETURN '(' || array_to_string(regions, ' OR ') || ')';
+END $$;
+
+-- The deltas that make right those cells of a side that agree in their locators with a staged row.
 CREATE OR REPLACE FUNCTION trellis.corrections(cell anyelement, batch trellis.batch) RETURNS SETOF anyelement
 LANGUAGE plpgsql AS $$
 DECLARE
   stored constant regclass := (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(cell));
-  home constant name := (SELECT v.home FROM trellis.view AS v WHERE id = batch.view);
+  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = batch.view);
   layout constant record := trellis.layout(stored);
   side trellis.side;
-  region text := 'true';
+  region text;
 BEGIN
-  SELECT * INTO side FROM trellis.side WHERE view = batch.view AND cells = (SELECT relname FROM pg_class WHERE oid = stored);
-  IF batch.kind = 'recompute' THEN
-    batch.kind := 'staged';
-    EXECUTE trellis.region_query(side.locators, format('%I.%I($1)', home, 'read_' || side.label)) INTO region USING batch;
-    IF region IS NULL THEN
-      RETURN;
-    END IF;
+  SELECT * INTO side FROM trellis.side WHERE view = v.id AND cells = (SELECT relname FROM pg_class WHERE oid = stored);
+  EXECUTE trellis.region_query(side.locators, trellis.hidden(v, side.label, 'named')) INTO region;
+  IF region IS NULL THEN
+    RETURN;
   END IF;
   RETURN QUERY EXECUTE format($sql$
     SELECT (cell).* FROM (
@@ -1534,68 +1957,104 @@ BEGIN
                                    WHEN name = ANY (layout.partials) THEN 'sum(c._sign * c.%I)'
                                    ELSE 'trellis.any_of(c.%I)' END, name), ', ' ORDER BY place)
      FROM unnest(layout.columns) WITH ORDINALITY AS c (name, place)),
-    stored, home, side.expected, region,
+    stored, v.home, side.expected, region,
     trellis.each(layout.identity, 'c.%I', ', '), trellis.each(layout.partials, 'sum(c._sign * c.%I) <> 0', ' OR '));
 END $$;
 
--- Holds the rows of a source, among those that match a condition, which cannot be evaluated and were never logged.
-CREATE OR REPLACE FUNCTION trellis.hold_unlogged_rows(v trellis.view, s trellis.source, region text) RETURNS void
+-- Holds the rows of a source, among those in scope, which cannot be evaluated and were never logged.
+CREATE OR REPLACE FUNCTION trellis.hold_unlogged_rows(v trellis.view, s trellis.source, scope text) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-  staged bigint;
 BEGIN
-  EXECUTE format('INSERT INTO %s SELECT row_number() OVER (), * FROM %s WHERE %s',
-    trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'applied'), region);
-  GET DIAGNOSTICS staged = ROW_COUNT;
-  PERFORM trellis.bisect(v, trellis.staged_batch(v, 'probe', staged));
+  EXECUTE format('INSERT INTO %s SELECT NULL, * FROM %s WHERE %s',
+    trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'applied'), scope);
+  PERFORM trellis.count_held(v);
+  PERFORM trellis.screen(v);
   PERFORM trellis.unstage(v);
 END $$;
 
--- Recomputes the cells named by some images and by the present rows of some keys,
--- and lets go of those keys' held rows; a row that still fails is held again.
--- The caller holds the lock row, the fence and the sources, and no truncate is pending.
-CREATE OR REPLACE FUNCTION trellis.recompute_keys(v trellis.view, s trellis.source, keys jsonb, images jsonb, concurrent boolean)
-RETURNS void
+-- Stages the rows that name a recompute's cells: some images, the rows let go of, and whatever is in scope.
+CREATE OR REPLACE FUNCTION trellis.name_cells(v trellis.view, s trellis.source, scope text, images jsonb, released text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format($sql$
+    INSERT INTO %1$s
+    SELECT NULL::bigint, 1%2$s FROM jsonb_populate_recordset(NULL::%1$s, $1)
+    UNION ALL SELECT NULL, 1%2$s FROM unnest($2::%1$s[])
+    UNION ALL SELECT NULL, 1%2$s FROM %4$s WHERE %3$s
+    UNION ALL SELECT NULL, 1%2$s FROM %5$s WHERE %3$s
+    UNION ALL SELECT NULL, 1%2$s FROM %6$s WHERE %3$s$sql$,
+    trellis.hidden(v, s.label, 'staged'), trellis.each(s.columns, ', %I'), scope,
+    trellis.hidden(v, s.label, 'source'), trellis.hidden(v, s.label, 'pending'), trellis.hidden(v, s.label, 'held'))
+  USING images, released;
+END $$;
+
+-- Widens a scope to the other rows of the cells that it and some images name.
+CREATE OR REPLACE FUNCTION trellis.with_neighbours(v trellis.view, s trellis.source, scope text, images jsonb) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-  staging constant text := trellis.hidden(v, s.label, 'staged');
-  columns constant text := trellis.each(s.columns, ', %I');
-  region text := 'false';
-  staged bigint;
-  batch trellis.batch;
+  side trellis.side;
+  region text;
 BEGIN
-  IF s.key <> '{}' THEN
-    EXECUTE trellis.region_query(s.key, format('jsonb_populate_recordset(NULL::%s, $1)', staging)) INTO region USING keys;
+  PERFORM trellis.name_cells(v, s, scope, images, '{}');
+  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND source = s.label LOOP
+    EXECUTE trellis.region_query(trellis.locating_columns(s, side), trellis.hidden(v, s.label, 'staged')) INTO region;
+    scope := concat_ws(' OR ', scope, region);
+  END LOOP;
+  PERFORM trellis.unstage(v);
+  RETURN '(' || scope || ')';
+END $$;
+
+-- One way to recompute the cells of some images and of the rows in scope, whose held rows it lets go of:
+--   hopeful   takes it that only rows which fail by themselves are still bad
+--   keeping   leaves the dependent rows held, and retries them afterwards
+--   singling  takes all the rows out of their cells, and applies them afterwards as changes
+CREATE OR REPLACE FUNCTION trellis.recompute_cells(v trellis.view, s trellis.source, scope text, images jsonb, way text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  held constant text := trellis.hidden(v, s.label, 'held');
+  columns constant text := trellis.each(s.columns, ', %I');
+  released text[];
+BEGIN
+  EXECUTE format($sql$
+    WITH released AS (DELETE FROM %s WHERE %s AND NOT ($1 AND _dependent) RETURNING *)
+    SELECT array_agg(ROW(NULL, _n%s)::text) FROM released$sql$, held, scope, columns)
+  INTO released USING way = 'keeping';
+  IF way = 'singling' THEN
+    EXECUTE format('INSERT INTO %1$s (_dependent, _n%2$s) SELECT true, _n%2$s FROM %3$s WHERE %4$s',
+      held, columns, trellis.hidden(v, s.label, 'applied'), scope);
+  ELSE
+    PERFORM trellis.hold_unlogged_rows(v, s, scope);
   END IF;
-  -- Each attempt assumes less: that the keys' dependent rows now apply, then that no other row of the table is bad.
-  FOR attempt IN 1..3 LOOP
+
+  PERFORM trellis.name_cells(v, s, scope, images, released);
+  PERFORM trellis.apply(v, trellis.staged_batch(v, 'recompute', s.label));
+  PERFORM trellis.unstage(v);
+  IF way <> 'hopeful' THEN
+    PERFORM trellis.restage(v, s, '_dependent AND ' || scope);
+    PERFORM trellis.apply_staged(v, failed => false);
+  END IF;
+  PERFORM trellis.count_held(v);
+END $$;
+
+-- Recomputes in the cheapest way that works; a row that still fails is held again. The last
+-- resort is for a bad row of another key that was never logged.
+-- The caller holds the lock row, the fence and the sources, and no truncate is pending.
+CREATE OR REPLACE FUNCTION trellis.recompute_keys(v trellis.view, s trellis.source, scope text, images jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  way text;
+BEGIN
+  FOREACH way IN ARRAY '{hopeful,keeping,singling}'::text[] LOOP
     BEGIN
-      EXECUTE format('DELETE FROM %s AS h WHERE ($2 OR NOT _dependent) AND to_jsonb(h.*) @> ANY ($1)', trellis.hidden(v, s.label, 'held'))
-      USING ARRAY(SELECT jsonb_array_elements(keys)), attempt = 1;
-      PERFORM trellis.count_held(v);
-      PERFORM trellis.hold_unlogged_rows(v, s, CASE WHEN attempt < 3 THEN region ELSE 'true' END);
-
-      EXECUTE format($sql$
-        INSERT INTO %1$s SELECT row_number() OVER (), *
-        FROM (SELECT 1%2$s FROM jsonb_populate_recordset(NULL::%1$s, $1) UNION ALL SELECT 1%2$s FROM %3$s WHERE %4$s) AS named$sql$,
-        staging, columns, trellis.hidden(v, s.label, 'source'), region)
-      USING images;
-      GET DIAGNOSTICS staged = ROW_COUNT;
-      PERFORM trellis.bisect(v, trellis.staged_batch(v, 'probe', staged), keep => false);
-
-      batch := trellis.staged_batch(v, 'recompute', staged);
-      batch.sources := ARRAY[s.label];
-      batch.concurrent := concurrent;
-      PERFORM trellis.apply(v, batch);
-      PERFORM trellis.unstage(v);
-      PERFORM trellis.count_held(v);
+      PERFORM trellis.recompute_cells(v, s, scope, images, way);
       RETURN;
     EXCEPTION WHEN OTHERS THEN
-      IF trellis.failure(SQLSTATE) <> 'row' OR attempt = 3 THEN
+      IF trellis.failure(SQLSTATE) <> 'row' THEN
         RAISE;
       END IF;
     END;
   END LOOP;
+  PERFORM trellis.recompute_cells(v, s, trellis.with_neighbours(v, s, scope, images), images, 'singling');
 END $$;
 
 -- Takes the locks of a recompute. Fails while a truncate is pending: the table no longer shows what the cells stand for.
@@ -1620,9 +2079,10 @@ BEGIN
   PERFORM trellis.begin_recompute(v);
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
     WITH served AS (DELETE FROM trellis.request AS r WHERE r.view = v.id AND r.source = s.label RETURNING r.key, r.images AS named)
-    SELECT jsonb_agg(DISTINCT key), jsonb_agg(DISTINCT image) INTO keys, images FROM served, jsonb_array_elements(named) AS image;
+    SELECT (SELECT jsonb_agg(DISTINCT key) FROM served), (SELECT jsonb_agg(DISTINCT image) FROM served, jsonb_array_elements(named) AS image)
+    INTO keys, images;
     IF keys IS NOT NULL THEN
-      PERFORM trellis.recompute_keys(v, s, keys, images, concurrent => false);
+      PERFORM trellis.recompute_keys(v, s, trellis.key_scope(v, s, keys), images);
     END IF;
   END LOOP;
   RETURN true;
@@ -1658,7 +2118,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   imported constant jsonb := trellis.import_image(v, s, key);
 BEGIN
-  IF NOT imported ?& s.key::text[] THEN
+  IF EXISTS (
+    SELECT FROM pg_attribute
+    WHERE attrelid = trellis.hidden(v, s.label, 'staged')::regclass AND attname = ANY (s.key)
+      AND (NOT imported ? attname OR (imported -> attname = 'null' AND atttypid <> 'jsonb'::regtype))
+  ) THEN
     RAISE invalid_parameter_value USING MESSAGE = format('the key %s lacks a column of the primary key (%s)', key, trellis.each(s.key, '%I', ', '));
   END IF;
   RETURN imported;
@@ -1673,17 +2137,168 @@ DECLARE
   s constant trellis.source := trellis.find_source(v, source);
   row_key constant jsonb := trellis.import_key(v, s, key);
   hint constant jsonb := row_key || trellis.import_image(v, s, coalesce(prior, '{}'));
-  region text;
   images jsonb;
 BEGIN
-  EXECUTE trellis.region_query(s.key, format('jsonb_populate_record(NULL::%s, $1)', trellis.hidden(v, s.label, 'staged')))
-  INTO region USING row_key;
-  EXECUTE format($sql$
-    SELECT jsonb_agg(DISTINCT image) FROM %s AS r, LATERAL (VALUES (to_jsonb(r.*)), (to_jsonb(r.*) || $2)) AS named (image)
-    WHERE %s AND ($3 OR to_jsonb(r.*) @> $1)$sql$, trellis.hidden(v, s.label, 'source'), region)
-  INTO images USING row_key, hint, s.key <> '{}';
-  INSERT INTO trellis.request (view, source, key, images)
-  VALUES (v.id, s.label, row_key, coalesce(images, '[]') || jsonb_build_array(hint));
+  EXECUTE format('SELECT jsonb_agg(DISTINCT _image) FROM %s AS _row, unnest(ARRAY[to_jsonb(_row.*), to_jsonb(_row.*) || $1]) AS _image WHERE %s',
+    trellis.hidden(v, s.label, 'source'), trellis.key_scope(v, s, jsonb_build_array(row_key)))
+  INTO images USING hint;
+  INSERT INTO trellis.request (view, source, key, images) VALUES (v.id, s.label, row_key, coalesce(images, jsonb_build_array(hint)));
+END $$;
+$file$;
+
+EXECUTE $file$
+-- Locks on the user's tables, taken so that the application does not queue behind them for long.
+
+-- Autovacuum gives way only to a lock that has waited for deadlock_timeout, which is too long to
+-- stall writers. This waits for it with the one lock that it conflicts with and they do not.
+CREATE OR REPLACE FUNCTION trellis.displace_autovacuum(relations oid[]) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = 0 AS $$
+DECLARE
+  vacuumed regclass;
+BEGIN
+  PERFORM set_config('lock_timeout', (setting::bigint + 2000)::text, true), pg_stat_clear_snapshot() FROM pg_settings WHERE name = 'deadlock_timeout';
+  FOR vacuumed IN
+    SELECT l.relation FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
+    WHERE l.relation = ANY (relations) AND l.mode = 'ShareUpdateExclusiveLock' AND a.datname = current_database() AND a.usesysid IS NULL
+  LOOP
+    EXECUTE format('LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', vacuumed);
+  END LOOP;
+END $$;
+
+-- Takes the exclusive lock of one relation. LOCK refuses a materialized view, and would take the tables under a plain one.
+CREATE OR REPLACE FUNCTION trellis.lock_relation(relation regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('ALTER TABLE %s OWNER TO %s', relation, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
+END $$;
+
+-- Locks tables and their logs for a change of capture. A waiting lock stalls every
+-- writer behind it, so each attempt waits briefly and lets go of everything on failure.
+CREATE OR REPLACE FUNCTION trellis.lock_captures(relations regclass[], patience interval DEFAULT '1 minute') RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
+DECLARE
+  deadline constant timestamptz := clock_timestamp() + patience;
+  pause double precision := 0.02;
+  wanted record;
+  busy regclass := relations[1];
+BEGIN
+  LOOP
+    BEGIN
+      PERFORM trellis.displace_autovacuum(relations::oid[] || ARRAY(SELECT unnest(trellis.leaves(r)) FROM unnest(relations) AS r));
+      FOR wanted IN
+        SELECT t.oid::regclass AS relation, t.relkind, c.stem
+        FROM pg_class AS t LEFT JOIN trellis.capture AS c ON c.relation = t.oid WHERE t.oid = ANY (relations) ORDER BY t.oid
+      LOOP
+        busy := wanted.relation;
+        IF wanted.stem IS NOT NULL THEN
+          EXECUTE format('LOCK %s, trellis_log.%I', wanted.relation, wanted.stem || '_log');
+        ELSIF wanted.relkind IN ('v', 'm') OR trellis.is_target(wanted.relation) THEN
+          PERFORM trellis.lock_relation(wanted.relation);  -- it may have to lend its name
+        ELSIF wanted.relkind IN ('r', 'p') THEN
+          EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', wanted.relation);
+        END IF;
+      END LOOP;
+      RETURN;
+    EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+      IF clock_timestamp() >= deadline THEN
+        RAISE lock_not_available USING
+          MESSAGE = format('could not lock %s to set up its capture', busy),
+          HINT = 'A long transaction or a build is using the table. Try again when it has ended.';
+      END IF;
+    END;
+    PERFORM pg_sleep(pause);
+    pause := least(pause * 2, 1);
+  END LOOP;
+END $$;
+$file$;
+
+EXECUTE $file$
+-- The part of the audit that watches what a view's query was compiled against.
+
+-- Hashes of what a view's query is made of. The first covers what is compiled in: the plain views that
+-- it reads through, and the names of its functions and operators. The second covers what a build
+-- can catch up with: the bodies of those functions, its generated columns and composite types, and the enum labels that it turns into text.
+CREATE OR REPLACE FUNCTION trellis.dependencies(home name, OUT read_through text, OUT definitions text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  own_query constant regclass := format('%I.query', home);
+  spelled constant regclass := to_regclass(format('%I.spelled', home));
+BEGIN
+  WITH RECURSIVE used (class, object, attnum, by_name) AS (
+    SELECT 'pg_class'::regclass::oid, own_query::oid, 0, true
+    UNION
+    SELECT d.refclassid, d.refobjid, d.refobjsubid, class = 'pg_class'::regclass
+    FROM used LEFT JOIN pg_rewrite AS r ON r.ev_class = object AND class = 'pg_class'::regclass
+      JOIN pg_depend AS d ON d.classid = CASE WHEN r.oid IS NULL THEN class ELSE 'pg_rewrite'::regclass END AND d.objid = coalesce(r.oid, object)
+    WHERE r.oid IS NOT NULL OR class IN ('pg_proc'::regclass, 'pg_operator'::regclass))
+  SELECT
+    -- The rule's OID comes first, to tell a restored database from a changed view.
+    (SELECT oid FROM pg_rewrite WHERE ev_class = own_query) || ' ' || nullif(concat(
+      (SELECT sum(hashtext(regexp_replace(ev_action::text, ':(location|stmt_location|stmt_len) -?\d+', '', 'g')))
+       FROM pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_class'::regclass AND object <> own_query))),
+      (SELECT sum(hashtext(concat(object, (pg_identify_object_as_address(class, object, 0)).object_names)))
+       FROM used WHERE by_name AND class IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_collation'::regclass))), ''),
+    nullif(concat(
+      (SELECT sum(hashtext(concat(prosrc, prosqlbody, proisstrict, proconfig)))
+       FROM pg_proc WHERE oid = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_proc'::regclass))),
+      -- SET EXPRESSION rewrites a generated column, and fires no trigger.
+      (SELECT sum(d.oid::bigint) FROM used JOIN pg_attrdef AS d ON class = 'pg_class'::regclass AND d.adrelid = object AND d.adnum = used.attnum
+         JOIN pg_attribute AS a ON a.attrelid = object AND a.attnum = used.attnum AND a.attgenerated <> ''),
+      -- A new attribute changes the text and the hash of every value of a composite type.
+      (WITH RECURSIVE part (type, attnum) AS (
+         SELECT a.atttypid, 0::smallint FROM used JOIN pg_attribute AS a ON class = 'pg_class'::regclass AND a.attrelid = object AND a.attnum = used.attnum
+         UNION
+         SELECT coalesce(a.atttypid, nullif(t.typbasetype, 0), t.typelem), coalesce(a.attnum, 0::smallint)
+         FROM part JOIN pg_type AS t ON t.oid = type LEFT JOIN pg_attribute AS a ON a.attrelid = t.typrelid AND a.attnum > 0)
+       SELECT sum(hashtext(concat(type, ' ', attnum))) FROM part WHERE attnum > 0),
+      (SELECT sum(hashtext(concat(oid, enumlabel))) FROM pg_enum
+       WHERE enumtypid = ANY (ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = spelled)))), '')
+  INTO read_through, definitions;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.audit_dependencies(v trellis.view) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  present constant record := trellis.dependencies(v.home);
+  routine pg_proc;
+BEGIN
+  IF (present.read_through, present.definitions) IS NOT DISTINCT FROM (v.read_through, v.definitions) THEN
+    RETURN false;
+  END IF;
+  IF present.read_through <> v.read_through AND split_part(present.read_through, ' ', 1) = split_part(v.read_through, ' ', 1) THEN
+    PERFORM trellis.stop('a plain view that it reads was replaced, or a function that it calls was renamed; '
+      'compile it again, then detach and install it');
+  END IF;
+  IF present.definitions IS DISTINCT FROM v.definitions THEN
+    PERFORM trellis.require_build(v.id, 'a function, a generated column or a type that it uses has changed');
+    -- A kept plan may hold the old function's result as a constant. Altering a routine ends its plans in every session.
+    FOR routine IN SELECT * FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(v.home)) AND prokind = 'f' LOOP
+      EXECUTE format('ALTER FUNCTION %s COST %s', routine.oid::regprocedure, routine.procost);
+    END LOOP;
+  END IF;
+  UPDATE trellis.view SET read_through = present.read_through, definitions = present.definitions WHERE id = v.id;
+  RETURN true;
+END $$;
+
+-- Stops the view unless each key that it relies on is enforced.
+CREATE OR REPLACE FUNCTION trellis.audit_keys(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  key record;
+BEGIN
+  FOR n IN 1..v.relied_on LOOP
+    SELECT min(relation)::regclass AS relation, array_agg(attnum) AS attnums,
+      string_agg(quote_ident(trellis.column_name(relation, attnum)), ', ' ORDER BY place) AS names
+    INTO key FROM trellis.anchored(trellis.hidden(v, 'unique', n::text)::regclass);
+    IF NOT EXISTS (
+      SELECT FROM pg_index JOIN pg_class AS t ON t.oid = indrelid
+      WHERE indrelid = key.relation AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+        AND (indkey::smallint[])[0:indnkeyatts - 1] <@ key.attnums AND (t.relkind = 'p' OR trellis.leaves(t.oid) = '{}')
+    ) THEN
+      PERFORM trellis.stop(format('%s was compiled for a unique key on %s (%s), and there is none; add it, or compile and install the view again',
+        v.name, key.relation, key.names));
+    END IF;
+  END LOOP;
 END $$;
 $file$;
 
@@ -1728,42 +2343,9 @@ CREATE OR REPLACE FUNCTION trellis.is_intact(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (c.triggers = trellis.trigger_state(c.stem, c.relation) AND c.functions = trellis.function_state(c)) IS TRUE
+    AND NOT trellis.is_abandoned(c.stem)
     AND (EXISTS (SELECT FROM trellis.survivor WHERE stem = c.stem)
          OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u'));
-END $$;
-
--- Locks tables and their logs for a change of capture. A waiting lock stalls every
--- writer behind it, so each attempt waits briefly and lets go of everything on failure.
-CREATE OR REPLACE FUNCTION trellis.lock_captures(relations regclass[], patience interval DEFAULT '1 minute') RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
-DECLARE
-  deadline constant timestamptz := clock_timestamp() + patience;
-  pause double precision := 0.02;
-  wanted record;
-BEGIN
-  LOOP
-    BEGIN
-      FOR wanted IN
-        SELECT t.oid::regclass AS relation, c.stem
-        FROM pg_class AS t LEFT JOIN trellis.capture AS c ON c.relation = t.oid WHERE t.oid = ANY (relations) ORDER BY t.oid
-      LOOP
-        IF wanted.stem IS NULL THEN
-          EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', wanted.relation);
-        ELSE
-          EXECUTE format('LOCK %s, trellis_log.%I', wanted.relation, wanted.stem || '_log');
-        END IF;
-      END LOOP;
-      RETURN;
-    EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-      IF clock_timestamp() >= deadline THEN
-        RAISE lock_not_available USING
-          MESSAGE = format('could not lock %s to set up its capture', wanted.relation),
-          HINT = 'A long transaction or a build is using the table. Try again when it has ended.';
-      END IF;
-    END;
-    PERFORM pg_sleep(pause);
-    pause := least(pause * 2, 1);
-  END LOOP;
 END $$;
 
 -- Catches up with partitions that came, went or were tampered with. A leaf is part
@@ -1775,11 +2357,16 @@ DECLARE
   states text[] := '{}';
   leaf oid;
 BEGIN
+  PERFORM trellis.displace_autovacuum(ARRAY(
+    SELECT p FROM unnest(present) AS p WHERE trellis.trigger_state(c.stem, p) IS DISTINCT FROM c.leaf_states[array_position(c.leaves, p)]));
   FOR leaf IN SELECT unnest(c.leaves) EXCEPT SELECT unnest(present) LOOP
     INSERT INTO trellis.marker (stem, leaf) VALUES (c.stem, leaf);
-    IF EXISTS (SELECT FROM pg_class WHERE oid = leaf) THEN
+    CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = leaf);
+    BEGIN
       EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', 'trellis_' || c.stem || '_truncate', leaf::regclass);
-    END IF;
+    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+      NULL;  -- the trigger does nothing outside the tree, and goes with the anchor
+    END;
   END LOOP;
   FOREACH leaf IN ARRAY present LOOP
     IF trellis.trigger_state(c.stem, leaf) = c.leaf_states[array_position(c.leaves, leaf)] THEN
@@ -1798,6 +2385,26 @@ BEGIN
   END LOOP;
   UPDATE trellis.capture SET leaves = present, leaf_states = states WHERE stem = c.stem;
 END $$;
+
+-- Makes the next audit deal with the partitions that have come since the last. A build may
+-- have read one, and its cells would stay if it left again unseen.
+CREATE OR REPLACE FUNCTION trellis.note_new_leaves(v trellis.view) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+  UPDATE trellis.capture AS c
+  SET (leaves, leaf_states) = (
+    SELECT c.leaves || array_agg(leaf), c.leaf_states || array_agg('new'::text)
+    FROM unnest(trellis.leaves(c.relation)) AS leaf WHERE leaf <> ALL (c.leaves))
+  WHERE c.stem IN (SELECT s.stem FROM trellis.source AS s WHERE s.view = v.id AND '_leaf' = ANY (s.columns))
+    AND NOT trellis.leaves(c.relation) <@ c.leaves;
+END;
+
+-- The labels of a view's sources whose partitions have changed since the last audit.
+CREATE OR REPLACE FUNCTION trellis.repartitioned(view_id integer) RETURNS name[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+  SELECT s.label FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
+  WHERE s.view = view_id AND '_leaf' = ANY (s.columns) AND c.leaf_states <> trellis.leaf_states(c));
 
 -- Mends one capture, and says whether there was anything to mend.
 CREATE OR REPLACE FUNCTION trellis.audit_capture(c trellis.capture, partitioned boolean) RETURNS boolean
@@ -1854,51 +2461,6 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Hashes of what a view's query is made of: the plain views that it reads through,
--- and the functions that it calls together with the enum labels that it turns into text.
-CREATE OR REPLACE FUNCTION trellis.dependencies(home name, OUT read_through text, OUT definitions text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  own_query constant regclass := format('%I.query', home);
-  spelled constant regclass := to_regclass(format('%I.spelled', home));
-BEGIN
-  WITH RECURSIVE used (class, object) AS (
-    SELECT 'pg_class'::regclass::oid, own_query::oid
-    UNION
-    SELECT d.refclassid, d.refobjid
-    FROM used JOIN pg_rewrite AS r ON r.ev_class = object AND class = 'pg_class'::regclass
-      JOIN pg_depend AS d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid)
-  SELECT
-    -- The rule's OID comes first, to tell a restored database from a changed view.
-    (SELECT oid FROM pg_rewrite WHERE ev_class = own_query) || ' ' ||
-      (SELECT sum(hashtext(regexp_replace(ev_action::text, ':(location|stmt_location|stmt_len) -?\d+', '', 'g')))
-       FROM pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_class'::regclass AND object <> own_query))),
-    nullif(concat(
-      (SELECT sum(hashtext(concat(prosrc, prosqlbody, proisstrict, proconfig)))
-       FROM pg_proc WHERE oid = ANY (ARRAY(SELECT object FROM used WHERE class = 'pg_proc'::regclass))),
-      (SELECT sum(hashtext(concat(oid, enumlabel))) FROM pg_enum
-       WHERE enumtypid = ANY (ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = spelled)))), '')
-  INTO read_through, definitions;
-END $$;
-
-CREATE OR REPLACE FUNCTION trellis.audit_dependencies(v trellis.view) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-  present constant record := trellis.dependencies(v.home);
-BEGIN
-  IF (present.read_through, present.definitions) IS NOT DISTINCT FROM (v.read_through, v.definitions) THEN
-    RETURN false;
-  END IF;
-  IF present.read_through <> v.read_through AND split_part(present.read_through, ' ', 1) = split_part(v.read_through, ' ', 1) THEN
-    PERFORM trellis.stop('a plain view that it reads was replaced; compile and install it again');
-  END IF;
-  IF present.definitions IS DISTINCT FROM v.definitions THEN
-    PERFORM trellis.require_build(v.id, 'a function or an enum that it uses has changed');
-  END IF;
-  UPDATE trellis.view SET read_through = present.read_through, definitions = present.definitions WHERE id = v.id;
-  RETURN true;
-END $$;
-
 -- Stops the view, or mends one thing and returns true. The caller commits at once, as mending may lock a source.
 CREATE OR REPLACE FUNCTION trellis.audit(v trellis.view) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -1921,6 +2483,9 @@ BEGIN
   IF to_regclass(format('%I.target', v.home)) IS NULL OR to_regclass(format('%I.query', v.home)) IS NULL THEN
     PERFORM trellis.stop('its table, or something that its query uses, was dropped; install the view again');
   END IF;
+  IF v.relied_on > 0 THEN
+    PERFORM trellis.audit_keys(v);
+  END IF;
   IF v.read_through IS NULL AND v.definitions IS NULL THEN
     RETURN false;
   END IF;
@@ -1931,6 +2496,23 @@ $file$;
 EXECUTE $file$
 -- Verification: every hidden table against its definition, and the target against the user's own query.
 
+-- The query for a hidden table's cells that differ from its definition: as expected, as stored, and where.
+-- It also compares the keys that the index holds only a digest of.
+CREATE OR REPLACE FUNCTION trellis.wrong_cells_query(v trellis.view, side trellis.side) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  stored constant regclass := format('%I.%I', v.home, side.cells);
+  layout constant record := trellis.layout(stored);
+  digested constant name[] := ARRAY(SELECT unnest(layout.columns) EXCEPT SELECT unnest(layout.identity || layout.partials));
+BEGIN
+  RETURN format($sql$
+    SELECT (array_agg(cell) FILTER (WHERE sign > 0))[1] AS expected, (array_agg(cell) FILTER (WHERE sign < 0))[1] AS actual, max(place) AS place
+    FROM (SELECT 1, ROW(e.*)::%1$s, NULL::tid FROM %2$I.%3$I AS e UNION ALL SELECT -1, ROW(s.*)::%1$s, s.ctid FROM %1$s AS s) AS c (sign, cell, place)
+    GROUP BY %4$s, ROW(%5$s)::text HAVING %6$s$sql$,
+    stored, v.home, side.expected, trellis.each(layout.identity, '(cell).%I', ', '), trellis.each(digested, '(cell).%I', ', '),
+    trellis.each(layout.partials, 'sum(sign * (cell).%I) <> 0', ' OR '));
+END $$;
+
 CREATE OR REPLACE FUNCTION trellis.side_differences(v trellis.view, side trellis.side) RETURNS SETOF trellis.difference
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -1938,16 +2520,24 @@ DECLARE
   layout constant record := trellis.layout(stored);
 BEGIN
   RETURN QUERY EXECUTE format($sql$
-    SELECT $1, coalesce(expected, actual) - $2 - '{_part,_digest,_one}'::text[], expected - $3, actual - $3
-    FROM (
-      SELECT to_jsonb(trellis.any_of(cell) FILTER (WHERE _sign > 0)) AS expected,
-             to_jsonb(trellis.any_of(cell) FILTER (WHERE _sign < 0)) AS actual
-      FROM (SELECT 1 AS _sign, ROW(e.*)::%1$s AS cell FROM %2$I.%3$I AS e UNION ALL SELECT -1, ROW(s.*)::%1$s FROM %1$s AS s) AS c
-      GROUP BY %4$s HAVING %5$s) AS different$sql$,
-    stored, v.home, side.expected,
-    trellis.each(layout.identity, '(cell).%I', ', '), trellis.each(layout.partials, 'sum(_sign * (cell).%I) <> 0', ' OR '))
+    SELECT $1, coalesce(to_jsonb(expected), to_jsonb(actual)) - $2 - '{_part,_digest,_one}'::text[], to_jsonb(expected) - $3, to_jsonb(actual) - $3
+    FROM (%s) AS wrong$sql$, trellis.wrong_cells_query(v, side))
   USING stored::text, layout.partials::text[], ARRAY(SELECT unnest(layout.columns) EXCEPT SELECT unnest(layout.partials))::text[];
+EXCEPTION WHEN OTHERS THEN
+  IF trellis.failure(SQLSTATE) <> 'row' THEN
+    RAISE;
+  END IF;
+  RETURN NEXT ROW(stored::text, '{}', jsonb_build_object('error', SQLERRM), NULL)::trellis.difference;
 END $$;
+
+-- The target's columns: their hidden names, and the names that the view gave them.
+CREATE OR REPLACE FUNCTION trellis.outputs(v trellis.view) RETURNS TABLE (place integer, name name, declared name)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT q.attnum, t.attname, q.attname
+  FROM pg_attribute AS t JOIN pg_attribute AS q ON q.attnum = t.attnum - 1
+  WHERE t.attrelid = to_regclass(format('%I.target', v.home)) AND q.attrelid = to_regclass(format('%I.query', v.home)) AND q.attnum > 0;
+END;
 
 -- Compares the target, digit for digit, with a relation that has its columns and a count _n.
 CREATE OR REPLACE FUNCTION trellis.target_differences(v trellis.view, expected text, columns name[]) RETURNS SETOF trellis.difference
@@ -1956,7 +2546,7 @@ BEGIN
   RETURN QUERY EXECUTE format($sql$
     SELECT $1, key, jsonb_agg(image) FILTER (WHERE n > 0), jsonb_agg(image) FILTER (WHERE n < 0)
     FROM (
-      SELECT sum(_n) AS n, trellis.any_of(to_jsonb(r.*) - '_n') AS image
+      SELECT sum(_n) AS n, to_jsonb(trellis.any_of(r.*)) - '_n' AS image
       FROM (SELECT _n%1$s FROM %2$s UNION ALL SELECT -1%1$s FROM %3$I.target) AS r
       GROUP BY ROW(true%1$s)::text HAVING sum(_n) <> 0) AS different,
       LATERAL (SELECT image - $2) AS keyed (key),
@@ -1966,34 +2556,96 @@ BEGIN
   USING v.target::text, ARRAY(SELECT unnest(columns) EXCEPT SELECT unnest(coalesce(v.key, columns)))::text[];
 END $$;
 
+-- Compares the target with the rows below it. A quarantined value should be NULL; in a
+-- target without a key it cannot be told from the others, so its column is left out.
+CREATE OR REPLACE FUNCTION trellis.output_differences(v trellis.view) RETURNS SETOF trellis.difference
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  group_key constant text := (
+    SELECT string_agg(format('%L, e.%I', declared, name), ', ') FROM trellis.outputs(v) WHERE name = ANY (v.key));
+  items text;
+  columns name[];
+BEGIN
+  SELECT string_agg(format(CASE WHEN failing THEN
+      ', CASE WHEN jsonb_build_object(%2$s) NOT IN (SELECT key FROM trellis.quarantine WHERE view = %3$s AND output = %1$L) THEN e.%1$I END AS %1$I'
+      ELSE ', e.%1$I' END, name, group_key, v.id), '' ORDER BY place),
+    coalesce(array_agg(name ORDER BY place), '{}')
+  INTO items, columns
+  FROM trellis.outputs(v), LATERAL (SELECT EXISTS (SELECT FROM trellis.quarantine WHERE view = v.id AND output = name)) AS q (failing)
+  WHERE v.key IS NOT NULL OR NOT failing;
+  RETURN QUERY SELECT * FROM trellis.target_differences(v, format('(SELECT e._n%s FROM %I.target_expected AS e) AS e', items, v.home), columns);
+EXCEPTION WHEN OTHERS THEN
+  IF trellis.failure(SQLSTATE) <> 'row' THEN
+    RAISE;
+  END IF;
+  RETURN NEXT ROW(v.target::text, '{}', jsonb_build_object('error', SQLERRM), NULL)::trellis.difference;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.query_differences(v trellis.view) RETURNS SETOF trellis.difference
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  columns constant name[] := ARRAY(SELECT name FROM trellis.outputs(v) ORDER BY place);
+BEGIN
+  RETURN QUERY SELECT * FROM trellis.target_differences(v,
+    format('(SELECT 1, * FROM %I.query) AS q (_n%s)', v.home, trellis.each(columns, ', %I')), columns);
+EXCEPTION WHEN data_exception THEN
+  NULL;  -- under some plans the query fails on a row that it goes on to drop, which says nothing about the target
+END $$;
+
+-- Refuses a view that has nothing to compare, and a snapshot that cannot tell what is pending.
+CREATE OR REPLACE FUNCTION trellis.require_verifiable(v trellis.view) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  c trellis.capture;
+  written boolean;
+BEGIN
+  IF NOT v.built OR v.successor IS NOT NULL THEN
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = format('%s is %s, so it cannot be verified', v.target, CASE WHEN v.detached THEN 'detached' ELSE 'not built' END),
+      HINT = CASE WHEN v.detached THEN 'Run its install.sql.' ELSE 'CALL trellis.drain() builds it.' END;
+  END IF;
+  FOR c IN SELECT * FROM trellis.capture WHERE stem IN (SELECT stem FROM trellis.source WHERE view = v.id) LOOP
+    EXECUTE format('SELECT EXISTS (SELECT FROM trellis_log.%I WHERE _xid = $1) OR EXISTS (SELECT FROM trellis.marker WHERE stem = $2 AND xid = $1)',
+      c.stem || '_log')
+    INTO written USING pg_current_xact_id_if_assigned(), c.stem;
+    IF written THEN
+      RAISE invalid_transaction_state USING
+        MESSAGE = format('%s cannot be verified by a transaction that has written %s', v.target, c.relation), HINT = 'Commit first.';
+    END IF;
+    -- A table that was truncated or rewritten looks empty to an earlier snapshot.
+    IF EXISTS (
+      SELECT FROM pg_class
+      WHERE oid = ANY (c.leaves || c.relation::oid || trellis.leaves(format('trellis_log.%I', c.stem || '_log')::regclass))
+        AND relfilenode <> pg_relation_filenode(oid)
+    ) THEN
+      RAISE serialization_failure USING
+        MESSAGE = format('%s or its log was emptied after this transaction took its snapshot', c.relation), HINT = 'Verify in a new transaction.';
+    END IF;
+  END LOOP;
+END $$;
+
 -- Being STABLE, all its statements share the caller's snapshot, in which pages are either applied or pending.
 CREATE OR REPLACE FUNCTION trellis.differences(view_id integer) RETURNS SETOF trellis.difference
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
-  columns constant name[] := ARRAY(
-    SELECT attname FROM pg_attribute WHERE attrelid = format('%I.target', v.home)::regclass AND attnum > 1 ORDER BY attnum);
-  failing constant name[] := ARRAY(SELECT DISTINCT output FROM trellis.quarantine WHERE view = v.id);
+  repartitioned constant name[] := trellis.repartitioned(v.id);
   side trellis.side;
 BEGIN
-  IF NOT v.built THEN
-    RAISE object_not_in_prerequisite_state USING
-      MESSAGE = format('%s is not built, so it cannot be verified', v.target), HINT = 'CALL trellis.drain() builds it.';
-  END IF;
-  -- The cells of a truncated source are about to go, and nothing is left to compare them with.
+  PERFORM trellis.require_verifiable(v);
+  -- The cells of a truncated source or a dropped partition are about to go, and nothing is left to compare them with.
   FOR side IN
     SELECT * FROM trellis.side AS s
-    WHERE view = v.id AND NOT EXISTS (SELECT FROM trellis.pending_markers(v.id) AS m WHERE m.source = s.source) ORDER BY cells
+    WHERE view = v.id AND NOT EXISTS (SELECT FROM trellis.pending_markers(v.id) AS m WHERE m.source = s.source)
+      AND (s.source = ANY (repartitioned)) IS NOT TRUE
+    ORDER BY place
   LOOP
     RETURN QUERY SELECT * FROM trellis.side_differences(v, side);
   END LOOP;
-  RETURN QUERY SELECT * FROM trellis.target_differences(v, format('%I.target_expected', v.home), ARRAY(
-    SELECT name FROM unnest(columns) WITH ORDINALITY AS c (name, place) WHERE name <> ALL (failing) ORDER BY place));
-
-  IF NOT FOUND AND v.repeatable AND failing = '{}' AND NOT trellis.is_behind(v, pg_current_snapshot(), '-infinity')
-     AND NOT EXISTS (SELECT FROM trellis.source WHERE view = v.id AND held > 0) THEN
-    RETURN QUERY SELECT * FROM trellis.target_differences(v,
-      format('(SELECT 1, * FROM %I.query) AS q (_n%s)', v.home, trellis.each(columns, ', %I')), columns);
+  RETURN QUERY SELECT * FROM trellis.output_differences(v);
+  IF NOT FOUND AND v.repeatable AND trellis.held_count(v.id) = 0 AND repartitioned = '{}'
+     AND NOT trellis.is_behind(v, pg_current_snapshot(), '-infinity') THEN
+    RETURN QUERY SELECT * FROM trellis.query_differences(v);
   END IF;
 END $$;
 
@@ -2003,6 +2655,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v constant trellis.view := trellis.find_view(view);
 BEGIN
+  IF v.detached THEN
+    PERFORM trellis.require_verifiable(v);
+  END IF;
   FOR attempt IN 1..600 LOOP
     BEGIN
       PERFORM trellis.lock_sources(v);
@@ -2016,25 +2671,59 @@ BEGIN
   END LOOP;
   RETURN QUERY EXECUTE format('SELECT * FROM %I.verify($1)', v.home) USING v.id;
 END $$;
+$file$;
 
--- Corrects what verify finds. Tables derived from others are filled again first,
--- without reading a source, as corrections could not pass through wrong ones.
-CREATE OR REPLACE FUNCTION trellis.repair_cells(v trellis.view) RETURNS void
+EXECUTE $file$
+-- Repair. Deltas cannot be trusted to pass through a table that is wrong, so each table
+-- in turn is made equal to its definition, from the sources up. Rows that are right are not written.
+
+-- A view's generated repair function calls this under its settings, and goes on to the target.
+CREATE OR REPLACE FUNCTION trellis.repair_cells(view_id integer) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  different text[];
+  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
+  side trellis.side;
+BEGIN
+  FOR side IN SELECT * FROM trellis.side WHERE view = v.id ORDER BY place LOOP
+    -- Counting the removed rows makes them go before their replacements come.
+    EXECUTE format($sql$
+      WITH wrong AS (%1$s),
+      removed AS (DELETE FROM %2$I.%3$I WHERE ctid = ANY (ARRAY(SELECT place FROM wrong)) RETURNING 1)
+      INSERT INTO %2$I.%3$I
+      SELECT (expected).* FROM wrong WHERE num_nonnulls(expected) = 1 AND (SELECT count(*) FROM removed) >= 0$sql$,
+      trellis.wrong_cells_query(v, side), v.home, side.cells);
+  END LOOP;
+  -- The target's values are evaluated again, and those that fail come back.
+  DELETE FROM trellis.quarantine WHERE view = v.id;
+END $$;
+
+-- Corrects what verify finds. Bad rows that were never logged are held; if one of
+-- them is dependent, only a build can find it. The caller holds the lock row FOR UPDATE.
+CREATE OR REPLACE FUNCTION trellis.repair_view(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  screening boolean;
   s trellis.source;
 BEGIN
   PERFORM trellis.begin_recompute(v);
-  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
-    PERFORM trellis.hold_unlogged_rows(v, s, 'true');
+  FOREACH screening IN ARRAY ARRAY[false, true] LOOP
+    BEGIN
+      FOR s IN SELECT * FROM trellis.source WHERE view = v.id AND screening LOOP
+        EXECUTE format('DELETE FROM %s WHERE NOT _dependent', trellis.hidden(v, s.label, 'held'));
+        PERFORM trellis.hold_unlogged_rows(v, s, 'true');
+      END LOOP;
+      EXECUTE format('SELECT %I.repair($1)', v.home) USING v.id;
+      PERFORM trellis.count_held(v);
+      -- Changes that met the damage were held.
+      PERFORM trellis.isolate(v, NULL, retry => 'dependent');
+      RETURN;
+    EXCEPTION WHEN OTHERS THEN
+      IF trellis.failure(SQLSTATE) <> 'row' THEN
+        RAISE;
+      END IF;
+    END;
   END LOOP;
-  PERFORM trellis.count_held(v);
-  EXECUTE format('SELECT array_agg(DISTINCT relation) FROM %I.verify($1)', v.home) INTO different USING v.id;
-  IF NOT different <@ ARRAY(SELECT format('%I.%I', v.home, cells) FROM trellis.side WHERE view = v.id AND source IS NOT NULL) THEN
-    PERFORM trellis.fill(v, read_sources => false);
-  END IF;
-  PERFORM trellis.apply(v, trellis.new_batch(v, 'repair', ARRAY(SELECT label FROM trellis.source WHERE view = v.id)));
+  PERFORM trellis.build(v);
 END $$;
 $file$;
 
@@ -2075,7 +2764,7 @@ BEGIN
     RETURN false;
   END IF;
   -- Busy pages could keep NOWAIT out for ever, so a large slot is worth holding them up a moment.
-  EXECUTE format('LOCK %s %s', slot, CASE WHEN pg_relation_size(slot) < 32 * 1024 * 1024 THEN 'NOWAIT' END);
+  EXECUTE format('LOCK %s %s', slot, CASE WHEN pg_table_size(slot) < 32 * 1024 * 1024 THEN 'NOWAIT' END);
   IF trellis.slot_needed(stem, slot) THEN
     RETURN false;
   END IF;
@@ -2086,19 +2775,38 @@ BEGIN
   RETURN true;
 END $$;
 
--- Gives up the log for each view that is further behind than it may be.
+-- Whether a view's pending images of one source take more than some bytes.
+CREATE OR REPLACE FUNCTION trellis.lags_by(v trellis.view, label name, bytes bigint) RETURNS boolean
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+  lags boolean;
+BEGIN
+  EXECUTE format('SELECT EXISTS (SELECT FROM (SELECT sum(pg_column_size(p.*)) OVER (ROWS UNBOUNDED PRECEDING) FROM %s AS p) AS r WHERE sum > $1)',
+    trellis.hidden(v, label, 'pending'))
+  INTO lags USING bytes;
+  RETURN lags;
+END $$;
+
+-- Gives up the log for each view that has let it outgrow its bound. Views share a log, so one that
+-- is running is spared unless its own backlog, which takes under four times its size, could be the cause.
 CREATE OR REPLACE FUNCTION trellis.bound_log(stem name) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   bytes constant bigint := trellis.log_bytes(stem);
+  reader record;
   v trellis.view;
 BEGIN
-  FOR v IN
-    SELECT * FROM trellis.view
-    WHERE built AND max_log_bytes < bytes AND id IN (SELECT s.view FROM trellis.source AS s WHERE s.stem = bound_log.stem)
+  FOR reader IN
+    SELECT w, s.label FROM trellis.source AS s JOIN trellis.view AS w ON w.id = s.view
+    WHERE s.stem = bound_log.stem AND built AND max_log_bytes < bytes
   LOOP
-    IF (SELECT trellis.has_changes(stem, drained, pg_current_snapshot()) FROM trellis.progress WHERE view = v.id)
-       AND trellis.lock_view(v.id, exclusive => true, wait => false) THEN
+    v := reader.w;
+    IF v.paused OR v.error IS NOT NULL THEN
+      CONTINUE WHEN NOT (SELECT trellis.has_changes(stem, drained, pg_current_snapshot()) FROM trellis.progress WHERE view = v.id);
+    ELSE
+      CONTINUE WHEN NOT trellis.lags_by(v, reader.label, v.max_log_bytes / 4);
+    END IF;
+    IF trellis.lock_view(v.id, exclusive => true, wait => false) THEN
       PERFORM trellis.require_build(v.id, format('its log outgrew max_log_bytes (%s)', pg_size_pretty(v.max_log_bytes)));
     END IF;
   END LOOP;
@@ -2117,13 +2825,12 @@ BEGIN
   active := trellis.active_slot(stem) + 1;
   FOR slot IN 1..3 LOOP
     slots[slot] := format('trellis_log.%I', stem || '_log_' || slot - 1);
-    sizes[slot] := pg_relation_size(slots[slot]);
+    sizes[slot] := CASE WHEN pg_relation_size(slots[slot]) > 0 THEN pg_table_size(slots[slot]) ELSE 0 END;
   END LOOP;
   IF sizes[active] < 1024 * 1024 AND sizes[active] = sizes[1] + sizes[2] + sizes[3] THEN
     RETURN false;
   END IF;
-  IF NOT pg_try_advisory_xact_lock('trellis.capture'::regclass::oid::integer, hashtext(stem))
-     OR active <> trellis.active_slot(stem) + 1 THEN
+  IF trellis.is_abandoned(stem) OR NOT trellis.try_lock_slots(stem) OR active <> trellis.active_slot(stem) + 1 THEN
     RETURN false;
   END IF;
   PERFORM trellis.bound_log(stem);
@@ -2171,7 +2878,7 @@ END $$;
 
 -- Does one piece of housekeeping, and says whether to commit and call again. With nothing to do it writes nothing.
 CREATE OR REPLACE FUNCTION trellis.tidy() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
   c trellis.capture;
@@ -2196,8 +2903,9 @@ END $$;
 $file$;
 
 EXECUTE $file$
--- The target. Install makes it inside the view's home; it takes the view's name at
--- once if that is free, and otherwise when its first build commits.
+-- The target. Install makes a table inside the view's home. If the view's name is free, the
+-- table takes it at once. If a target of the same shape has the name, that one is kept and
+-- built again. Otherwise the new table is the successor, and waits for the switch.
 
 CREATE OR REPLACE FUNCTION trellis.refuse_edit() RETURNS trigger
 LANGUAGE plpgsql AS $$
@@ -2212,84 +2920,563 @@ CREATE OR REPLACE FUNCTION trellis.is_target(relation regclass) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgfoid = 'trellis.refuse_edit()'::regprocedure);
 
--- The table that the view's generated SQL writes.
-CREATE OR REPLACE FUNCTION trellis.written_table(home name) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN trellis.anchored_table(to_regclass(format('%I.target', home)));
-
-CREATE OR REPLACE FUNCTION trellis.awaits_switch(home name) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN (SELECT relnamespace = to_regnamespace(quote_ident(home)) FROM pg_class WHERE oid = trellis.written_table(home));
-
 -- A qualified name without Unicode escapes, which parse_ident and to_regclass cannot read.
 CREATE OR REPLACE FUNCTION trellis.unescaped(name text) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT string_agg(CASE WHEN starts_with(part[1], 'U&') THEN unistr(substr(part[1], 3)) ELSE part[1] END, '.' ORDER BY place)
         FROM regexp_matches(name, '(?:U&)?"(?:[^"]|"")*"|[^.]+', 'g') WITH ORDINALITY AS p (part, place));
 
--- Gives a new target its name, and its index a name to match.
-CREATE OR REPLACE FUNCTION trellis.move_target(relation regclass, name text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  parts constant text[] := parse_ident(trellis.unescaped(name));
-  index constant regclass := (SELECT indexrelid FROM pg_index WHERE indrelid = relation ORDER BY indexrelid LIMIT 1);
-  index_name constant name := left(parts[2], 14 + 45 * (octet_length(parts[2]) < 60)::integer) || '_key';
+-- A relation's schema and name, unquoted.
+CREATE OR REPLACE FUNCTION trellis.address(relation regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN (pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names;
+
+CREATE OR REPLACE FUNCTION trellis.columns_of(relation regclass) RETURNS TABLE (place bigint, attnum smallint, name name, type text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT row_number() OVER (ORDER BY a.attnum), a.attnum, a.attname,
+    format_type(a.atttypid, a.atttypmod)
+      || CASE WHEN a.attcollation <> t.typcollation THEN ' COLLATE ' || a.attcollation::regcollation ELSE '' END
+  FROM pg_attribute AS a JOIN pg_type AS t ON t.oid = a.atttypid
+  WHERE a.attrelid = relation AND a.attnum > 0;
+END;
+
+-- The index by which maintenance finds a target's rows, as opposed to the user's own.
+CREATE OR REPLACE FUNCTION trellis.key_index(relation regclass) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (
+  SELECT min(i.indexrelid) FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
+  WHERE i.indrelid = relation AND c.relname ~ '^trellis_.*_(key|new)$' AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = c.oid));
+
+CREATE OR REPLACE FUNCTION trellis.rename_index(index regclass, name text) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
 BEGIN
-  IF index IS NOT NULL THEN
-    EXECUTE format('ALTER INDEX %s RENAME TO %I', index, 'trellis_key_' || relation::oid);
-  END IF;
-  EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, 'trellis_target_' || relation::oid);
-  EXECUTE format('ALTER TABLE %s SET SCHEMA %I', relation, parts[1]);
-  EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, parts[2]);
-  IF index IS NOT NULL AND to_regclass(format('%I.%I', parts[1], index_name)) IS NULL THEN
-    EXECUTE format('ALTER INDEX %s RENAME TO %I', index, index_name);
+  IF (trellis.address(index))[2] <> name THEN
+    EXECUTE format('ALTER INDEX %s RENAME TO %I', index, name);
   END IF;
 END $$;
 
--- Guards the new table against hand edits, and returns the relation that readers see under the view's name.
-CREATE OR REPLACE FUNCTION trellis.place_target(home name, name text, take_over boolean) RETURNS regclass
+-- The statement that makes an index like this one on another table.
+CREATE OR REPLACE FUNCTION trellis.index_statement(index regclass, name text, relation text) RETURNS text
+LANGUAGE sql STABLE
+RETURN (
+  SELECT format('%s %I ON %s%s', command, name, relation,
+    substr(pg_get_indexdef(index), length(format('%s %I ON %s', command, (trellis.address(index))[2], i.indrelid::regclass)) + 1))
+  FROM pg_index AS i, concat('CREATE ', CASE WHEN i.indisunique THEN 'UNIQUE ' END, 'INDEX') AS command
+  WHERE i.indexrelid = index);
+
+-- Two tables of one shape can be written by the same SQL.
+CREATE OR REPLACE FUNCTION trellis.shape(relation regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT format('%I %s', name, type) FROM trellis.columns_of(relation) ORDER BY place)
+  || trellis.index_statement(trellis.key_index(relation), '', '');
+
+CREATE OR REPLACE FUNCTION trellis.move_relation(relation regclass, address text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  -- Either of its names may be taken in the other schema.
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, 'trellis_moving_' || relation::oid);
+  EXECUTE format('ALTER TABLE %s SET SCHEMA %I', relation, address[1]);
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, address[2]);
+END $$;
+
+-- Gives the successor the name of the target, which stays in its schema under another.
+CREATE OR REPLACE FUNCTION trellis.lend_name(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  made constant regclass := trellis.written_table(home);
-  existing constant regclass := to_regclass(trellis.unescaped(name));
+  address constant text[] := trellis.address(v.target);
 BEGIN
-  IF NOT trellis.awaits_switch(home) THEN
-    RETURN made;
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', v.target, 'trellis_former_' || v.id);
+  PERFORM trellis.move_relation(v.successor, address);
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.return_name(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  address constant text[] := trellis.address(v.successor);
+BEGIN
+  PERFORM trellis.move_relation(v.successor, ARRAY[v.home::text, 'next']);
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', v.target, address[2]);
+END $$;
+
+-- Has the view's generated SQL write another table of the same shape.
+CREATE OR REPLACE FUNCTION trellis.redirect_writes(home name, relation regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  written constant regclass := format('%I.target', home);
+BEGIN
+  EXECUTE format('CREATE OR REPLACE VIEW %s AS SELECT t.ctid AS _row%s FROM %s AS t', written,
+    (SELECT string_agg(format(', t.%I AS %I', shown.name, hidden.name), '' ORDER BY shown.place)
+     FROM trellis.columns_of(relation) AS shown JOIN trellis.columns_of(written) AS hidden ON hidden.place = shown.place + 1),
+    relation);
+END $$;
+
+-- Decides what readers see under the view's name, and what is to follow it. A target that was renamed keeps its name.
+CREATE OR REPLACE FUNCTION trellis.place_target(home name, name text, take_over boolean, OUT target regclass, OUT successor regclass)
+LANGUAGE plpgsql AS $$
+DECLARE
+  made constant regclass := trellis.anchored_table(format('%I.target', home)::regclass);
+  named constant regclass := to_regclass(trellis.unescaped(name));
+  other constant text := (SELECT v.name FROM trellis.view AS v WHERE v.target = named AND v.home <> place_target.home);
+BEGIN
+  IF (trellis.address(made))[1] <> home THEN
+    target := made;
+    RETURN;
+  END IF;
+  IF other IS NOT NULL THEN
+    RAISE duplicate_table USING
+      MESSAGE = format('%s is now the name of the maintained view declared as %s', name, other), HINT = 'Rename its table back.';
   END IF;
   EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', made);
   EXECUTE format('CREATE OR REPLACE TRIGGER trellis_refuse_edit BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
     'WHEN (current_setting(''trellis.maintaining'', true) IS DISTINCT FROM ''on'') EXECUTE FUNCTION trellis.refuse_edit()', made);
   PERFORM trellis.make_private(home);
-  IF existing IS NULL THEN
-    PERFORM trellis.move_target(made, name);
-    RETURN made;
+  IF trellis.key_index(made) IS NULL THEN
+    PERFORM trellis.rename_index(indexrelid, home || '_new') FROM pg_index WHERE indrelid = made;
   END IF;
-  IF NOT trellis.is_target(existing) AND NOT (take_over AND (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = existing)) THEN
+
+  target := coalesce((SELECT v.target FROM trellis.view AS v WHERE v.home = place_target.home AND trellis.is_target(v.target)), named);
+  IF target IS NULL THEN
+    target := made;
+    PERFORM trellis.move_relation(made, parse_ident(trellis.unescaped(name)));
+  ELSIF NOT trellis.is_target(target) AND NOT (take_over AND (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = target)) THEN
     RAISE duplicate_table USING
       MESSAGE = format('%s already exists', name),
       HINT = 'To replace a plain or materialized view, put SET trellis.take_over = on; before the view in its file.';
-  END IF;
-  RETURN existing;
-END $$;
-
--- Puts a freshly built target in the place of the relation that readers have seen so far.
-CREATE OR REPLACE FUNCTION trellis.switch_target(v trellis.view) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  made constant regclass := trellis.written_table(v.home);
-BEGIN
-  IF NOT trellis.awaits_switch(v.home) THEN
+  ELSIF trellis.is_target(target) AND trellis.shape(target) = trellis.shape(made) THEN
+    PERFORM trellis.redirect_writes(home, target);
+    EXECUTE format('DROP TABLE %s', made);
+  ELSE
+    successor := made;
     RETURN;
   END IF;
-  EXECUTE format('DROP %s %s',
-    (SELECT CASE relkind WHEN 'v' THEN 'VIEW' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END FROM pg_class WHERE oid = v.target), v.target);
-  PERFORM trellis.move_target(made, v.name);
-  UPDATE trellis.view SET target = made WHERE id = v.id;
+  PERFORM trellis.rename_index(trellis.key_index(target), home || '_key');
 END $$;
 $file$;
 
 EXECUTE $file$
--- What a view's part of install.sql and uninstall.sql calls.
+-- What the user has put on a target or built over it, and how each thing moves to a successor.
+-- Statements here are printed while the old relation has the name, and run when the new one has it.
+
+-- Everything of the user's that depends on a relation, with the columns that it uses.
+-- The kind is its SQL keyword, or NULL where there is no way to move it.
+CREATE OR REPLACE FUNCTION trellis.dependents(relation regclass)
+RETURNS TABLE (kind text, class regclass, object oid, description text, columns name[], owner oid)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT
+    CASE
+      WHEN d.by_type THEN NULL
+      WHEN i.indexrelid IS NOT NULL THEN 'INDEX'
+      WHEN k.conrelid = relation AND k.contype IN ('c', 'p', 'u', 'x') THEN 'CONSTRAINT'
+      WHEN reader.relkind = 'v' AND reader.relpersistence = 'p' THEN 'VIEW'
+      WHEN t.tgrelid = relation AND trellis.is_target(relation) THEN 'TRIGGER'
+      WHEN p.oid IS NOT NULL THEN 'POLICY'
+      WHEN m.oid IS NOT NULL THEN 'PUBLICATION'
+      WHEN s.oid IS NOT NULL THEN 'STATISTICS'
+      WHEN f.prosqlbody IS NOT NULL THEN 'FUNCTION'
+    END,
+    d.classid::regclass, d.objid,
+    coalesce(pg_describe_object('pg_class'::regclass, reader.oid, 0), pg_describe_object(d.classid, d.objid, d.objsubid)),
+    d.columns,
+    coalesce(reader.relowner, f.proowner, s.stxowner,
+      (SELECT relowner FROM pg_class WHERE oid = p.polrelid), (SELECT pubowner FROM pg_publication WHERE oid = m.prpubid))
+  FROM (
+    SELECT d.classid, d.objid, max(d.objsubid) AS objsubid, bool_or(d.refclassid = 'pg_type'::regclass) AS by_type,
+      array_remove(array_agg(DISTINCT a.attname), NULL) AS columns
+    FROM (SELECT 'pg_class'::regclass, relation::oid
+          UNION ALL SELECT 'pg_type'::regclass, unnest(ARRAY[oid, typarray]) FROM pg_type WHERE typrelid = relation) AS part (class, object)
+      JOIN pg_depend AS d ON d.refclassid = part.class AND d.refobjid = part.object AND d.deptype IN ('n', 'a')
+      LEFT JOIN pg_attribute AS a ON a.attrelid = relation AND a.attnum = d.refobjsubid AND a.attnum > 0
+    GROUP BY d.classid, d.objid) AS d
+    LEFT JOIN pg_index AS i ON d.classid = 'pg_class'::regclass AND i.indexrelid = d.objid AND i.indrelid = relation
+    LEFT JOIN pg_constraint AS k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
+    LEFT JOIN pg_rewrite AS r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.rulename = '_RETURN'
+    LEFT JOIN pg_class AS reader ON reader.oid = r.ev_class
+    LEFT JOIN pg_trigger AS t ON d.classid = 'pg_trigger'::regclass AND t.oid = d.objid
+    LEFT JOIN pg_policy AS p ON d.classid = 'pg_policy'::regclass AND p.oid = d.objid
+    LEFT JOIN pg_publication_rel AS m ON d.classid = 'pg_publication_rel'::regclass AND m.oid = d.objid
+    LEFT JOIN pg_statistic_ext AS s ON d.classid = 'pg_statistic_ext'::regclass AND s.oid = d.objid
+    LEFT JOIN pg_proc AS f ON d.classid = 'pg_proc'::regclass AND f.oid = d.objid
+  WHERE (i.indexrelid = trellis.key_index(relation) OR k.contype IN ('n', 't')
+    OR reader.oid = relation OR reader.relnamespace = 'trellis_log'::regnamespace
+    OR t.tgisinternal OR (SELECT pronamespace::regnamespace::text FROM pg_proc WHERE oid = t.tgfoid) IN ('trellis', 'trellis_log')) IS NOT TRUE;
+END;
+
+-- The views that read a relation, directly or not. Readers lock the deepest first.
+CREATE OR REPLACE FUNCTION trellis.views_over(relation regclass) RETURNS TABLE (view regclass, depth integer)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH RECURSIVE above (reader, level) AS (
+    SELECT relation::oid, 0
+    UNION
+    SELECT r.ev_class, level + 1
+    FROM above JOIN pg_depend AS d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = reader AND d.classid = 'pg_rewrite'::regclass
+      JOIN pg_rewrite AS r ON r.oid = d.objid AND r.ev_class <> reader
+    WHERE level < 100)
+  SELECT reader::regclass, max(level) FROM above WHERE level > 0 GROUP BY reader;
+END;
+
+-- The statement that binds a dependent to whatever has the relation's name. Views and functions
+-- are replaced where they stand, so their grants, comments and own dependents are never touched.
+CREATE OR REPLACE FUNCTION trellis.rebinding(relation regclass, kind text, object oid) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE kind
+  WHEN 'VIEW' THEN (
+    SELECT format('CREATE OR REPLACE VIEW %s %s AS %s', c.oid::regclass,
+      'WITH (' || nullif(array_to_string(c.reloptions, ', '), '') || ')', pg_get_viewdef(c.oid))
+    FROM pg_rewrite AS r JOIN pg_class AS c ON c.oid = r.ev_class WHERE r.oid = object)
+  WHEN 'FUNCTION' THEN pg_get_functiondef(object)
+  WHEN 'STATISTICS' THEN (
+    SELECT format('%s; ALTER STATISTICS %s.%I OWNER TO %s', pg_get_statisticsobjdef(oid), stxnamespace::regnamespace, stxname, stxowner::regrole)
+    FROM pg_statistic_ext WHERE oid = object)
+  WHEN 'TRIGGER' THEN (
+    SELECT format('%s; ALTER TABLE %s %s TRIGGER %I', pg_get_triggerdef(oid), relation,
+      CASE tgenabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' ELSE 'ENABLE' END, tgname)
+    FROM pg_trigger WHERE oid = object)
+  WHEN 'POLICY' THEN (
+    SELECT concat_ws(' ',
+      CASE WHEN polrelid <> relation THEN format('ALTER POLICY %I ON %s', polname, polrelid::regclass)
+      ELSE format('CREATE POLICY %I ON %s AS %s FOR %s TO %s', polname, relation,
+        CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+        CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+        (SELECT string_agg(trellis.role_name(role), ', ') FROM unnest(polroles) AS role)) END,
+      'USING (' || pg_get_expr(polqual, polrelid) || ')', 'WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+    FROM pg_policy WHERE oid = object)
+  WHEN 'PUBLICATION' THEN (
+    SELECT format('ALTER PUBLICATION %I ADD TABLE %s %s %s', p.pubname, relation,
+      (SELECT '(' || string_agg(quote_ident(name), ', ') || ')' FROM trellis.columns_of(relation) WHERE attnum = ANY (m.prattrs::smallint[])),
+      'WHERE (' || pg_get_expr(m.prqual, m.prrelid) || ')')
+    FROM pg_publication_rel AS m JOIN pg_publication AS p ON p.oid = m.prpubid WHERE m.oid = object)
+END;
+
+-- Gives the successor the target's indexes and constraints, under names of their own, and no
+-- others. It can take long, and keeps no reader of the target waiting. Says whether it did anything.
+CREATE OR REPLACE FUNCTION trellis.copy_indexes(v trellis.view) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  work record;
+BEGIN
+  FOR work IN
+    WITH wanted AS (
+      SELECT 'trellis_copy_' || object AS name, kind, object, description FROM trellis.dependents(v.target) WHERE kind IN ('INDEX', 'CONSTRAINT')
+    ), present AS (
+      SELECT names[cardinality(names)] AS name, kind, object
+      FROM trellis.dependents(v.successor), LATERAL (SELECT (pg_identify_object_as_address(class, object, 0)).object_names) AS a (names)
+      WHERE kind IN ('INDEX', 'CONSTRAINT'))
+    SELECT 1 AS turn, name AS description,
+      CASE kind WHEN 'INDEX' THEN format('DROP INDEX %s', object::regclass) ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', v.successor, name) END AS statement
+    FROM present WHERE name NOT IN (SELECT name FROM wanted)
+    UNION ALL
+    SELECT 2, format('NOT NULL on %I', old.attname), format('ALTER TABLE %s ALTER %I SET NOT NULL', v.successor, old.attname)
+    FROM pg_attribute AS old JOIN pg_attribute AS new ON new.attrelid = v.successor AND new.attname = old.attname
+    WHERE old.attrelid = v.target AND old.attnotnull AND NOT new.attnotnull
+    UNION ALL
+    SELECT 3, description, CASE kind
+      WHEN 'INDEX' THEN trellis.index_statement(object, name, v.successor::text)
+      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', v.successor, name, pg_get_constraintdef(object)) END
+    FROM wanted WHERE name NOT IN (SELECT name FROM present)
+    ORDER BY turn
+  LOOP
+    BEGIN
+      EXECUTE work.statement;
+    EXCEPTION WHEN integrity_constraint_violation OR syntax_error_or_access_rule_violation OR data_exception OR program_limit_exceeded THEN
+      RAISE dependent_objects_still_exist USING
+        MESSAGE = format('cannot replace %s: %s does not fit the new version: %s', v.target, work.description, SQLERRM);
+    END;
+  END LOOP;
+  RETURN FOUND;
+END $$;
+
+-- Why the target cannot give way to its successor without something of the user's being lost or changed.
+CREATE OR REPLACE FUNCTION trellis.obstacles(v trellis.view) RETURNS SETOF text
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH changed AS (
+    SELECT name, old.type AS was, new.type, old.place IS DISTINCT FROM new.place AS moved
+    FROM trellis.columns_of(v.target) AS old LEFT JOIN trellis.columns_of(v.successor) AS new USING (name)
+  ), dependent AS (
+    SELECT d.*, coalesce('the maintained view ' || above.name, d.description) AS subject
+    FROM trellis.dependents(v.target) AS d
+      LEFT JOIN pg_rewrite AS r ON d.kind = 'VIEW' AND r.oid = d.object
+      LEFT JOIN trellis.view AS above ON above.home = (trellis.address(r.ev_class))[1])
+  SELECT format('%s cannot be moved to another table', subject) FROM dependent WHERE kind IS NULL
+  UNION
+  SELECT format('%s belongs to role %s', subject, owner::regrole) FROM dependent WHERE NOT pg_has_role(owner, 'USAGE')
+  UNION
+  SELECT format('%s uses the column %I, which %s', subject, c.name, coalesce('changes from ' || c.was || ' to ' || c.type, 'goes'))
+  FROM dependent JOIN changed AS c ON c.name = ANY (columns)
+  WHERE c.type IS NULL OR (c.type <> c.was AND kind NOT IN ('INDEX', 'CONSTRAINT'))
+  UNION
+  -- An alias with a list of columns, after a table or a join, would give its names to other columns.
+  SELECT format('%s names columns by position, and they move', subject)
+  FROM dependent, replace(trellis.rebinding(v.target, kind, object), v.target::text || ' ', ') ') AS statement
+  WHERE statement ~ '\) (\w+|"([^"]|"")+")\((\w+|"([^"]|"")+")[,)]' AND EXISTS (SELECT FROM changed WHERE moved)
+    AND kind IN ('VIEW', 'FUNCTION', 'POLICY')
+  UNION
+  SELECT format('the maintained view %s uses its whole rows', above.name)
+  FROM trellis.source AS s JOIN trellis.capture AS c USING (stem) JOIN trellis.view AS above ON above.id = s.view
+  WHERE c.relation = v.target AND s.whole_row
+  UNION
+  SELECT format('the maintained view %s was compiled to read through it', above.name)
+  FROM trellis.views_over(v.target) AS o JOIN trellis.view AS above ON trellis.address(o.view) = ARRAY[above.home::text, 'query']
+  WHERE NOT EXISTS (SELECT FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
+                    WHERE s.view = above.id AND c.relation IN (v.target, v.successor))
+  UNION
+  SELECT reason FROM pg_class AS c, unnest(ARRAY[
+    CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN format('it belongs to role %s', c.relowner::regrole) END,
+    CASE WHEN (SELECT option_value::boolean FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker')
+      THEN 'it is a security_invoker view, whose grants would show more on a table' END,
+    CASE WHEN NOT has_schema_privilege(c.relnamespace, 'CREATE') THEN format('%I may not create tables in its schema', current_user) END,
+    CASE WHEN EXISTS (SELECT FROM pg_seclabel WHERE classoid = c.tableoid AND objoid = c.oid) THEN 'it has security labels' END,
+    (SELECT 'its replica identity is the key, which changes' FROM pg_index WHERE indexrelid = trellis.key_index(c.oid) AND indisreplident
+       AND trellis.index_statement(indexrelid, '', '') IS DISTINCT FROM trellis.index_statement(trellis.key_index(v.successor), '', '')),
+    (SELECT format('it inherits from %s', min(inhparent)::regclass) FROM pg_inherits WHERE inhrelid = c.oid HAVING count(*) > 0)]) AS reason
+  WHERE c.oid = v.target AND reason IS NOT NULL;
+END;
+
+CREATE OR REPLACE FUNCTION trellis.refuse_obstacles(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  reasons constant text := (SELECT string_agg(reason, '; ' ORDER BY reason) FROM trellis.obstacles(v) AS reason);
+BEGIN
+  IF reasons IS NOT NULL THEN
+    RAISE dependent_objects_still_exist USING
+      MESSAGE = format('cannot replace %s: %s', v.target, reasons),
+      HINT = 'Drop or change each of these first, and make it again after the switch. '
+        'A maintained view can be detached, or changed in the same install.sql.';
+  END IF;
+END $$;
+
+-- The statements that give the successor all that the target has. Those with an early turn
+-- run while the old relation still exists, and the others when it has given up its names.
+CREATE OR REPLACE FUNCTION trellis.handover(v trellis.view) RETURNS TABLE (turn integer, statement text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH dependent AS (
+    SELECT d.*, d.kind IN ('VIEW', 'FUNCTION') OR p.polrelid <> v.target IS TRUE AS outside, names[cardinality(names)] AS name
+    FROM trellis.dependents(v.target) AS d LEFT JOIN pg_policy AS p ON d.kind = 'POLICY' AND p.oid = d.object,
+      LATERAL (SELECT (pg_identify_object_as_address(d.class, d.object, 0)).object_names) AS a (names)
+  ), old AS (
+    SELECT * FROM pg_class WHERE oid = v.target
+  ), kept AS (
+    SELECT a.attnum, a.attname, a.attacl FROM pg_attribute AS a JOIN trellis.columns_of(v.successor) AS new ON new.name = a.attname
+    WHERE a.attrelid = v.target)
+  SELECT * FROM (
+    SELECT CASE WHEN outside THEN 1 WHEN kind = 'PUBLICATION' THEN 3 ELSE 5 END, CASE kind
+      WHEN 'INDEX' THEN format('ALTER INDEX %I.%I RENAME TO %I', (trellis.address(v.target))[1], 'trellis_copy_' || object, name)
+      WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', v.target, 'trellis_copy_' || object, name)
+      ELSE trellis.rebinding(v.target, kind, object) END
+    FROM dependent
+    UNION ALL
+    SELECT 2, format('DROP %s %I.%I', CASE relkind WHEN 'v' THEN 'VIEW' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END,
+      (trellis.address(v.target))[1], 'trellis_former_' || v.id)
+    FROM old
+    UNION ALL
+    SELECT 6, format('COMMENT ON %s %s IS %L', kind, (pg_identify_object(class, object, 0)).identity, c.description)
+    FROM dependent JOIN pg_description AS c ON c.classoid = class AND c.objoid = object WHERE NOT outside
+    UNION ALL
+    SELECT 6, format('COMMENT ON %s IS %L', coalesce('COLUMN ' || v.target || '.' || quote_ident(attname), 'TABLE ' || v.target), c.description)
+    FROM pg_description AS c LEFT JOIN kept ON attnum = c.objsubid
+    WHERE c.classoid = 'pg_class'::regclass AND c.objoid = v.target AND (c.objsubid = 0 OR attname IS NOT NULL)
+    UNION ALL
+    SELECT 6, format('GRANT %s %s ON %s TO %s %s', g.privilege_type, '(' || quote_ident(acl.name) || ')', v.target,
+      trellis.role_name(g.grantee), CASE WHEN g.is_grantable THEN 'WITH GRANT OPTION' END)
+    FROM (SELECT NULL::name, relacl FROM old UNION ALL SELECT attname, attacl FROM kept) AS acl (name, items), aclexplode(acl.items) AS g
+    WHERE g.grantee <> (SELECT relowner FROM old)
+    UNION ALL
+    SELECT 7, format('ALTER TABLE %s %s', v.target, action)
+    FROM old, unnest(ARRAY[
+      CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+      CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
+      CASE WHEN relkind <> 'v' THEN 'SET (' || nullif(array_to_string(reloptions, ', '), '') || ')' END,
+      (SELECT format('REPLICA IDENTITY USING INDEX %I', (trellis.address(
+         CASE WHEN indexrelid = trellis.key_index(v.target) THEN trellis.key_index(v.successor) ELSE indexrelid END))[2])
+       FROM pg_index WHERE indrelid = v.target AND indisreplident),
+      CASE WHEN relkind = 'r' AND relreplident = 'd' THEN 'REPLICA IDENTITY DEFAULT' END,
+      format('OWNER TO %s', relowner::regrole)]) AS action
+    WHERE action IS NOT NULL
+  ) AS steps;
+END;
+$file$;
+
+EXECUTE $file$
+-- The switch from a target to its built successor. It is a transaction of its own,
+-- so that a reader in its way costs an attempt and never the build.
+
+-- The other transactions of this database that have a lock on one of the relations, or any snapshot.
+CREATE OR REPLACE FUNCTION trellis.transactions(relations regclass[], with_snapshot boolean) RETURNS text[]
+LANGUAGE sql
+RETURN ARRAY(
+  SELECT DISTINCT l.virtualtransaction FROM pg_locks AS l
+  WHERE l.pid IS DISTINCT FROM pg_backend_pid() AND l.granted
+    AND ((l.database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND l.relation = ANY (relations))
+      OR (with_snapshot AND l.locktype = 'virtualxid' AND l.pid IN (
+        SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL AND backend_xmin IS NOT NULL))));
+
+-- What a switch locks, in the order in which a reader does.
+CREATE OR REPLACE FUNCTION trellis.switched_relations(v trellis.view) RETURNS regclass[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+  SELECT o.view FROM trellis.views_over(v.target) AS o
+  WHERE o.view IN (SELECT r.ev_class FROM trellis.dependents(v.target) AS d JOIN pg_rewrite AS r ON r.oid = d.object WHERE d.kind = 'VIEW')
+  ORDER BY o.depth DESC, o.view)
+  || ARRAY(SELECT p.polrelid::regclass FROM trellis.dependents(v.target) AS d JOIN pg_policy AS p ON p.oid = d.object WHERE d.kind = 'POLICY')
+  || ARRAY[v.target, v.successor];
+
+-- Has the maintained views that read the target read its successor, from a new build.
+CREATE OR REPLACE FUNCTION trellis.move_capture(old trellis.capture, replacement regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  new constant trellis.capture := trellis.open_capture(replacement);
+BEGIN
+  UPDATE trellis.view SET built = false, build_reason = format('%s was replaced', replacement), revision = revision + 1
+  WHERE id IN (SELECT view FROM trellis.source WHERE stem = old.stem);
+  UPDATE trellis.source SET stem = new.stem WHERE stem = old.stem;
+  PERFORM trellis.sync_capture(new);
+  PERFORM trellis.drop_capture(old.stem);
+END $$;
+
+-- Puts the successor in the target's place, or raises lock_not_available after a moment.
+CREATE OR REPLACE FUNCTION trellis.replace_target(v trellis.view) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '100ms' SET client_min_messages = warning AS $$
+DECLARE
+  address constant text[] := trellis.address(v.target);
+  captured constant trellis.capture := (SELECT c FROM trellis.capture AS c WHERE relation = v.target);
+  published constant boolean := EXISTS (SELECT FROM pg_publication_tables WHERE ARRAY[schemaname, tablename]::text[] = address);
+  maintaining constant jsonb := jsonb_build_object('trellis.maintaining', coalesce(current_setting('trellis.maintaining', true), ''));
+  unchanged integer[];
+  step record;
+BEGIN
+  PERFORM set_config('trellis.maintaining', 'on', true);
+  IF published THEN
+    -- Subscribers know a table by its name, so they must see the old rows go and the new ones come under it.
+    EXECUTE format('CREATE UNLOGGED TABLE %I.unsent AS TABLE %2$s; DELETE FROM %2$s', v.home, v.successor);
+  END IF;
+  PERFORM trellis.lock_relation(relation) FROM unnest(trellis.switched_relations(v)) AS relation;
+  PERFORM trellis.lock_captures(ARRAY(SELECT relation FROM trellis.capture WHERE relation IN (v.target, v.successor)), patience => '0');
+  PERFORM trellis.refuse_obstacles(v), trellis.copy_indexes(v);
+  -- Binding a view or a function again must not look to the audit like a change to it.
+  unchanged := ARRAY(
+    SELECT id FROM trellis.view
+    WHERE CASE WHEN coalesce(read_through, definitions) IS NOT NULL AND to_regclass(format('%I.query', home)) IS NOT NULL
+      THEN ROW(read_through, definitions) IS NOT DISTINCT FROM trellis.dependencies(home) END);
+  IF captured.stem IS NOT NULL THEN
+    EXECUTE format('DROP VIEW IF EXISTS trellis_log.%I CASCADE', captured.stem || '_anchor');
+  END IF;
+  IF published THEN
+    EXECUTE format('TRUNCATE %s', v.target);
+  END IF;
+
+  FOR step IN
+    SELECT * FROM trellis.handover(v)
+    UNION ALL SELECT 0, 'SELECT trellis.lend_name($1)'
+    UNION ALL SELECT 4, format('INSERT INTO %s TABLE %2$I.unsent; DROP TABLE %2$I.unsent', v.target, v.home) WHERE published
+    ORDER BY turn
+  LOOP
+    EXECUTE step.statement USING v;
+  END LOOP;
+  PERFORM trellis.rename_index(trellis.key_index(v.successor), v.home || '_key');
+  IF captured.stem IS NOT NULL THEN
+    PERFORM trellis.move_capture(captured, v.successor);
+  END IF;
+  UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies(home))
+  WHERE CASE WHEN id = ANY (unchanged) THEN ROW(read_through, definitions) IS DISTINCT FROM trellis.dependencies(home) END;
+  UPDATE trellis.view SET target = successor, successor = NULL, awaited = NULL WHERE id = v.id;
+  PERFORM trellis.swap_settings(maintaining);
+END $$;
+
+-- One attempt at the switch, with an outcome for trellis.step. The caller holds the lock row FOR UPDATE.
+--
+-- It first waits, holding nothing, for the snapshots that may be older than the build: to them
+-- the successor is empty. A transaction that has kept it from a lock is waited for in the same
+-- way, so that a long reader makes others queue behind the switch only once.
+CREATE OR REPLACE FUNCTION trellis.switch_target(v trellis.view) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT trellis.is_target(v.target) AND v.target IS DISTINCT FROM to_regclass(trellis.unescaped(v.name)) THEN
+    -- What it was to replace has been dropped, or is a view that was renamed out of the way.
+    PERFORM trellis.move_relation(v.successor, parse_ident(trellis.unescaped(v.name)));
+    PERFORM trellis.rename_index(trellis.key_index(v.successor), v.home || '_key');
+    UPDATE trellis.view SET target = successor, successor = NULL, awaited = NULL WHERE id = v.id;
+    RETURN 'advanced';
+  END IF;
+  PERFORM trellis.refuse_obstacles(v);
+  IF trellis.copy_indexes(v) THEN
+    RETURN 'advanced';
+  END IF;
+  IF v.awaited IS NULL THEN
+    EXECUTE format('ANALYZE (SKIP_LOCKED) %s', v.successor);
+    UPDATE trellis.view SET awaited = trellis.transactions(trellis.switched_relations(v), with_snapshot => true) WHERE id = v.id;
+    RETURN 'advanced';
+  END IF;
+  IF EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY (v.awaited) AND pid IS DISTINCT FROM pg_backend_pid())
+     OR NOT pg_try_advisory_xact_lock(hashtext('trellis'), 0) THEN
+    RETURN 'busy';
+  END IF;
+  BEGIN
+    PERFORM trellis.replace_target(v);
+    RETURN 'advanced';
+  EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    UPDATE trellis.view SET awaited = trellis.transactions(trellis.switched_relations(v), with_snapshot => false) WHERE id = v.id;
+    RETURN 'busy';
+  END;
+EXCEPTION WHEN OTHERS THEN
+  IF trellis.failure(SQLSTATE) = 'row' THEN
+    PERFORM trellis.stop(SQLERRM);  -- another build would not help
+  END IF;
+  RAISE;
+END $$;
+
+-- Fails an install whose switch could not succeed. An empty target has nothing to keep for readers,
+-- and gives way at once, so that a run of migrations on a new database needs no drain between them.
+CREATE OR REPLACE FUNCTION trellis.prepare_switch(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  tablespace constant name := (SELECT spcname FROM pg_class AS c JOIN pg_tablespace AS t ON t.oid = reltablespace WHERE c.oid = v.target);
+  empty boolean := trellis.is_target(v.target);
+BEGIN
+  PERFORM trellis.refuse_obstacles(v);
+  IF tablespace IS NOT NULL THEN
+    EXECUTE format('ALTER TABLE %s SET TABLESPACE %I', v.successor, tablespace);
+  END IF;
+  BEGIN
+    PERFORM trellis.copy_indexes(v);
+    RAISE SQLSTATE 'TR002';  -- they fit, and are made faster after the build
+  EXCEPTION WHEN SQLSTATE 'TR002' THEN
+    NULL;
+  END;
+  IF empty THEN
+    EXECUTE format('SELECT NOT EXISTS (SELECT FROM %s)', v.target) INTO empty;
+  END IF;
+  IF empty THEN
+    PERFORM trellis.replace_target(v);
+  END IF;
+EXCEPTION WHEN lock_not_available THEN
+  NULL;  -- the ordinary switch will do it
+END $$;
+
+-- A build must not read a maintained view that has never been filled: readers would lose their old rows
+-- for none. If there is such a view under this one, steps it and returns the outcome for this one.
+CREATE OR REPLACE FUNCTION trellis.build_lower(v trellis.view) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+  unfilled constant integer := (
+    SELECT min(lower.id)
+    FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
+      JOIN trellis.view AS lower ON c.relation = coalesce(lower.successor, lower.target)
+      JOIN trellis.progress AS p ON p.view = lower.id
+    WHERE s.view = v.id AND p.drained IS NULL AND NOT lower.detached);
+BEGIN
+  IF unfilled IS NULL THEN
+    RETURN NULL;
+  END IF;
+  RETURN CASE trellis.step(unfilled) WHEN 'busy' THEN 'busy' WHEN 'paused' THEN 'paused' WHEN 'stopped' THEN 'paused' ELSE 'advanced' END;
+END $$;
+$file$;
+
+EXECUTE $file$
+-- What a view's part of install.sql calls.
 
 CREATE OR REPLACE FUNCTION trellis.is_installed(home name, fingerprint text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -2312,38 +3499,116 @@ BEGIN
   RETURN before;
 END $$;
 
+-- A view declared under the name that another's target was renamed to is the next version of that one.
+CREATE OR REPLACE FUNCTION trellis.claim(view_home name, view_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  former name;
+BEGIN
+  PERFORM trellis.adopt();
+  SELECT home INTO former FROM trellis.view
+  WHERE target = to_regclass(trellis.unescaped(view_name)) AND NOT EXISTS (SELECT FROM trellis.view WHERE home = view_home);
+  IF FOUND THEN
+    PERFORM trellis.dismantle(ARRAY[former]);
+    UPDATE trellis.view SET home = view_home WHERE home = former;
+  END IF;
+END $$;
+
+-- Whether a view reads the successor of one of these, and so has to be installed again with it.
+CREATE OR REPLACE FUNCTION trellis.reads_successor(view_home name, homes name[]) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (
+  SELECT FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
+    JOIN trellis.view AS lower ON lower.successor = c.relation
+  WHERE v.home = view_home AND lower.home = ANY (homes));
+
+CREATE OR REPLACE FUNCTION trellis.relations(names text[]) RETURNS regclass[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT relation FROM unnest(names) AS name, to_regclass(trellis.unescaped(name)) AS relation WHERE relation IS NOT NULL);
+
 -- Takes every lock that installing or removing these views needs. The views' own come
 -- first, as waiting for a page must not hold up writers.
 CREATE OR REPLACE FUNCTION trellis.lock_for_install(homes name[], tables text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1min' AS $$
+DECLARE
+  relations regclass[];
+  foreign_table pg_class;
 BEGIN
-  PERFORM FROM trellis.lock_row WHERE view IN (SELECT id FROM trellis.view WHERE home = ANY (homes)) ORDER BY view FOR UPDATE;
-  PERFORM trellis.lock_captures(ARRAY(
-    SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p') AND oid = ANY (ARRAY(SELECT to_regclass(trellis.unescaped(unnest(tables)))))
-    UNION
+  BEGIN
+    PERFORM trellis.take_lock_row(id, exclusive => true, wait => true) FROM trellis.view WHERE home = ANY (homes) ORDER BY id;
+  EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING MESSAGE = 'could not lock the view, as a build or a page is still running', HINT = 'Try again when it has ended.';
+  END;
+  relations := trellis.relations(tables) || ARRAY(
     SELECT c.relation FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
-    WHERE v.home = ANY (homes)));
+    WHERE v.home = ANY (homes));
+  SELECT * INTO foreign_table FROM pg_class WHERE oid = ANY (relations) AND NOT pg_has_role(relowner, 'USAGE') ORDER BY oid;
+  IF FOUND THEN
+    RAISE insufficient_privilege USING
+      MESSAGE = format('%s belongs to role %s, but the views of this database are maintained by role %I',
+        foreign_table.oid::regclass, foreign_table.relowner::regrole, current_user),
+      HINT = format('Make %I its owner, or GRANT %s TO %1$I.', current_user, foreign_table.relowner::regrole);
+  END IF;
+  PERFORM trellis.lock_captures(relations);
 END $$;
 
--- Drops a view's hidden objects and its share of capture. The target and its row in the registry stay.
-CREATE OR REPLACE FUNCTION trellis.dismantle(view_home name, tables text[] DEFAULT '{}') RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+-- Makes room for a view, and returns what trellis.finish_install has to put back. Until then the session
+-- has the view's settings and the role that owns all views, and a view under this one that is
+-- waiting for its switch shows its successor under its name.
+CREATE OR REPLACE FUNCTION trellis.begin_install(home name, name text, tables text[], settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
 DECLARE
-  view_id constant integer := (SELECT id FROM trellis.view WHERE home = view_home);
-  stems constant name[] := ARRAY(SELECT stem FROM trellis.source WHERE view = view_id);
+  before constant jsonb := trellis.swap_settings(settings || '{"jit": "off"}') || trellis.swap_settings(
+    (SELECT jsonb_build_object('role', pg_get_userbyid(nspowner)) FROM pg_namespace WHERE nspname = 'trellis'));
+  lower trellis.view;
 BEGIN
-  PERFORM trellis.lock_for_install(ARRAY[view_home], tables);
-  IF view_id IS NULL THEN
+  PERFORM trellis.claim(home, name);
+  PERFORM trellis.dismantle(ARRAY[home], tables);
+  FOR lower IN SELECT * FROM trellis.view WHERE successor IS NOT NULL AND target = ANY (trellis.relations(tables)) LOOP
+    PERFORM trellis.lend_name(lower);
+  END LOOP;
+  RETURN before;
+END $$;
+
+-- Aborts if a plain view is not what the compiler took it for, as its query is part of the generated SQL. Both are made
+-- again and printed, twice since printing is not always undone by parsing. What cannot be compared that way passes.
+CREATE OR REPLACE FUNCTION trellis.check_plain_view(view_name text, has_star boolean, path text, definition text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  actual constant regclass := to_regclass(trellis.unescaped(view_name));
+  reads constant text := 'SELECT refobjid, refobjsubid FROM pg_catalog.pg_rewrite AS r JOIN pg_catalog.pg_depend AS d ON d.objid = r.oid '
+    'WHERE d.classid = ''pg_catalog.pg_rewrite''::regclass AND r.ev_class = %L::regclass AND refobjid <> r.ev_class';
+  printed text[] := ARRAY[pg_get_viewdef(actual)];
+  unsure boolean;
+BEGIN
+  -- While a maintained view lends its name to its successor, that name means another table.
+  EXECUTE format('SELECT EXISTS (SELECT FROM trellis.view, (%s) AS r WHERE successor IS NOT NULL AND target = refobjid)', format(reads, actual))
+  INTO unsure;
+  IF unsure OR printed[1] IS NULL THEN
     RETURN;
   END IF;
-  EXECUTE format('DROP SCHEMA IF EXISTS %I CASCADE', view_home);
-  DELETE FROM trellis.source WHERE view = view_id;
-  DELETE FROM trellis.side WHERE view = view_id;
-  DELETE FROM trellis.segment WHERE view = view_id;
-  DELETE FROM trellis.request WHERE view = view_id;
-  DELETE FROM trellis.quarantine WHERE view = view_id;
-  UPDATE trellis.view SET detached = true, built = false, error = NULL WHERE id = view_id;
-  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE stem = ANY (stems);
+  BEGIN
+    PERFORM set_config('search_path', path, true);
+    EXECUTE 'CREATE TEMPORARY VIEW trellis_compiled ' || definition;
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    -- A star takes in the columns that were added after the view was made.
+    EXECUTE format('SELECT EXISTS (%s EXCEPT %s)', format(reads, 'trellis_compiled'), format(reads, actual)) INTO unsure;
+    printed[2] := pg_get_viewdef('trellis_compiled'::text::regclass);
+    FOR round IN 1..2 LOOP
+      FOR i IN 1..2 LOOP
+        EXECUTE 'DROP VIEW trellis_compiled; CREATE TEMPORARY VIEW trellis_compiled AS ' || printed[i];
+        printed[i] := pg_get_viewdef('trellis_compiled'::text::regclass);
+      END LOOP;
+    END LOOP;
+    DROP VIEW trellis_compiled;
+  EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR invalid_schema_name THEN
+    RETURN;
+  END;
+  IF printed[1] <> printed[2] AND NOT (has_star AND unsure) THEN
+    RAISE invalid_object_definition USING
+      MESSAGE = format('the plain view %s differs from the one that was compiled', actual),
+      HINT = 'Compile again with the present schema, or with --database-url.';
+  END IF;
 END $$;
 
 -- Aborts unless two relations have the same columns, in name, type and collation.
@@ -2352,16 +3617,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   difference text;
 BEGIN
-  WITH described AS (
-    SELECT attrelid, attnum, quote_ident(attname) AS name,
-      format_type(atttypid, atttypmod)
-        || CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS type
-    FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
-    WHERE attrelid IN (actual, compiled) AND attnum > 0 AND (attname <> '_leaf' OR by_name OR attrelid = compiled))
-  SELECT string_agg(format('%s, compiled as %s', coalesce(a.name || ' ' || a.type, 'no column'), coalesce(c.name || ' ' || c.type, 'no column')),
-                    '; ' ORDER BY attnum)
+  SELECT string_agg(format('%s, compiled as %s', coalesce(quote_ident(a.name) || ' ' || a.type, 'no column'),
+                           coalesce(quote_ident(c.name) || ' ' || c.type, 'no column')), '; ' ORDER BY place)
   INTO difference
-  FROM (SELECT * FROM described WHERE attrelid = actual) AS a FULL JOIN (SELECT * FROM described WHERE attrelid = compiled) AS c USING (attnum)
+  FROM (SELECT * FROM trellis.columns_of(actual) WHERE by_name OR name <> '_leaf') AS a FULL JOIN trellis.columns_of(compiled) AS c USING (place)
   WHERE a.type IS DISTINCT FROM c.type OR (by_name AND a.name <> c.name);
   IF difference IS NOT NULL THEN
     RAISE datatype_mismatch USING
@@ -2372,19 +3631,21 @@ END $$;
 
 CREATE OR REPLACE FUNCTION trellis.add_view(
   home name, name text, fingerprint text, key name[], concurrent boolean, repeatable boolean,
-  clock_tick interval DEFAULT NULL, take_over boolean DEFAULT false
+  clock_tick interval DEFAULT NULL, take_over boolean DEFAULT false, relied_on integer DEFAULT 0
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
-  placed constant regclass := trellis.place_target($1, $2, take_over);
+  placed constant record := trellis.place_target($1, $2, take_over);
   view_id integer;
 BEGIN
-  INSERT INTO trellis.view (home, name, target, fingerprint, key, concurrent, repeatable, clock_tick)
-  VALUES ($1, $2, placed, $3, $4, $5, $6, $7)
+  -- Logical replication copies the registry without its sequence.
+  PERFORM setval('trellis.view_id_seq', max(id)) FROM trellis.view HAVING max(id) > coalesce(pg_sequence_last_value('trellis.view_id_seq'), 0);
+  INSERT INTO trellis.view (home, name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, relied_on)
+  VALUES ($1, $2, placed.target, placed.successor, $3, $4, $5, $6, $7, $9)
   ON CONFLICT (home) DO UPDATE
-  SET (name, target, fingerprint, key, concurrent, repeatable, clock_tick, detached, build_reason) =
-      ($2, placed, $3, $4, $5, $6, $7, false, NULL)
+  SET (name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, relied_on, detached, build_reason) =
+      ($2, placed.target, placed.successor, $3, $4, $5, $6, $7, $9, false, NULL)
   RETURNING id INTO view_id;
   UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies($1)) WHERE id = view_id;
   INSERT INTO trellis.lock_row VALUES (view_id) ON CONFLICT DO NOTHING;
@@ -2392,7 +3653,7 @@ BEGIN
   INSERT INTO trellis.progress VALUES (view_id) ON CONFLICT (view) DO UPDATE SET drained = NULL, sealed = NULL, clock = NULL;
 END $$;
 
--- Starts capture of the table under the anchor <label>_source, and makes the tables for its staged and held rows.
+-- Registers the table under the anchor <label>_source, and makes the tables for its staged and held rows.
 CREATE OR REPLACE FUNCTION trellis.add_source(
   home name, label name, key name[], loose name[] DEFAULT '{}', opaque name[] DEFAULT '{}',
   whole_row boolean DEFAULT false, row_security_off boolean DEFAULT false
@@ -2426,15 +3687,22 @@ BEGIN
     RAISE object_not_in_prerequisite_state USING MESSAGE = format('cannot maintain %s: %s', v.name, fault);
   END IF;
 
-  EXECUTE format('CREATE UNLOGGED TABLE IF NOT EXISTS %s (_id bigint PRIMARY KEY, _n integer%s)',
-    trellis.hidden(v, label, 'staged'), definitions);
+  EXECUTE format('CREATE UNLOGGED TABLE IF NOT EXISTS %s (_id bigint, _n integer%s)', trellis.hidden(v, label, 'staged'), definitions);
+  EXECUTE format('CREATE INDEX IF NOT EXISTS %I ON %s (_id) WHERE _id IS NOT NULL', label || '_numbers', trellis.hidden(v, label, 'staged'));
   EXECUTE format($sql$
     CREATE TABLE IF NOT EXISTS %s (
       _n integer, _error text, _dependent boolean, _attempts integer DEFAULT 1,
       _held_at timestamptz DEFAULT clock_timestamp(), _tried_at timestamptz DEFAULT clock_timestamp(),
       _retry_at timestamptz DEFAULT clock_timestamp() + interval '10 seconds'%s)$sql$,
     trellis.hidden(v, label, 'held'), definitions);
-  PERFORM trellis.sync_capture(c);
+END $$;
+
+-- Starts capture for registered views. A log keeps only the columns of the readers known by then.
+CREATE OR REPLACE FUNCTION trellis.start_capture(VARIADIC homes name[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c
+  WHERE stem IN (SELECT s.stem FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view WHERE v.home = ANY (homes));
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.add_side(
@@ -2446,33 +3714,105 @@ BEGIN ATOMIC
   SELECT v.id, label, label || '_' || suffix, label || '_expected', source, locators FROM trellis.view AS v WHERE v.home = add_side.home;
 END;
 
--- Lets a publication of all tables carry the hidden ones, and makes them private.
-CREATE OR REPLACE FUNCTION trellis.finish_install(home name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Lets a publication of all tables carry the hidden ones, makes them private, and undoes trellis.begin_install.
+CREATE OR REPLACE FUNCTION trellis.finish_install(view_home name, settings jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
   relation regclass;
 BEGIN
-  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(home)) AND relkind = 'r' LOOP
+  -- A SET clause would undo the last line.
+  PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(view_home)) AND relkind = 'r' LOOP
     EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
   END LOOP;
-  PERFORM trellis.make_private(home);
+  PERFORM trellis.make_private(view_home);
+  PERFORM trellis.audit_keys(v) FROM trellis.view AS v WHERE home = view_home;
+  PERFORM trellis.return_name(v) FROM trellis.view AS v WHERE (trellis.address(successor))[1] <> home;
+  PERFORM trellis.prepare_switch(v) FROM trellis.view AS v WHERE home = view_home AND successor IS NOT NULL;
+  PERFORM trellis.swap_settings(settings);
 END $$;
 
 -- Registers the views whose objects exist without a row in the registry, as after a schema-only restore.
 CREATE OR REPLACE FUNCTION trellis.adopt() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   orphan name;
+  adopted name[];
 BEGIN
   FOR orphan IN
     SELECT n.nspname FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace
     WHERE p.proname = 'register_view' AND starts_with(n.nspname, 'trellis_')
       AND NOT EXISTS (SELECT FROM trellis.view WHERE home = n.nspname)
-      AND pg_has_role((SELECT nspowner FROM pg_namespace WHERE nspname = 'trellis'), n.nspowner, 'USAGE')
+      AND p.proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'trellis')
+    ORDER BY n.nspname
   LOOP
     PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
     CONTINUE WHEN EXISTS (SELECT FROM trellis.view WHERE home = orphan);
     EXECUTE format('SELECT %I.register_view()', orphan);
+    PERFORM trellis.make_private(orphan);  -- the dump may have left out privileges
+    adopted := adopted || orphan;
+  END LOOP;
+  IF adopted IS NOT NULL THEN
+    PERFORM trellis.start_capture(VARIADIC adopted), trellis.make_private('trellis');
+  END IF;
+END $$;
+$file$;
+
+EXECUTE $file$
+-- Taking views apart: for a new version, for a migration, or for good.
+
+-- Fails if dropping these schemas would take something outside them along.
+CREATE OR REPLACE FUNCTION trellis.check_unused(schemas name[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  namespaces constant oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY (schemas));
+  used record;
+BEGIN
+  SELECT pg_describe_object(d.refclassid, d.refobjid, 0) AS ours, above.name AS maintained,
+    coalesce(pg_describe_object('pg_class'::regclass, r.ev_class, 0), pg_describe_object(d.classid, d.objid, d.objsubid)) AS theirs
+  INTO used
+  FROM (SELECT tableoid, oid FROM pg_class WHERE relnamespace = ANY (namespaces)
+        UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronamespace = ANY (namespaces)
+        UNION ALL SELECT tableoid, oid FROM pg_type WHERE typnamespace = ANY (namespaces)) AS inside (class, object)
+    JOIN pg_depend AS d ON d.refclassid = inside.class AND d.refobjid = inside.object AND d.deptype = 'n'
+    LEFT JOIN pg_rewrite AS r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+    CROSS JOIN LATERAL (SELECT coalesce((pg_identify_object(d.classid, d.objid, 0)).schema,
+      quote_ident((pg_identify_object_as_address(d.classid, d.objid, 0)).object_names[1]))) AS place (schema)
+    LEFT JOIN trellis.view AS above ON quote_ident(above.home) = place.schema
+  WHERE place.schema NOT IN (SELECT quote_ident(unnest(schemas))) AND place.schema <> 'trellis_log'
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE d.classid = 'pg_trigger'::regclass AND oid = d.objid AND starts_with(tgname, 'trellis_'))
+  LIMIT 1;
+  IF used.maintained IS NOT NULL THEN
+    RAISE dependent_objects_still_exist USING
+      MESSAGE = format('the maintained view %s reads a new version of this one that is not built yet', used.maintained),
+      HINT = 'Drain first, or detach that view.';
+  ELSIF FOUND THEN
+    RAISE dependent_objects_still_exist USING
+      MESSAGE = format('cannot remove %s, as %s depends on it', used.ours, used.theirs), HINT = 'Drop or change that first.';
+  END IF;
+END $$;
+
+-- Drops views' hidden objects and their share of capture, the last view first. Their targets and their
+-- rows in the registry stay. It also locks the tables that new versions are about to read.
+CREATE OR REPLACE FUNCTION trellis.dismantle(homes name[], tables text[] DEFAULT '{}') RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
+DECLARE
+  v trellis.view;
+  stems name[];
+BEGIN
+  PERFORM trellis.lock_for_install(homes, tables);
+  FOR v IN SELECT * FROM trellis.view WHERE home = ANY (homes) AND NOT detached ORDER BY array_position(homes, home) DESC LOOP
+    stems := ARRAY(SELECT stem FROM trellis.source WHERE view = v.id);
+    PERFORM trellis.check_unused(ARRAY[v.home]);
+    EXECUTE format('DROP SCHEMA IF EXISTS %I CASCADE', v.home);
+    DELETE FROM trellis.source WHERE view = v.id;
+    DELETE FROM trellis.side WHERE view = v.id;
+    DELETE FROM trellis.segment WHERE view = v.id;
+    DELETE FROM trellis.request WHERE view = v.id;
+    DELETE FROM trellis.quarantine WHERE view = v.id;
+    UPDATE trellis.view SET detached = true, built = false, error = NULL, successor = NULL, awaited = NULL, revision = revision + 1
+    WHERE id = v.id;
+    PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE stem = ANY (stems);
   END LOOP;
 END $$;
 
@@ -2482,37 +3822,22 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
   PERFORM trellis.adopt();
-  PERFORM trellis.dismantle((trellis.find_view(view)).home);
+  PERFORM trellis.dismantle(ARRAY[(trellis.find_view(view)).home]);
 END $$;
 
--- Removes a view. Fails, dropping nothing, if something of the user's depends on its target.
-CREATE OR REPLACE FUNCTION trellis.uninstall(view_home name) RETURNS void
+-- Removes views, the last first. Fails, dropping nothing, if something of the user's depends on a target.
+CREATE OR REPLACE FUNCTION trellis.uninstall(VARIADIC homes name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  relation regclass;
+  targets text;
 BEGIN
+  PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
   PERFORM trellis.adopt();
-  PERFORM trellis.dismantle(view_home);
-  DELETE FROM trellis.view WHERE home = view_home RETURNING target INTO relation;
-  IF trellis.is_target(relation) THEN
-    EXECUTE format('DROP TABLE %s', relation);
-  END IF;
-END $$;
-
--- Fails if dropping the trellis schema would take a view of the user's with it, such as one over trellis.status.
-CREATE OR REPLACE FUNCTION trellis.check_unused() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  dependent regclass;
-BEGIN
-  SELECT r.ev_class INTO dependent
-  FROM pg_class AS ours
-    JOIN pg_depend AS d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = ours.oid AND d.classid = 'pg_rewrite'::regclass
-    JOIN pg_rewrite AS r ON r.oid = d.objid
-    JOIN pg_class AS theirs ON theirs.oid = r.ev_class
-  WHERE ours.relnamespace = 'trellis'::regnamespace AND theirs.relnamespace <> ours.relnamespace;
-  IF FOUND THEN
-    RAISE dependent_objects_still_exist USING MESSAGE = format('cannot remove the trellis schema, as %s reads from it', dependent);
+  PERFORM trellis.dismantle(homes, ARRAY(SELECT target::text FROM trellis.view WHERE home = ANY (homes) AND trellis.is_target(target)));
+  WITH removed AS (DELETE FROM trellis.view WHERE home = ANY (homes) RETURNING target)
+  SELECT string_agg(target::text, ', ') INTO targets FROM removed WHERE trellis.is_target(target);
+  IF targets IS NOT NULL THEN
+    EXECUTE format('DROP TABLE %s', targets);
   END IF;
 END $$;
 $file$;
@@ -2546,17 +3871,18 @@ CREATE OR REPLACE FUNCTION trellis.step(
 ) RETURNS text
 LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' SET jit = off SET row_security = off
-SET TimeZone = 'UTC' SET extra_float_digits = 1 AS $$
+SET TimeZone = 'UTC' SET extra_float_digits = 1 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
   seen trellis.view;
   exclusive boolean;
+  outcome text;
 BEGIN
   SELECT * INTO v FROM trellis.view WHERE id = view_id;
   IF NOT FOUND OR v.detached OR v.error IS NOT NULL OR (v.paused AND NOT even_paused) THEN
     RETURN CASE WHEN NOT FOUND THEN 'gone' WHEN v.detached THEN 'detached' WHEN v.error IS NOT NULL THEN 'stopped' ELSE 'paused' END;
   END IF;
-  PERFORM trellis.become_owner(v);
+  PERFORM trellis.become_owner(v), trellis.make_room(v);
   BEGIN
     IF trellis.audit(v) THEN
       RETURN 'audited';
@@ -2572,8 +3898,14 @@ BEGIN
     IF seen IS DISTINCT FROM v THEN
       RETURN 'advanced';
     ELSIF NOT v.built THEN
+      outcome := trellis.build_lower(v);
+      IF outcome IS NOT NULL THEN
+        RETURN outcome;
+      END IF;
       PERFORM trellis.build(v);
       RETURN 'built';
+    ELSIF v.successor IS NOT NULL THEN
+      RETURN trellis.switch_target(v);
     ELSIF exclusive THEN
       RETURN trellis.exclusive_page(v, as_of);
     END IF;
@@ -2590,14 +3922,14 @@ BEGIN
         UPDATE trellis.view SET built = false, build_reason = SQLERRM WHERE id = v.id;
         RETURN 'advanced';
       END IF;
-      UPDATE trellis.view SET error = SQLERRM WHERE id = v.id AND fingerprint = v.fingerprint AND NOT detached;
+      UPDATE trellis.view SET error = SQLERRM WHERE id = v.id AND revision = v.revision;
       RETURN CASE WHEN FOUND THEN 'stopped' ELSE 'advanced' END;
   END;
 END $$;
 
 -- A view and the maintained views under it, or all views, each after those that it reads.
 CREATE OR REPLACE FUNCTION trellis.chain(view regclass DEFAULT NULL) RETURNS integer[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   top integer;
 BEGIN
@@ -2611,7 +3943,7 @@ BEGIN
       UNION
       SELECT v.id, depth + 1
       FROM under JOIN trellis.source AS s ON s.view = under.id JOIN trellis.capture AS c USING (stem)
-        JOIN trellis.view AS v ON v.target = c.relation
+        JOIN trellis.view AS v ON c.relation IN (v.target, v.successor)
       WHERE depth < 100)
     SELECT id FROM under GROUP BY id ORDER BY max(depth) DESC, id);
 END $$;
@@ -2619,7 +3951,7 @@ END $$;
 -- Every view that is running, how many workers it may have, and whether it has work for them. Writes nothing.
 -- It does not audit, so workers also step each view now and then.
 CREATE OR REPLACE FUNCTION trellis.due() RETURNS TABLE (id integer, name text, workers integer, due boolean)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
 BEGIN
@@ -2669,26 +4001,49 @@ EXCEPTION WHEN undefined_table OR invalid_schema_name THEN
   error := 'something that it reads was dropped; install the view again';
 END $$;
 
-CREATE OR REPLACE VIEW trellis.status AS
-SELECT v.target AS view,
-  CASE
+-- A view's state. It is no better than the maintained views that it reads, and a clock
+-- that nobody has advanced for a minute, or a capture that awaits the audit, leaves it behind.
+CREATE OR REPLACE FUNCTION trellis.health(
+  v trellis.view, above integer[] DEFAULT '{}', OUT state text, OUT pending bigint, OUT oldest timestamptz, OUT log_bytes bigint, OUT error text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  c trellis.capture;
+  under trellis.view;
+  theirs record;
+  states text[] := '{}';
+BEGIN
+  SELECT * INTO pending, oldest, log_bytes, error FROM trellis.backlog(v);
+  error := coalesce(v.error, error);
+  FOR c IN SELECT * FROM trellis.capture WHERE stem IN (SELECT stem FROM trellis.source WHERE view = v.id) LOOP
+    -- is_intact reads an unlogged table, which a standby cannot.
+    IF (NOT pg_is_in_recovery() AND NOT trellis.is_intact(c)) OR c.leaves <> trellis.leaves(c.relation) THEN
+      states := states || 'behind'::text;
+    END IF;
+    FOR under IN SELECT * FROM trellis.view WHERE target = c.relation AND id <> ALL (above || v.id) LOOP
+      theirs := trellis.health(under, above || v.id);
+      states := states || theirs.state;
+      oldest := least(oldest, theirs.oldest);
+    END LOOP;
+  END LOOP;
+  oldest := least(oldest,
+    (SELECT clock + v.clock_tick FROM trellis.progress WHERE view = v.id AND clock + v.clock_tick < clock_timestamp() - interval '1 minute'));
+  state := CASE
     WHEN v.detached THEN 'detached'
-    WHEN coalesce(v.error, b.error) IS NOT NULL THEN 'stopped'
+    WHEN error IS NOT NULL THEN 'stopped'
     WHEN v.paused THEN 'paused'
-    WHEN NOT v.built THEN 'building'
-    WHEN trellis.held_count(v.id) > 0 THEN 'degraded'
-    WHEN b.pending > 0 THEN 'behind'
+    WHEN NOT v.built OR v.successor IS NOT NULL THEN 'building'
+    WHEN trellis.held_count(v.id) > 0 OR 'degraded' = ANY (states) THEN 'degraded'
+    WHEN oldest IS NOT NULL OR 'current' <> ANY (states) THEN 'behind'
     ELSE 'current'
-  END AS state,
-  b.pending,
-  greatest(clock_timestamp() - b.oldest, '0') AS lag,
-  trellis.held_count(v.id) AS held,
-  coalesce(v.error, b.error) AS error,
-  b.log_bytes,
-  v.workers,
-  v.build_reason,
+  END;
+END $$;
+
+CREATE OR REPLACE VIEW trellis.status AS
+SELECT v.target AS view, h.state, h.pending, greatest(clock_timestamp() - h.oldest, '0') AS lag, trellis.held_count(v.id) AS held,
+  h.error, h.log_bytes, v.workers,
+  CASE WHEN v.built AND v.successor IS NOT NULL THEN 'built; waiting to replace the old table' ELSE v.build_reason END AS build_reason,
   v.name
-FROM trellis.view AS v, trellis.backlog(v) AS b
+FROM trellis.view AS v, trellis.health(v) AS h
 ORDER BY v.name;
 
 CREATE OR REPLACE FUNCTION trellis.held_rows(v trellis.view, s trellis.source)
@@ -2714,7 +4069,7 @@ CREATE OR REPLACE VIEW trellis.held AS
 SELECT v.target AS view, c.relation AS source, h.key, NULL::name AS output, h.error, h.attempts, h.held_at, h.retry_at, h.image, h.n
 FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem), trellis.held_rows(v, s) AS h
 UNION ALL
-SELECT v.target, NULL, q.key, q.output, q.error, NULL, q.held_at, NULL, NULL, q.n::integer
+SELECT v.target, NULL, q.key, (SELECT declared FROM trellis.outputs(v) WHERE name = q.output), q.error, NULL, q.held_at, NULL, NULL, q.n::integer
 FROM trellis.view AS v JOIN trellis.quarantine AS q ON q.view = v.id;
 $file$;
 
@@ -2818,7 +4173,9 @@ DECLARE
   v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
 BEGIN
   IF v.detached OR v.error IS NOT NULL THEN
-    RAISE object_not_in_prerequisite_state USING MESSAGE = v.name || ' is ' || coalesce('stopped: ' || v.error, 'detached');
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = v.name || ' is ' || coalesce('stopped: ' || v.error, 'detached'),
+      HINT = CASE WHEN v.detached THEN 'Run its install.sql.' ELSE 'Remove the cause, then resume or rebuild it.' END;
   END IF;
   RETURN v;
 END $$;
@@ -2829,6 +4186,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   s trellis.source;
   keys jsonb;
+  scope text;
 BEGIN
   PERFORM trellis.begin_recompute(v);
   IF relation IS NOT NULL THEN
@@ -2836,13 +4194,14 @@ BEGIN
   END IF;
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id AND (relation IS NULL OR label = s.label) LOOP
     IF key IS NULL THEN
-      EXECUTE format('SELECT jsonb_agg(to_jsonb(k.*)) FROM (SELECT %s FROM %s) AS k',
-        trellis.each(s.columns, '%I', ', '), trellis.hidden(v, s.label, 'held')) INTO keys;
+      EXECUTE trellis.region_query(coalesce(nullif(s.key, '{}'), ARRAY(SELECT unnest(s.columns) EXCEPT SELECT unnest(s.opaque))),
+        trellis.hidden(v, s.label, 'held')) INTO scope;
     ELSE
       keys := jsonb_build_array(trellis.import_key(v, s, key));
+      scope := trellis.key_scope(v, s, keys);
     END IF;
-    CONTINUE WHEN keys IS NULL;
-    PERFORM trellis.recompute_keys(v, s, keys, keys, concurrent => v.concurrent AND v.workers > 1);
+    CONTINUE WHEN scope IS NULL;
+    PERFORM trellis.recompute_keys(v, s, scope, keys);
   END LOOP;
 END $$;
 
@@ -2854,12 +4213,16 @@ SET TimeZone = 'UTC' SET extra_float_digits = 1 AS $$
 DECLARE
   v constant trellis.view := trellis.require_running(view_id);
 BEGIN
-  PERFORM trellis.become_owner(v);
+  PERFORM trellis.become_owner(v), trellis.make_room(v);
+  IF NOT v.built AND trellis.build_lower(v) = 'paused' THEN
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = v.name || ' cannot be built, as a view that it reads is unbuilt and paused or stopped';
+  END IF;
   PERFORM trellis.lock_view(v.id, exclusive => repair OR NOT v.concurrent OR v.workers = 1, wait => true);
   IF NOT v.built OR v IS DISTINCT FROM trellis.require_running(view_id) THEN
     RETURN false;
   ELSIF repair THEN
-    PERFORM trellis.repair_cells(v);
+    PERFORM trellis.repair_view(v);
   ELSE
     PERFORM trellis.release_keys(v, relation, key);
   END IF;
@@ -2905,8 +4268,14 @@ END $$;
 -- Changes a view's state between pages. Going on after an error starts from one segment, so that a bad row and its mending meet.
 CREATE OR REPLACE FUNCTION trellis.set_state(view_id integer, command text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v trellis.view;
 BEGIN
   PERFORM trellis.lock_view(view_id, exclusive => true, wait => true);
+  SELECT * INTO v FROM trellis.view WHERE id = view_id;
+  IF v.detached THEN
+    PERFORM trellis.require_running(view_id);
+  END IF;
   IF command = 'pause' THEN
     UPDATE trellis.view SET paused = true WHERE id = view_id;
   ELSIF command = 'rebuild' THEN
@@ -2914,6 +4283,9 @@ BEGIN
   ELSE
     UPDATE trellis.view SET paused = false, error = NULL WHERE id = view_id;
     PERFORM trellis.unseal(view_id);
+    IF v.error IS NOT NULL AND EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND NOT drained) THEN
+      PERFORM trellis.require_build(view_id, 'later changes were applied before the ones that stopped it');
+    END IF;
   END IF;
 END $$;
 
@@ -2945,8 +4317,9 @@ LANGUAGE plpgsql AS $$ BEGIN CALL trellis.change_state(view, 'resume'); END $$;
 $file$;
 
 CREATE OR REPLACE FUNCTION trellis.format_version() RETURNS integer LANGUAGE sql STABLE RETURN 1;
-PERFORM trellis.make_private('trellis'), trellis.make_private('trellis_log');
-PERFORM set_config('search_path', search_path, true);
+PERFORM trellis.make_private('trellis');
+PERFORM trellis.make_private('trellis_log') WHERE installed = 0;
+PERFORM set_config('role', role, true), set_config('search_path', search_path, true);
 END $trellis$;
 
 
@@ -2955,10 +4328,10 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_post_scores', '83da45b3c73db590') THEN
+IF trellis.is_installed('trellis_post_scores', 'dba34c4ef3a4ee8f') THEN
   RETURN;
 END IF;
-_settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
+_settings := trellis.begin_install('trellis_post_scores', 'public.post_scores', ARRAY['public.votes']::text[], pg_catalog.jsonb_build_object(
   'search_path', 'pg_catalog, public, pg_temp',
   'TimeZone', 'UTC',
   'DateStyle', 'ISO, MDY',
@@ -2969,7 +4342,6 @@ _settings := trellis.swap_settings(pg_catalog.jsonb_build_object(
   'lc_numeric', 'C',
   'lc_time', 'C'
 ));
-PERFORM trellis.dismantle('trellis_post_scores', tables => ARRAY['public.votes']::text[]);
 CREATE SCHEMA trellis_post_scores;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -2998,15 +4370,14 @@ FROM public.votes AS t;
 CREATE TYPE trellis_post_scores.votes_columns AS (post_id bigint, voter text, points integer);
 PERFORM trellis.check_columns('public.votes', 'trellis_post_scores.votes_source', 'trellis_post_scores.votes_columns', by_name => false);
 
--- Enters the view in the registry and starts capture. Each source gets a log, and the relations
--- _changes, _pending and _applied that read it. A database restored without data calls this again.
+-- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_post_scores.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.add_view(
     'trellis_post_scores',
     'public.post_scores',
-    fingerprint => '83da45b3c73db590',
+    fingerprint => 'dba34c4ef3a4ee8f',
     key => '{post_id}',
     concurrent => true,
     repeatable => true
@@ -3016,6 +4387,9 @@ BEGIN
 END
 $$;
 PERFORM trellis_post_scores.register_view();
+
+-- Each source gets a log, and the relations _changes, _pending and _applied that read it.
+PERFORM trellis.start_capture('trellis_post_scores');
 
 -- T: a cell for each group, with the partials of its aggregates.
 CREATE TABLE trellis_post_scores.votes_totals_cells (
@@ -3040,6 +4414,11 @@ FROM (
 ) AS c
 WHERE (c._n, c.points_count, c.points_sum) <> (0, 0, 0);
 
+-- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
+CREATE VIEW trellis_post_scores.votes_totals_named AS
+SELECT _n, votes.post_id
+FROM trellis_post_scores.votes_staged AS votes;
+
 -- The cells of public.votes as it stands, for a build. Being STABLE it reads the caller's snapshot,
 -- and unlike an INSERT it can scan in parallel.
 CREATE FUNCTION trellis_post_scores.scan_votes_totals()
@@ -3050,8 +4429,8 @@ BEGIN
   FROM (
     SELECT
       votes.post_id,
-      count(*)::bigint AS _n,
-      coalesce(count(*) FILTER (WHERE votes.points IS NOT NULL), 0)::bigint AS points_count,
+      count(*) AS _n,
+      count(*) FILTER (WHERE votes.points IS NOT NULL) AS points_count,
       coalesce(sum(votes.points), 0)::numeric AS points_sum
     FROM trellis_post_scores.votes_source AS votes
     GROUP BY 1
@@ -3061,12 +4440,19 @@ END
 $$;
 
 -- How a batch moves the cells of public.votes. A truncate takes every cell away. Only a recompute
--- or a repair reads the table.
+-- reads the table.
 CREATE FUNCTION trellis_post_scores.read_votes_totals(_batch trellis.batch)
-RETURNS SETOF trellis_post_scores.votes_totals_cells LANGUAGE plpgsql AS $$
+RETURNS SETOF trellis_post_scores.votes_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind IN ('recompute', 'repair') THEN
+  IF _batch.kind = 'recompute' THEN
     RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_post_scores.votes_totals_cells, _batch);
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM
+      count(votes.post_id),
+      count(votes._n),
+      count(CASE WHEN votes.points IS NOT NULL THEN votes._n ELSE 0 END),
+      count(coalesce(votes._n * votes.points::bigint, 0))
+    FROM trellis_post_scores.votes_changes(_batch) AS votes;
   ELSIF _batch.kind = 'clear' THEN
     RETURN QUERY
     SELECT c.post_id, -c._n, -c.points_count, -c.points_sum
@@ -3226,9 +4612,6 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _votes_totals_changes trellis_post_scores.votes_totals_rows[];
 BEGIN
-  IF _batch.kind = 'probe' THEN
-    RETURN;
-  END IF;
   _votes_totals_changes := trellis_post_scores.apply_votes_totals(_votes_totals_delta);
   IF cardinality(_votes_totals_changes) > 0 THEN
     PERFORM trellis_post_scores.write_target(trellis_post_scores.evaluate_target(_votes_totals_changes));
@@ -3240,8 +4623,8 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_post_scores.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -3249,6 +4632,9 @@ DECLARE
   _votes_totals_cell trellis_post_scores.votes_totals_cells;
   _votes_totals_delta trellis_post_scores.votes_totals_cells[] := '{}';
 BEGIN
+  IF _batch.small THEN
+    SET LOCAL plan_cache_mode = force_generic_plan;
+  END IF;
   IF 'votes' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _votes_totals_cell IN SELECT * FROM trellis_post_scores.read_votes_totals(_batch) ORDER BY _n LOOP
@@ -3265,12 +4651,13 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, and returns the snapshot of the one statement that read
--- the sources. It clears by DELETE, so that readers keep the old rows until it commits.
+-- Fills every table from the ones below it, in index order, and returns the snapshot of the one
+-- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
+-- commits.
 CREATE FUNCTION trellis_post_scores.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 DECLARE
@@ -3279,7 +4666,10 @@ BEGIN
   IF _read_sources THEN
     DELETE FROM trellis_post_scores.votes_totals_cells;
     WITH
-      votes_totals AS (INSERT INTO trellis_post_scores.votes_totals_cells SELECT * FROM trellis_post_scores.scan_votes_totals())
+      votes_totals AS (
+        INSERT INTO trellis_post_scores.votes_totals_cells
+        SELECT * FROM trellis_post_scores.scan_votes_totals() ORDER BY post_id
+      )
     SELECT pg_current_snapshot() INTO _snapshot;
   END IF;
   DELETE FROM trellis_post_scores.target;
@@ -3293,8 +4683,8 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_post_scores.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp
-SET plan_cache_mode = force_custom_plan SET jit = off SET row_security = off
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
 SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
 BEGIN
@@ -3302,8 +4692,35 @@ BEGIN
 END
 $$;
 
-PERFORM trellis.finish_install('trellis_post_scores');
-PERFORM trellis.swap_settings(_settings);
+-- Rewrites the cells and the target's rows that differ from their definitions. The caller holds the
+-- lock row FOR UPDATE.
+CREATE FUNCTION trellis_post_scores.repair(_view integer)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+BEGIN
+  PERFORM trellis.repair_cells(_view);
+  PERFORM trellis_post_scores.write_target(ARRAY(
+    SELECT ROW(c.*)::trellis_post_scores.target_expected
+    FROM (
+      SELECT d.post_id, d.votes, d.score, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT e.post_id, e.votes, e.score, e._n
+        FROM trellis_post_scores.target_expected AS e
+        UNION ALL
+        SELECT t.post_id, t.votes, t.score, -1 AS _n
+        FROM trellis_post_scores.target AS t
+      ) AS d
+      GROUP BY 1, 2, 3
+    ) AS c
+    WHERE c._n <> 0
+  ));
+END
+$$;
+
+PERFORM trellis.finish_install('trellis_post_scores', _settings);
 END
 $view$;
 -- +goose StatementEnd
@@ -3322,9 +4739,14 @@ BEGIN
   IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'trellis') THEN
     RETURN;
   END IF;
+  IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'), 'USAGE') THEN
+    RAISE insufficient_privilege USING
+      MESSAGE = 'the views of this database are maintained by role ' || (SELECT nspowner::regrole FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'),
+      HINT = 'Run this as that role. It must own the tables that the views read, or be a member of their owners.';
+  END IF;
   PERFORM trellis.uninstall('trellis_post_scores');
   IF NOT EXISTS (SELECT FROM trellis.view) THEN
-    PERFORM trellis.check_unused();
+    PERFORM trellis.check_unused('{trellis,trellis_log}');
     SET LOCAL client_min_messages = warning;
     DROP SCHEMA trellis_log, trellis CASCADE;
     PERFORM pg_catalog.set_config('client_min_messages', messages, true);

@@ -16,7 +16,7 @@ import (
 //	GROUP BY post_id
 var PostScores = runtime.View{
 	Name:        "public.post_scores",
-	Fingerprint: "83da45b3c73db590",
+	Fingerprint: "dba34c4ef3a4ee8f",
 	InstallSQL:  installSQL,
 }
 
