@@ -81,7 +81,7 @@ func printBestSellers(ctx context.Context, db views.DBTX, out io.Writer) error {
 	// Products can tie, so the view has no key to be listed by.
 	slices.SortFunc(sellers, func(a, b views.BestSellersRow) int { return cmp.Compare(a.Place, b.Place) })
 	for _, seller := range sellers {
-		fmt.Fprintf(out, "%d. %s, %d sold in 30 days\n", seller.Place, seller.Product, seller.Units.Int64)
+		fmt.Fprintf(out, "%d. %s, %d sold in 30 days\n", seller.Place, seller.Product, seller.Units)
 	}
 	return nil
 }
