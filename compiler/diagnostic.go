@@ -8,6 +8,7 @@ import (
 
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/source"
+	"github.com/trellisc/trellisc/internal/printable"
 )
 
 // Class says whose fault a diagnostic is.
@@ -47,12 +48,12 @@ type Diagnostic struct {
 func (d Diagnostic) String() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s:%d:%d: %s: %s",
-		source.Printable(d.File), d.Line, d.Column, labels[d.Class], source.Printable(d.Message))
+		printable.Line(d.File), d.Line, d.Column, labels[d.Class], printable.Line(d.Message))
 	for line := range strings.Lines(d.Excerpt) {
-		out.WriteString("\n    " + source.Printable(strings.TrimSuffix(line, "\n")))
+		out.WriteString("\n    " + printable.Line(strings.TrimSuffix(line, "\n")))
 	}
 	if d.Remedy != "" {
-		out.WriteString("\n  remedy: " + source.Printable(d.Remedy))
+		out.WriteString("\n  remedy: " + printable.Line(d.Remedy))
 	}
 	return out.String()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/migrate"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/compiler/internal/viewfile"
+	"github.com/trellisc/trellisc/internal/printable"
 )
 
 // maxIncludeDepth bounds \i within \i.
@@ -178,7 +179,7 @@ func unreadable(path string, err error) error {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failure.Err
 	}
-	return fmt.Errorf("cannot read %s: %w", source.Printable(path), err)
+	return fmt.Errorf("cannot read %s: %w", printable.Line(path), err)
 }
 
 func isFile(path string) bool {

@@ -7,6 +7,11 @@ type Order struct {
 	NullsFirst bool
 }
 
+// Equal reports whether two keys sort by the same expression in the same way.
+func (o Order) Equal(other Order) bool {
+	return o.Descending == other.Descending && o.NullsFirst == other.NullsFirst && Equal(o.Expr, other.Expr)
+}
+
 // AggregateCall calls an aggregate over the rows of a group.
 type AggregateCall struct {
 	Func     Name

@@ -85,9 +85,9 @@ func touch(n Node, side *Side) string {
 	return own
 }
 
-// Advice returns warnings about the size of the view's state and the reach of its
+// advice returns warnings about the size of the view's state and the reach of its
 // changes, and the indexes on its sources that would make a recompute cheap.
-func (v *View) Advice() []string {
+func (v *View) advice() []string {
 	var advice []string
 	for _, n := range v.Nodes {
 		advice = append(advice, warnings(n)...)

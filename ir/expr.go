@@ -257,3 +257,14 @@ func is[T Expr](e Expr) bool {
 	_, ok := e.(T)
 	return ok
 }
+
+// Written strips the implicit casts around e, which PostgreSQL would add again.
+func Written(e Expr) Expr {
+	for {
+		cast, ok := e.(*Cast)
+		if !ok || !cast.Implicit {
+			return e
+		}
+		e = cast.Args[0]
+	}
+}

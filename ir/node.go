@@ -104,7 +104,7 @@ type Product struct {
 	// Residual holds the rest of an outer join's condition, over the keys of both sides.
 	Residual []Expr
 	// NoA is the cell that an unmatched cell of B meets, and NoB likewise: U in
-	// the design. Each is nil when those unmatched cells are dropped.
+	// docs/architecture.md. Each is nil when those unmatched cells are dropped.
 	NoA, NoB Unmatched
 	Keys     []*Column // of A and B
 	Partials []Pair
@@ -123,7 +123,7 @@ type Pair struct {
 // Group finishes aggregates, and gives a row for each group that has rows.
 type Group struct {
 	Labelled
-	// Totals has a cell per group: T in the design. With no keys there is always one row.
+	// Totals has a cell per group: T in docs/architecture.md. With no keys there is always one row.
 	Totals *Side
 	// Finished are the aggregates that follow from the partials of Totals, and from Count, its n.
 	Count    *Column

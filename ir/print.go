@@ -46,18 +46,7 @@ func (p Printer) atLeast(e Expr, floor precedence) string {
 	return sql
 }
 
-// written strips the casts that PostgreSQL will add again.
-func written(e Expr) Expr {
-	for {
-		cast, ok := e.(*Cast)
-		if !ok || !cast.Implicit {
-			return e
-		}
-		e = cast.Args[0]
-	}
-}
-
-func (p Printer) operand(e Expr, floor precedence) string { return p.atLeast(written(e), floor) }
+func (p Printer) operand(e Expr, floor precedence) string { return p.atLeast(Written(e), floor) }
 
 func (p Printer) list(args []Expr, separator string, floor precedence) string {
 	parts := make([]string, len(args))
@@ -161,7 +150,7 @@ func (p Printer) arguments(function Name, args []Expr, names []string, variadic 
 	for i, arg := range args {
 		parts[i] = p.operand(arg, logical)
 		// Hidden tables hold base types, and a user's function may be overloaded on the domain.
-		if arg := written(arg); function.Schema != CatalogSchema && arg.Type().Kind == DomainType {
+		if arg := Written(arg); function.Schema != CatalogSchema && arg.Type().Kind == DomainType {
 			parts[i] = p.Atom(arg) + "::" + arg.Type().String()
 		}
 		if i < len(names) && names[i] != "" {
@@ -202,7 +191,7 @@ func (p Printer) operator(e *Op) (string, precedence) {
 	case "*", "/", "%":
 		level, left = multiplicative, multiplicative
 	default:
-		if inner, ok := written(e.Args[0]).(*Op); ok && inner.Operator == e.Operator && len(inner.Args) == 2 {
+		if inner, ok := Written(e.Args[0]).(*Op); ok && inner.Operator == e.Operator && len(inner.Args) == 2 {
 			left = otherOperator
 		}
 	}

@@ -20,7 +20,7 @@ const (
 // mayImport says, for the folders with a rule, what their code may import besides its own folder and the standard library.
 var mayImport = map[string][]string{
 	"ir":       {},
-	"compiler": {module + "ir", module + "internal/naming", parser, "google.golang.org/protobuf", pgx, "golang.org/x/text"},
+	"compiler": {module + "ir", module + "internal/naming", module + "internal/printable", parser, "google.golang.org/protobuf", pgx, "golang.org/x/text"},
 	"emit":     {module + "ir", module + "internal/naming", "github.com/dave/jennifer", "golang.org/x/text"},
 	"runtime":  {pgx},
 }

@@ -197,11 +197,7 @@ func (s *scope) aggregated(at node, call ir.AggregateCall, t typ) value {
 
 func sameExprs(a, b []ir.Expr) bool { return slices.EqualFunc(a, b, ir.Equal) }
 
-func sameOrder(a, b []ir.Order) bool {
-	return slices.EqualFunc(a, b, func(a, b ir.Order) bool {
-		return a.Descending == b.Descending && a.NullsFirst == b.NullsFirst && ir.Equal(a.Expr, b.Expr)
-	})
-}
+func sameOrder(a, b []ir.Order) bool { return slices.EqualFunc(a, b, ir.Order.Equal) }
 
 func orderExprs(order []ir.Order) []ir.Expr {
 	exprs := make([]ir.Expr, len(order))

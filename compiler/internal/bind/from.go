@@ -29,15 +29,13 @@ func joinedOrder(left, right item) []ir.Order {
 
 func (it item) top() *entry { return it.entries[len(it.entries)-1] }
 
-func oneRow() plan.Rel { return &plan.Values{Rows: [][]ir.Expr{{}}} }
-
 // failedItem stands for a FROM item whose problem has been reported.
 func failedItem(name string, alias *pg.Alias) item {
-	return item{rel: oneRow(), entries: []*entry{{alias: cmp.Or(alias.GetAliasname(), name), open: true}}}
+	return item{rel: plan.OneRow(), entries: []*entry{{alias: cmp.Or(alias.GetAliasname(), name), open: true}}}
 }
 
 func (s *scope) from(nodes []*pg.Node) item {
-	all := item{rel: oneRow()}
+	all := item{rel: plan.OneRow()}
 	for i, n := range nodes {
 		next := s.seeing(all.entries).fromItem(n)
 		if i == 0 {

@@ -36,7 +36,7 @@ type cte struct {
 	query *query
 }
 
-func failedQuery() *query { return &query{rel: oneRow(), open: true} }
+func failedQuery() *query { return &query{rel: plan.OneRow(), open: true} }
 
 // exactly returns a relation of just the query's columns.
 func (q *query) exactly() plan.Rel {

@@ -111,7 +111,7 @@ func (s *scope) values(stmt *pg.SelectStmt) *query {
 // unionOfRows stands for VALUES with subqueries, which need a row to be attached to.
 func (s *scope) unionOfRows(columns []*ir.Column, rows [][]ir.Expr, span ir.Span) plan.Rel {
 	if len(rows) == 1 {
-		project := &plan.Project{Input: s.level.attach(oneRow(), rows[0]...)}
+		project := &plan.Project{Input: s.level.attach(plan.OneRow(), rows[0]...)}
 		for j, column := range columns {
 			project.Items = append(project.Items, plan.Item{Column: column, Expr: rows[0][j]})
 		}

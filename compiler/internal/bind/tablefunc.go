@@ -54,7 +54,7 @@ func (s *scope) functionItem(from *pg.RangeFunction) item {
 	nameColumns(function, e)
 	it := item{rel: function, entries: []*entry{e}, order: []ir.Order{{Expr: ordinality.expr}}}
 	if len(s.level.subqueries(calls...)) > 0 {
-		it.rel = &plan.Join{Left: s.level.attach(oneRow(), calls...), Right: function, Span: function.Span}
+		it.rel = &plan.Join{Left: s.level.attach(plan.OneRow(), calls...), Right: function, Span: function.Span}
 	}
 	return it
 }
@@ -120,7 +120,7 @@ func (s *scope) expressionItem(from *pg.RangeFunction, written []writtenCall, e 
 	}
 	f, computed := s.project(field{name: e.alias, value: v}, e.alias)
 	e.fields, e.scalar = s.renamed([]field{f}, words(from.Alias.GetColnames()), false, from, ir.QuoteIdent(e.alias)), true
-	return item{rel: &plan.Project{Input: s.level.attach(oneRow(), v.expr), Items: []plan.Item{computed}}, entries: []*entry{e}}
+	return item{rel: &plan.Project{Input: s.level.attach(plan.OneRow(), v.expr), Items: []plan.Item{computed}}, entries: []*entry{e}}
 }
 
 // resultFields returns new columns for what a call gives when it is read as a table.

@@ -3,111 +3,12 @@ package ddl
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
-	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/ir"
 )
-
-// named is an index, a constraint or both. Later statements find it by its
-// name, so one that was given none must get the name that PostgreSQL gave it.
-type named struct {
-	name         string
-	table        *catalog.Relation
-	columns      []*catalog.Column // dropping any of them drops it
-	isIndex      bool
-	isConstraint bool
-	isNotNull    bool
-	// key is what it adds to the catalog, if anything. A NOT VALID one is not in the table yet.
-	key *catalog.Constraint
-}
-
-func isLive(relation *catalog.Relation) bool {
-	return relation.Schema.Relations[relation.Name] == relation
-}
-
-func (n *named) isLive() bool {
-	return isLive(n.table) && !slices.ContainsFunc(n.columns, func(c *catalog.Column) bool {
-		return !slices.Contains(n.table.Columns, c)
-	})
-}
-
-func (r *Replayer) find(name string, match func(*named) bool) *named {
-	for _, n := range r.names[name] {
-		if match(n) && n.isLive() {
-			return n
-		}
-	}
-	return nil
-}
-
-func (r *Replayer) constraint(table *catalog.Relation, name string) *named {
-	return r.find(name, func(n *named) bool { return n.isConstraint && n.table == table })
-}
-
-func (r *Replayer) index(name ir.Name) *named {
-	for _, s := range r.cat.Search(r.path, name) {
-		if n := r.find(name.Name, func(n *named) bool { return n.isIndex && n.table.Schema == s }); n != nil {
-			return n
-		}
-	}
-	return nil
-}
-
-func (r *Replayer) forget(n *named) {
-	r.names[n.name] = slices.DeleteFunc(r.names[n.name], func(other *named) bool { return other == n })
-}
-
-func (r *Replayer) setName(n *named, name string) {
-	r.forget(n)
-	n.name = name
-	r.names[name] = append(r.names[name], n)
-	if n.key != nil {
-		n.key.Name = name
-	}
-}
-
-// register gives n its name: the one written, else table_columns_label, numbered until it is free.
-func (r *Replayer) register(n *named, written string, columns []string, label string) {
-	name := written
-	for attempt := 0; name == ""; attempt++ {
-		suffix := label
-		if attempt > 0 {
-			suffix += strconv.Itoa(attempt)
-		}
-		if name = defaultName(n.table.Name, strings.Join(columns, "_"), suffix); r.isTaken(n, name) {
-			name = ""
-		}
-	}
-	r.setName(n, name)
-}
-
-func (r *Replayer) isTaken(n *named, name string) bool {
-	return (n.isIndex && n.table.Schema.Relations[name] != nil) || r.find(name, func(other *named) bool {
-		return other.table.Schema == n.table.Schema && ((n.isIndex && other.isIndex) || (n.isConstraint && other.isConstraint))
-	}) != nil
-}
-
-// defaultName joins the parts of a name, shortening the longer of the first two until it fits.
-func defaultName(table, columns, label string) string {
-	room := source.MaxName - len(label) - 1
-	if columns == "" {
-		return source.Truncate(table, room) + "_" + label
-	}
-	left, right := len(table), len(columns)
-	for left+right > room-1 {
-		if left > right {
-			left--
-		} else {
-			right--
-		}
-	}
-	return source.Truncate(table, left) + "_" + source.Truncate(columns, right) + "_" + label
-}
 
 // columnsNamed returns nil unless the table has all the columns.
 func columnsNamed(table *catalog.Relation, names []string) []*catalog.Column {
@@ -178,7 +79,7 @@ func (r *Replayer) addKey(table *catalog.Relation, def *pg.Constraint, recurse b
 		r.setName(n, cmp.Or(def.Conname, n.name))
 		n.isConstraint = true
 	} else {
-		names := append(Strings(def.Keys), Strings(def.Including)...)
+		names := append(words(def.Keys), words(def.Including)...)
 		n = &named{table: table, columns: columnsNamed(table, names), isIndex: true, isConstraint: true}
 		if n.columns == nil {
 			return
@@ -203,7 +104,7 @@ func (r *Replayer) addKey(table *catalog.Relation, def *pg.Constraint, recurse b
 }
 
 func (r *Replayer) addForeignKey(table *catalog.Relation, def *pg.Constraint) {
-	names := Strings(def.FkAttrs)
+	names := words(def.FkAttrs)
 	n := &named{table: table, columns: columnsNamed(table, names), isConstraint: true}
 	if target := r.relation(def.Pktable); target != nil && n.columns != nil {
 		n.key = &catalog.Constraint{Kind: catalog.ForeignKey, Columns: n.columns, Deferrable: def.Deferrable, References: target}

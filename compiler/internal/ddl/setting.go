@@ -74,7 +74,7 @@ func setConfig(stmt *pg.SelectStmt) (Setting, bool) {
 		return Setting{}, false
 	}
 	call := stmt.TargetList[0].GetResTarget().GetVal().GetFuncCall()
-	if !slices.Contains(Strings(call.GetFuncname()), "set_config") || len(call.Args) != 3 {
+	if !slices.Contains(words(call.GetFuncname()), "set_config") || len(call.Args) != 3 {
 		return Setting{}, false
 	}
 	name, value := call.Args[0].GetAConst().GetSval(), call.Args[1].GetAConst().GetSval()

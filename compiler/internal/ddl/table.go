@@ -268,6 +268,6 @@ func mergeKeys(constraints []*pg.Constraint) []*pg.Constraint {
 }
 
 func sameKey(a, b *pg.Constraint) bool {
-	return slices.Equal(Strings(a.Keys), Strings(b.Keys)) && slices.Equal(Strings(a.Including), Strings(b.Including)) &&
+	return slices.Equal(words(a.Keys), words(b.Keys)) && slices.Equal(words(a.Including), words(b.Including)) &&
 		a.Deferrable == b.Deferrable && a.NullsNotDistinct == b.NullsNotDistinct
 }

@@ -16,7 +16,7 @@ import (
 // NewQuery returns the query that a parsed statement holds.
 func NewQuery(statement source.Statement, query *pg.SelectStmt, aliases []*pg.Node, path []string) *catalog.Query {
 	return &catalog.Query{
-		Select: query, Aliases: Strings(aliases), SearchPath: path,
+		Select: query, Aliases: words(aliases), SearchPath: path,
 		Source: statement.Text(), File: statement.File.Name, Offset: statement.Start,
 	}
 }
@@ -212,7 +212,7 @@ func (r *Replayer) doubtCalls(name, what string) {
 func (r *Replayer) doubtFields(name string) {
 	r.doubtIf(name, "a field "+name+" was renamed", func(query *pg.SelectStmt) bool {
 		return slices.ContainsFunc(nodesOf[*pg.A_Indirection](query), func(field *pg.A_Indirection) bool {
-			return slices.Contains(Strings(field.Indirection), name)
+			return slices.Contains(words(field.Indirection), name)
 		})
 	})
 }

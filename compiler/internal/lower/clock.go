@@ -133,7 +133,7 @@ func solved(op *ir.Op) (left ir.Expr, operator string, right ir.Expr) {
 		return left, operator, right
 	}
 	// The casts are spelled out, as the operands no longer stand beside each other.
-	a, b = scalar.Cast(scalar.Written(a), a.Type().Bare()), scalar.Cast(scalar.Written(b), b.Type().Bare())
+	a, b = scalar.Cast(ir.Written(a), a.Type().Bare()), scalar.Cast(ir.Written(b), b.Type().Bare())
 	if isReading(a) {
 		return b, mirrored[operator], scalar.Operator("-", a.Type().Bare(), a, length)
 	}

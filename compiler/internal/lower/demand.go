@@ -171,7 +171,7 @@ func movable(part ir.Expr, whole bool) bool {
 	}
 	// In a column, an explicit COLLATE would lose its rank, and an implicit cast would no longer be the server's choice.
 	collated := scalar.Has[*ir.Collate](part) && !part.Type().Is("bool")
-	return !scalar.CanFail(part) && !collated && scalar.Written(part) == part
+	return !scalar.CanFail(part) && !collated && ir.Written(part) == part
 }
 
 // into is the pick for hoisting into one side.

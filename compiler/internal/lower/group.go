@@ -167,7 +167,7 @@ func (g *grouping) addCollected(item plan.AggregateItem, filter []ir.Expr, resul
 	p := g.pool(filter, nil, values)
 	p.counts = p.counts || !call.Distinct
 	stored := func(e ir.Expr) ir.Expr {
-		e = scalar.Written(e)
+		e = ir.Written(e)
 		if scalar.Has[*ir.Clock](e) && e.Type().Storable() {
 			return p.key(guard(filter, e))
 		}
@@ -214,7 +214,7 @@ func (g *grouping) directArgument(e ir.Expr, span ir.Span) ir.Expr {
 
 func (g *grouping) addDistinct(item plan.AggregateItem, filter []ir.Expr, result *ir.Column) {
 	call := item.Call
-	values := []ir.Expr{scalar.Written(call.Args[0])}
+	values := []ir.Expr{ir.Written(call.Args[0])}
 	row, isRow := values[0].(*ir.Row)
 	if isRow {
 		values = row.Args

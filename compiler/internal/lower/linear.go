@@ -45,8 +45,6 @@ func (m measures) sum(name string, where []ir.Expr, factors ...ir.Expr) ir.Expr 
 
 func (m measures) countOf(name string, conditions ...ir.Expr) ir.Expr { return m.sum(name, conditions) }
 
-func positive(count ir.Expr) ir.Expr { return scalar.Compare(count, ">", scalar.Int(0)) }
-
 func (m measures) finish(call ir.AggregateCall, result ir.Type) ir.Expr {
 	if len(call.Args) == 0 {
 		if len(m.filter) == 0 {
@@ -60,10 +58,10 @@ func (m measures) finish(call ir.AggregateCall, result ir.Type) ir.Expr {
 	case name == "count":
 		return m.countOf(stem+"count", scalar.Present(x))
 	case name == "bool_or":
-		return scalar.Case(ir.Boolean, positive(m.countOf(stem+"count", scalar.Present(x))), positive(m.countOf(stem+"true", x)))
+		return scalar.Case(ir.Boolean, scalar.Positive(m.countOf(stem+"count", scalar.Present(x))), scalar.Positive(m.countOf(stem+"true", x)))
 	case name == "bool_and" || name == "every":
 		count := m.countOf(stem+"count", scalar.Present(x))
-		return scalar.Case(ir.Boolean, positive(count), scalar.Compare(m.countOf(stem+"true", x), "=", count))
+		return scalar.Case(ir.Boolean, scalar.Positive(count), scalar.Compare(m.countOf(stem+"true", x), "=", count))
 	case x.Type().Is("interval"):
 		return m.intervals(name, x, stem)
 	}
@@ -120,7 +118,7 @@ func (m measures) numbers(x ir.Expr, stem string, linear bool) numbers {
 		}
 		return scalar.Builtin("round", ir.Numeric, sum, digits)
 	}
-	n.total = scalar.Case(ir.Numeric, positive(n.count), rounded(m.sum(stem+"sum", finite, factors...), scale))
+	n.total = scalar.Case(ir.Numeric, scalar.Positive(n.count), rounded(m.sum(stem+"sum", finite, factors...), scale))
 	if special != nil {
 		n.total = scalar.Form(ir.Coalesce, ir.Numeric, special, n.total)
 	}
@@ -183,7 +181,7 @@ func (m measures) intervals(name string, x ir.Expr, stem string) ir.Expr {
 	count := m.countOf(stem+"count", scalar.Present(x))
 	total := scalar.Form(ir.Coalesce, ir.Interval,
 		scalar.Cast(scalar.Cast(scalar.Helper("special_sum", ir.Numeric, scalar.Int(0), infinite("above", ">"), infinite("below", "<")), ir.Text), ir.Interval),
-		scalar.Case(ir.Interval, positive(count), scalar.Helper("interval_sum", ir.Interval,
+		scalar.Case(ir.Interval, scalar.Positive(count), scalar.Helper("interval_sum", ir.Interval,
 			part("months", scalar.Helper("interval_months", ir.Numeric, x)),
 			part("days", field("day")),
 			part("seconds", scalar.Helper("interval_seconds", ir.Numeric, x)))))

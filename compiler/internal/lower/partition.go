@@ -122,7 +122,7 @@ func (l *lowerer) storedCall(call ir.WindowCall, c *cells, span ir.Span) ir.Wind
 		return c.key(e)
 	}
 	call.Partition, call.Order = nil, scalar.MapOrder(call.Order, stored)
-	call.Args = scalar.Map(call.Args, func(e ir.Expr) ir.Expr { return stored(guard(filter, scalar.Written(e))) })
+	call.Args = scalar.Map(call.Args, func(e ir.Expr) ir.Expr { return stored(guard(filter, ir.Written(e))) })
 	if call.Filter != nil {
 		call.Filter = stored(call.Filter)
 	}
@@ -138,15 +138,11 @@ func ranksBy(calls []plan.WindowItem) ([]ir.Order, bool) {
 	for _, item := range calls {
 		call := item.Call
 		isRank := slices.Contains([]ir.Name{ir.Builtin("row_number"), ir.Builtin("rank"), ir.Builtin("dense_rank")}, call.Func)
-		if !isRank || !slices.EqualFunc(call.Order, order, sameOrder) || !slices.EqualFunc(call.Partition, calls[0].Call.Partition, ir.Equal) {
+		if !isRank || !slices.EqualFunc(call.Order, order, ir.Order.Equal) || !slices.EqualFunc(call.Partition, calls[0].Call.Partition, ir.Equal) {
 			return nil, false
 		}
 	}
 	return order, len(order) > 0
-}
-
-func sameOrder(a, b ir.Order) bool {
-	return ir.Equal(a.Expr, b.Expr) && a.Descending == b.Descending && a.NullsFirst == b.NullsFirst
 }
 
 // firstRanksSuffice cuts a window's input to the first rows of each partition when WHERE keeps only low ranks.
@@ -200,7 +196,7 @@ func firstRowsSuffice(t *plan.Top) plan.Rel {
 
 // startsWith reports whether wanted starts with the order of some ranks, or with one of those ranks.
 func startsWith(wanted, order []ir.Order, ranks []plan.WindowItem) bool {
-	if len(wanted) >= len(order) && slices.EqualFunc(wanted[:len(order)], order, sameOrder) {
+	if len(wanted) >= len(order) && slices.EqualFunc(wanted[:len(order)], order, ir.Order.Equal) {
 		return true
 	}
 	return len(wanted) > 0 && !wanted[0].Descending &&

@@ -73,6 +73,9 @@ type Values struct {
 	Rows    [][]ir.Expr
 }
 
+// OneRow returns a relation of one row and no columns.
+func OneRow() Rel { return &Values{Rows: [][]ir.Expr{{}}} }
+
 // Function is functions in FROM, side by side as in ROWS FROM. Set-returning
 // functions in a select list become a Function joined laterally to their input.
 type Function struct {

@@ -144,7 +144,7 @@ func Essential(a *plan.Aggregate) []bool {
 
 // comparedColumn returns the column that an operand of an equality is, if the equality tells its values apart as its own does.
 func comparedColumn(operand ir.Expr, key ir.Type) *ir.Column {
-	column, ok := scalar.Written(operand).(*ir.Column)
+	column, ok := ir.Written(operand).(*ir.Column)
 	if !ok {
 		return nil
 	}

@@ -51,7 +51,7 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 	case *plan.Values:
 		return values(r)
 	case *plan.Function:
-		return &plan.Join{Left: oneRow(), Right: r, Span: r.Span}
+		return &plan.Join{Left: plan.OneRow(), Right: r, Span: r.Span}
 	case *plan.Filter:
 		w.noteTwoValued(r.Where)
 	case *plan.Project:
@@ -106,8 +106,6 @@ func (w *rewriter) join(j *plan.Join) plan.Rel {
 	return w.apply(j.Kind, left, right, on, j.Span)
 }
 
-func oneRow() plan.Rel { return &plan.Values{Rows: [][]ir.Expr{{}}} }
-
 func isOneRow(r plan.Rel) bool {
 	v, ok := r.(*plan.Values)
 	return ok && len(v.Rows) == 1 && len(v.Columns) == 0
@@ -120,11 +118,11 @@ func values(v *plan.Values) plan.Rel {
 		return v
 	}
 	if len(v.Rows) == 1 {
-		return project(oneRow(), v.Columns, v.Rows[0])
+		return project(plan.OneRow(), v.Columns, v.Rows[0])
 	}
 	branches := make([]branch, len(v.Rows))
 	for i, row := range v.Rows {
-		branches[i] = branch{oneRow(), row}
+		branches[i] = branch{plan.OneRow(), row}
 	}
 	return unionAll(v.Columns, branches)
 }
@@ -169,5 +167,3 @@ func countRows(name string, condition ir.Expr) plan.AggregateItem {
 		Call:   ir.AggregateCall{Func: ir.Builtin("count"), Filter: condition},
 	}
 }
-
-func positive(count ir.Expr) ir.Expr { return scalar.Compare(count, ">", scalar.Int(0)) }

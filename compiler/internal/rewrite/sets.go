@@ -34,11 +34,11 @@ func (w *rewriter) setOp(s *plan.SetOp) plan.Rel {
 	case s.Kind == plan.Intersect && s.All:
 		return repeat(distinct, scalar.Form(ir.Least, ir.Bigint, lefts, rights))
 	case s.Kind == plan.Intersect:
-		return filter(distinct, positive(lefts), positive(rights))
+		return filter(distinct, scalar.Positive(lefts), scalar.Positive(rights))
 	case s.All:
 		return repeat(distinct, scalar.Operator("-", ir.Bigint, lefts, rights))
 	}
-	return filter(distinct, scalar.Not(positive(rights)))
+	return filter(distinct, scalar.Not(scalar.Positive(rights)))
 }
 
 // repeat gives each row of input a number of times.

@@ -52,7 +52,7 @@ func (w *rewriter) scalar(input, query plan.Rel, value *ir.Column, span ir.Span)
 
 func (w *rewriter) exists(input, query plan.Rel, span ir.Span) (plan.Rel, ir.Expr) {
 	count := countRows("witnesses", nil)
-	return w.aggregated(input, query, span, count), positive(count.Column)
+	return w.aggregated(input, query, span, count), scalar.Positive(count.Column)
 }
 
 // withoutOutputs strips what cannot change whether a query has a row.
@@ -81,7 +81,7 @@ func (w *rewriter) any(input, query plan.Rel, test ir.Expr, twoValued bool, span
 		// An equality is NULL when an operand is, so two counts spare a comparison of every pair.
 		rows, nulls := countRows("rows", nil), countRows("nulls", scalar.Not(scalar.Present(theirs)))
 		input = w.aggregated(input, again, span, rows, nulls)
-		unknown = scalar.Or(positive(nulls.Column), scalar.And(positive(rows.Column), scalar.Not(scalar.Present(ours))))
+		unknown = scalar.Or(scalar.Positive(nulls.Column), scalar.And(scalar.Positive(rows.Column), scalar.Not(scalar.Present(ours))))
 	} else {
 		input, unknown = w.exists(input, filter(again, scalar.Form(ir.IsNull, ir.Boolean, test)), span)
 	}

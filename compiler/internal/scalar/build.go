@@ -182,3 +182,6 @@ func Copy(c *ir.Column) *ir.Column {
 	fresh := *c
 	return &fresh
 }
+
+// Positive is the condition that a count is above zero.
+func Positive(count ir.Expr) ir.Expr { return Compare(count, ">", Int(0)) }

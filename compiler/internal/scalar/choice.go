@@ -31,7 +31,7 @@ func ChoiceOf(condition ir.Expr, one, many Set) (Choice, bool) {
 			!isPlainKey(key) || array.Elem.String() != key.String() || array.Collation != key.Collation {
 			return Choice{}, false
 		}
-		return Choice{Value: Cast(Written(e.Args[0]), key), Among: Cast(Written(e.Args[1]), array), Exact: true}, true
+		return Choice{Value: Cast(ir.Written(e.Args[0]), key), Among: Cast(ir.Written(e.Args[1]), array), Exact: true}, true
 	case *ir.Form:
 		if e.Kind != ir.Or {
 			break
@@ -60,12 +60,12 @@ func choiceIn(arms []ir.Expr, value ir.Expr, key ir.Type, safe func(ir.Expr) boo
 		if !slices.ContainsFunc(conjuncts, func(e ir.Expr) bool {
 			_, other, own, ok := Equality(e, func(e ir.Expr) bool { return ir.Equal(e, value) }, safe)
 			if ok = ok && own.String() == key.String() && own.Collation == key.Collation; ok {
-				alternatives = append(alternatives, KeyOf(Written(other), key))
+				alternatives = append(alternatives, KeyOf(ir.Written(other), key))
 			}
 			return ok
 		}) {
 			return Choice{}, false
 		}
 	}
-	return Choice{Value: KeyOf(Written(value), key), Among: Form(ir.Array, ir.ArrayOf(key.Bare()), alternatives...), Exact: exact}, true
+	return Choice{Value: KeyOf(ir.Written(value), key), Among: Form(ir.Array, ir.ArrayOf(key.Bare()), alternatives...), Exact: exact}, true
 }

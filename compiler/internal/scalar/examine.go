@@ -43,17 +43,6 @@ func Has[T ir.Expr](e ir.Expr) bool {
 	})
 }
 
-// Written strips the implicit casts around e.
-func Written(e ir.Expr) ir.Expr {
-	for {
-		cast, ok := e.(*ir.Cast)
-		if !ok || !cast.Implicit {
-			return e
-		}
-		e = cast.Args[0]
-	}
-}
-
 // IntValue returns the value of an integer constant.
 func IntValue(e ir.Expr) (int, bool) {
 	if cast, ok := e.(*ir.Cast); ok && IsInteger(cast.Result) {

@@ -55,7 +55,7 @@ func totalOperator(op *ir.Op) bool {
 	if op.Operator.Schema != ir.CatalogSchema {
 		return false
 	}
-	last, _ := Written(op.Args[len(op.Args)-1]).(*ir.Const)
+	last, _ := ir.Written(op.Args[len(op.Args)-1]).(*ir.Const)
 	switch op.Operator.Name {
 	case "+", "-", "*":
 		return op.Result.Is("numeric", "timestamp", "timestamptz")

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/width"
 
+	"github.com/trellisc/trellisc/internal/printable"
 	"github.com/trellisc/trellisc/ir"
 )
 
@@ -86,7 +87,7 @@ func lastRunes(text string, count int) string {
 	return text[start:]
 }
 
-func display(text string) string { return Printable(strings.ReplaceAll(text, "\t", "    ")) }
+func display(text string) string { return printable.Line(strings.ReplaceAll(text, "\t", "    ")) }
 
 // cells is the width of printable text on a terminal.
 func cells(text string) int {
@@ -101,25 +102,4 @@ func cells(text string) int {
 		}
 	}
 	return count
-}
-
-// Printable returns text with control characters, invisible characters and
-// bytes that are not UTF-8 spelled as escapes.
-func Printable(text string) string {
-	var out strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&out, `\x%02X`, text[0])
-		case unicode.IsPrint(r):
-			out.WriteRune(r)
-		case r > 0xFFFF:
-			fmt.Fprintf(&out, `\U%08X`, r)
-		default:
-			fmt.Fprintf(&out, `\u%04X`, r)
-		}
-		text = text[size:]
-	}
-	return out.String()
 }

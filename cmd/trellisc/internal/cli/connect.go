@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
+	"github.com/trellisc/trellisc/internal/printable"
 	"github.com/trellisc/trellisc/runtime"
 )
 
@@ -153,7 +154,7 @@ func (a *app) completeView(command *cobra.Command, args []string, _ string) ([]s
 	_ = a.withRuntime(ctx, runtime.Config{}, func(rt *runtime.Runtime) error {
 		views, err := orAll(ctx, rt, nil)
 		for _, view := range views {
-			names = append(names, printable(view.Name, ""))
+			names = append(names, printable.Line(view.Name))
 		}
 		return err
 	})

@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/trellisc/trellisc/internal/printable"
 )
 
 // terminal prints results and diagnostics. Whatever came from a user or a server passes through printable.
@@ -59,17 +61,17 @@ func newTerminal(stdout, stderr io.Writer, args []string) terminal {
 
 // line prints one line of the result.
 func (t terminal) line(format string, args ...any) {
-	fmt.Fprintln(t.stdout, printable(fmt.Sprintf(format, args...), ""))
+	fmt.Fprintln(t.stdout, printable.Line(fmt.Sprintf(format, args...)))
 }
 
 // text prints a result that has lines and tabs of its own.
 func (t terminal) text(text string) {
-	fmt.Fprintln(t.stdout, printable(strings.TrimSuffix(text, "\n"), "\n\t"))
+	fmt.Fprintln(t.stdout, printable.Lines(strings.TrimSuffix(text, "\n")))
 }
 
 // note prints one line of diagnostics.
 func (t terminal) note(format string, args ...any) {
-	fmt.Fprintln(t.stderr, printable(t.secrets.Replace(fmt.Sprintf(format, args...)), ""))
+	fmt.Fprintln(t.stderr, printable.Line(t.secrets.Replace(fmt.Sprintf(format, args...))))
 }
 
 func (t terminal) table(rows [][]string) {
@@ -77,7 +79,7 @@ func (t terminal) table(rows [][]string) {
 	for _, row := range rows {
 		var cells []string
 		for _, cell := range row {
-			cells = append(cells, printable(cell, ""))
+			cells = append(cells, printable.Line(cell))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
@@ -132,7 +134,7 @@ func (t terminal) complain(err error) {
 
 // misused explains a wrong command line. Cobra's suggestions take several lines.
 func (t terminal) misused(err error, command string) {
-	fmt.Fprintln(t.stderr, "trellisc: "+printable(strings.TrimSpace(t.secrets.Replace(err.Error())), "\n\t"))
+	fmt.Fprintln(t.stderr, "trellisc: "+printable.Lines(strings.TrimSpace(t.secrets.Replace(err.Error()))))
 	t.note("Run '%s --help' for usage.", command)
 }
 
@@ -151,26 +153,6 @@ func split(err error) []error {
 		all = append(all, split(part)...)
 	}
 	return all
-}
-
-// printable spells out what a terminal would obey or hide, except for the characters in keep.
-func printable(text, keep string) string {
-	var out strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&out, `\x%02X`, text[0])
-		case unicode.IsPrint(r) || strings.ContainsRune(keep, r):
-			out.WriteRune(r)
-		case r > 0xFFFF:
-			fmt.Fprintf(&out, `\U%08X`, r)
-		default:
-			fmt.Fprintf(&out, `\u%04X`, r)
-		}
-		text = text[size:]
-	}
-	return out.String()
 }
 
 // count is "1 view" or "2 views".
