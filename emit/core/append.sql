@@ -9,11 +9,15 @@ RETURN 'p' || substr(logged, 2);
 -- Formats each logged column with pattern, and joins the results. %1 is the column's
 -- name in the log, %2 its present name in the table, and %3 the name of its array.
 CREATE OR REPLACE FUNCTION trellis.each_logged(stem name, pattern text, leaf_pattern text DEFAULT '') RETURNS text
-LANGUAGE sql STABLE
-RETURN coalesce((
-  SELECT string_agg(format(CASE WHEN attnum < 0 THEN leaf_pattern ELSE pattern END,
-                           name, trellis.column_name(relation, attnum), trellis.pack_column(name)), '' ORDER BY place)
-  FROM trellis.anchored(format('trellis_log.%I', stem || '_anchor')::regclass)), '');
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  anchor constant regclass := format('trellis_log.%I', stem || '_anchor');
+BEGIN
+  RETURN coalesce((
+    SELECT string_agg(format(CASE WHEN attnum < 0 THEN leaf_pattern ELSE pattern END,
+                             name, trellis.column_name(relation, attnum), trellis.pack_column(name)), '' ORDER BY place)
+    FROM trellis.anchored(anchor)), '');
+END $$;
 
 -- The statement that appends images to a slot. Each image is a sign, the name of
 -- a row and an optional FROM clause; leaf is the expression for the row's partition.

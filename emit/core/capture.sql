@@ -92,7 +92,8 @@ BEGIN
   END;
 END $$;
 
--- Makes or replaces the trigger functions, with the columns' present names.
+-- Makes or replaces the trigger functions, with the columns' present names. A plan
+-- is kept from the first statement, so with JIT one huge write would slow all later ones.
 CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -116,7 +117,7 @@ END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
   LOOP
     EXECUTE format(
       'CREATE OR REPLACE FUNCTION trellis_log.%I() RETURNS trigger LANGUAGE plpgsql '
-      'SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
+      'SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS %L',
       c.stem || '_' || event, body);
   END LOOP;
   PERFORM trellis.make_private('trellis_log', c.stem || '_');
