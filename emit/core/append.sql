@@ -40,12 +40,13 @@ END $$;
 
 -- The statement that appends the rows of a transition table after the first few, in
 -- packs. Wide rows go singly, so that no array comes near the limit on a value's size.
+-- A compressed value is wide, as an array would hold it in full.
 CREATE OR REPLACE FUNCTION trellis.pack_statement(stem name, slot bigint, sign text, transition text, skipped integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   anchor constant regclass := format('trellis_log.%I', stem || '_anchor');
   wide constant text := (
-    SELECT string_agg(format('pg_column_size(r.%I) > 256', attname), ' OR ' ORDER BY attnum)
+    SELECT string_agg(format('pg_column_size(r.%1$I) > 256 OR pg_column_compression(r.%1$I) IS NOT NULL', attname), ' OR ' ORDER BY attnum)
     FROM pg_attribute WHERE attrelid = anchor AND attlen < 0);
 BEGIN
   RETURN format(
@@ -80,8 +81,6 @@ BEGIN
       GET DIAGNOSTICS logged = ROW_COUNT;
       IF logged = %s THEN
         %s;
-        GET DIAGNOSTICS logged = ROW_COUNT;
-        logged := greatest(1000 * (logged - 1), %2$s);
       END IF;$sql$ END,
     trellis.log_statement(stem, slot, images), singly * cardinality(packs), array_to_string(packs, E';\n        '));
 END $$;
@@ -139,7 +138,7 @@ RETURN trellis.log_statement(stem, trellis.active_slot(stem),
   leaf => '$3');
 
 -- The body of a trigger function: static statements for each slot, and a dynamic one
--- for when a column has been renamed since. It never fails a write: what it cannot
+-- for when the table has been altered since. It never fails a write: what it cannot
 -- log it marks as a gap.
 CREATE OR REPLACE FUNCTION trellis.capture_body(stem name, event text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -148,8 +147,9 @@ DECLARE
 BEGIN
   RETURN format($body$
 DECLARE
-  slot constant bigint := CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END;
-  logged bigint := 1;
+  slot constant bigint := CASE WHEN trellis.is_unaltered(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END;
+  started constant pg_lsn := pg_current_wal_insert_lsn();
+  logged bigint;
 BEGIN
   IF slot = 0 THEN
     %s
@@ -158,14 +158,17 @@ BEGIN
   ELSIF slot = 2 THEN
     %s
   ELSIF NOT trellis.is_abandoned(%8$L) THEN
+    IF TG_LEVEL = 'STATEMENT' AND TG_OP <> 'INSERT' AND trellis.has_children(TG_RELID) THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, TG_RELID::regclass || ' was written together with its inheritance children');
+    END IF;
     BEGIN
       EXECUTE trellis.renamed_statement(%8$L, TG_LEVEL, TG_OP) USING OLD, NEW, TG_RELID;
     EXCEPTION WHEN OTHERS THEN
       INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
     END;
   END IF;
-  -- About once in a thousand images. random() would disturb the writer's seed.
-  IF date_part('microseconds', clock_timestamp())::integer %% 1000 < logged THEN
+  -- About once in 256 kB logged, whatever the size of a statement or a row.
+  IF div(started - '0/0'::pg_lsn, 262144) <> div(pg_current_wal_insert_lsn() - '0/0'::pg_lsn, 262144) THEN
     PERFORM trellis.abandon_if_neglected(%8$L);
   END IF;
   RETURN NULL;

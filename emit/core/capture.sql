@@ -32,13 +32,18 @@ CREATE OR REPLACE FUNCTION trellis.column_name(relation oid, attnum integer) RET
 LANGUAGE sql STABLE
 RETURN (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names[3];
 
--- Whether the columns still have these names. It is marked IMMUTABLE so that a
--- trigger function asks once per plan: a plan that holds a table's OID as a
--- constant is thrown away when that table is altered.
-CREATE OR REPLACE FUNCTION trellis.has_names(relation oid, attnums smallint[], names text[]) RETURNS boolean
+-- Whether a plain table has inheritance children, whose rows its statement triggers take for its own.
+CREATE OR REPLACE FUNCTION trellis.has_children(relation oid) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_inherits JOIN pg_class ON oid = inhparent WHERE inhparent = relation AND relkind = 'r');
+
+-- Whether the columns still have these names, and the table no children. It is marked
+-- IMMUTABLE so that a trigger function asks once per plan: a plan that holds a table's
+-- OID as a constant is thrown away when that table is altered.
+CREATE OR REPLACE FUNCTION trellis.is_unaltered(relation oid, attnums smallint[], names text[]) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-  RETURN NOT EXISTS (
+  RETURN NOT trellis.has_children(relation) AND NOT EXISTS (
     SELECT FROM unnest(attnums, names) AS c (attnum, name)
     WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
 END $$;

@@ -102,3 +102,16 @@ func TestSecurityInvokerGetsAWarning(t *testing.T) {
 		t.Errorf("want a warning, got %q", output.Diagnostics)
 	}
 }
+
+// A write to a parent hands its triggers the children's rows as well.
+func TestInheritanceChildThatNoAuditSaw(t *testing.T) {
+	t.Parallel()
+	f := built(t, pgtest.Database(t), tables+rows, sales+taxes)
+	f.Step(t, `
+		UPDATE orders SET amount = amount + 1;
+		CREATE TABLE kid () INHERITS (orders);
+		INSERT INTO kid VALUES (1000, 1, 1);
+		UPDATE orders SET amount = amount + 1;
+		DROP TABLE kid`)
+	incrementally(t, f, writes)
+}

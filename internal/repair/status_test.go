@@ -167,3 +167,20 @@ func TestWritersGiveUpALogThatNothingDrains(t *testing.T) {
 	w.Step(t, "DELETE FROM a WHERE id = 1")
 	want(t, w, "SELECT concat_ws(' ', state, log_bytes < 1000000) FROM trellis.status", "current t")
 }
+
+func TestOneStatementGivesUpALogOfRowsThatAreNotPacked(t *testing.T) {
+	t.Parallel()
+	for kind, value := range map[string]string{"text": "repeat(md5(i::text), 50)", "text[]": "array_fill(md5(i::text), '{45}')"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			f := viewtest.New(t, "CREATE TABLE t (x "+kind+");", "CREATE VIEW idle AS SELECT count(x) FROM t;")
+			f.Drain(t)
+			f.Exec(t, "UPDATE trellis.view SET max_log_bytes = 1024 * 1024")
+			f.Exec(t, "INSERT INTO t SELECT "+value+" FROM generate_series(1, 5000) AS i")
+			if !pgtest.Value[bool](t, f.Pool, "SELECT trellis.is_abandoned('t')") {
+				t.Error("writers still log")
+			}
+			f.Step(t, "INSERT INTO t VALUES (NULL)")
+		})
+	}
+}
