@@ -113,6 +113,7 @@ BEGIN
   SELECT * INTO STRICT c FROM trellis.capture WHERE stem = c.stem FOR UPDATE NOWAIT;
   IF NOT trellis.is_intact(c) THEN
     PERFORM trellis.lock_captures(ARRAY[c.relation], patience => '0');
+    SET LOCAL lock_timeout = '50ms';  -- writers now wait behind this transaction
     PERFORM trellis.sync_capture(c);
     RETURN true;
   END IF;

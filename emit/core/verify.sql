@@ -92,8 +92,11 @@ DECLARE
 BEGIN
   RETURN QUERY SELECT * FROM trellis.target_differences(v,
     format('(SELECT 1, * FROM %I.query) AS q (_n%s)', v.home, trellis.each(columns, ', %I')), columns);
-EXCEPTION WHEN data_exception THEN
-  NULL;  -- under some plans the query fails on a row that it goes on to drop, which says nothing about the target
+EXCEPTION WHEN OTHERS THEN
+  -- A bad row is reported with its cells, and under some plans the query fails on a row that it goes on to drop.
+  IF trellis.failure(SQLSTATE) <> 'row' THEN
+    RAISE;
+  END IF;
 END $$;
 
 -- Refuses a view that has nothing to compare, and a snapshot that cannot tell what is pending.

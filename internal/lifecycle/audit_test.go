@@ -115,3 +115,16 @@ func TestInheritanceChildThatNoAuditSaw(t *testing.T) {
 		DROP TABLE kid`)
 	incrementally(t, f, writes)
 }
+
+// Writers queue behind an audit that has locked their table, so it must not wait long for anything else.
+func TestAuditThatHoldsATableIsImpatient(t *testing.T) {
+	t.Parallel()
+	f := built(t, pgtest.Database(t), tables+rows, sales+taxes)
+	f.Exec(t, "ALTER TABLE orders DISABLE TRIGGER USER; CREATE TABLE seen (timeout text)")
+	f.ExecSuper(t, `
+		CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
+		AS 'BEGIN INSERT INTO public.seen VALUES (current_setting(''lock_timeout'')); END';
+		CREATE EVENT TRIGGER note ON ddl_command_start EXECUTE FUNCTION note()`)
+	f.Drain(t)
+	expect(t, f.Pool, "SELECT DISTINCT timeout FROM seen", "(50ms)")
+}

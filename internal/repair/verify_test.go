@@ -208,3 +208,19 @@ func TestVerifyRefusesASnapshotThatCannotTell(t *testing.T) {
 	w.Exec(t, "SELECT trellis.detach('v')")
 	wantError(t, w, "SELECT trellis.verify('v')", "is detached")
 }
+
+func TestVerifyReportsABadRowWithoutRaisingItsError(t *testing.T) {
+	t.Parallel()
+	const picky = `CREATE FUNCTION picky(d int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+		AS 'BEGIN IF d = 0 THEN RAISE ''no zero''; END IF; RETURN d; END';`
+	const reported = "SELECT expected ->> 'error' FROM trellis.verify('v')"
+	w := newWorld(t, tables+picky, "CREATE VIEW v AS SELECT g, sum(picky(d)) FROM a GROUP BY 1;")
+	w.writeUncaptured(t, "UPDATE a SET d = 0 WHERE id = 1")
+	want(t, w, reported, "no zero")
+
+	// The same for a held row that is mended without a log of it.
+	w.Exec(t, "CALL trellis.rebuild('v')")
+	w.wantHeld(t, 1, "no zero")
+	w.writeUncaptured(t, "UPDATE a SET d = 1 WHERE id = 1")
+	want(t, w, reported, "no zero")
+}
