@@ -26,6 +26,21 @@ BEGIN
   RETURN ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
 END $$;
 
+-- Changes with each column's entry in the catalog.
+CREATE OR REPLACE FUNCTION trellis.column_versions(c trellis.capture) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(SELECT concat(xmin, ':', attname) FROM pg_attribute WHERE attrelid = c.relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+END $$;
+
+-- Whether the table may have gained a parent and lost it again. Writes through a parent fire none
+-- of a plain table's statement triggers, and the one trace is that every column's entry is rewritten.
+CREATE OR REPLACE FUNCTION trellis.may_have_had_parent(c trellis.capture) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN c.column_versions <> '{}' AND NOT c.column_versions && trellis.column_versions(c) AND c.columns = trellis.column_state(c);
+END $$;
+
 -- The state of each partition, in the order of trellis.leaves.
 CREATE OR REPLACE FUNCTION trellis.leaf_states(c trellis.capture) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
@@ -38,7 +53,7 @@ CREATE OR REPLACE FUNCTION trellis.is_intact(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (c.triggers = trellis.trigger_state(c.stem, c.relation) AND c.functions = trellis.function_state(c)) IS TRUE
-    AND NOT trellis.is_abandoned(c.stem)
+    AND NOT trellis.is_abandoned(c.stem) AND NOT trellis.may_have_had_parent(c)
     AND (EXISTS (SELECT FROM trellis.survivor WHERE stem = c.stem)
          OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u'));
 END $$;
@@ -105,7 +120,7 @@ RETURN ARRAY(
 CREATE OR REPLACE FUNCTION trellis.audit_capture(c trellis.capture, partitioned boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF trellis.is_intact(c) AND c.columns = trellis.column_state(c) THEN
+  IF trellis.is_intact(c) AND c.column_versions = trellis.column_versions(c) THEN
     IF NOT partitioned OR c.leaf_states = trellis.leaf_states(c) THEN
       RETURN false;
     END IF;

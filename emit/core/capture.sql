@@ -130,7 +130,9 @@ END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
   FOR owner IN SELECT relowner FROM pg_class WHERE oid = c.relation AND relkind = 'p' LOOP
     EXECUTE format('GRANT EXECUTE ON FUNCTION trellis_log.%I TO %s', c.stem || '_row', owner);
   END LOOP;
-  UPDATE trellis.capture SET functions = trellis.function_state(c), columns = trellis.column_state(c) WHERE stem = c.stem;
+  UPDATE trellis.capture
+  SET functions = trellis.function_state(c), columns = trellis.column_state(c), column_versions = trellis.column_versions(c)
+  WHERE stem = c.stem;
 END $$;
 
 -- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.

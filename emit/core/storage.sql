@@ -66,6 +66,7 @@ CREATE TABLE trellis.capture (
   triggers text,                            -- the state of its triggers, as we left them
   functions text,                           -- and of their functions
   columns text,                             -- the names that its trigger functions use
+  column_versions text[],                   -- and the state of those columns
   leaves oid[] NOT NULL DEFAULT '{}',       -- the partitions known so far
   leaf_states text[] NOT NULL DEFAULT '{}'  -- and the state of their triggers
 );

@@ -116,6 +116,22 @@ func TestInheritanceChildThatNoAuditSaw(t *testing.T) {
 	incrementally(t, f, writes)
 }
 
+func TestParentThatNoAuditSaw(t *testing.T) {
+	t.Parallel()
+	f := built(t, pgtest.Database(t), tables+rows, sales)
+	f.Step(t, `
+		CREATE TABLE whole (LIKE orders) PARTITION BY RANGE (id);
+		ALTER TABLE whole ATTACH PARTITION orders DEFAULT;
+		UPDATE whole SET amount = amount + 1;
+		ALTER TABLE whole DETACH PARTITION orders`)
+	f.Step(t, `
+		CREATE TABLE elder (LIKE orders);
+		ALTER TABLE orders INHERIT elder;
+		UPDATE elder SET amount = amount + 1;
+		ALTER TABLE orders NO INHERIT elder`)
+	incrementally(t, f, "ALTER TABLE orders ALTER amount SET STATISTICS 50;"+writes)
+}
+
 // Writers queue behind an audit that has locked their table, so it must not wait long for anything else.
 func TestAuditThatHoldsATableIsImpatient(t *testing.T) {
 	t.Parallel()

@@ -94,6 +94,7 @@ CREATE TABLE trellis.capture (
   triggers text,                            -- the state of its triggers, as we left them
   functions text,                           -- and of their functions
   columns text,                             -- the names that its trigger functions use
+  column_versions text[],                   -- and the state of those columns
   leaves oid[] NOT NULL DEFAULT '{}',       -- the partitions known so far
   leaf_states text[] NOT NULL DEFAULT '{}'  -- and the state of their triggers
 );
@@ -512,13 +513,18 @@ CREATE OR REPLACE FUNCTION trellis.column_name(relation oid, attnum integer) RET
 LANGUAGE sql STABLE
 RETURN (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names[3];
 
--- Whether the columns still have these names. It is marked IMMUTABLE so that a
--- trigger function asks once per plan: a plan that holds a table's OID as a
--- constant is thrown away when that table is altered.
-CREATE OR REPLACE FUNCTION trellis.has_names(relation oid, attnums smallint[], names text[]) RETURNS boolean
+-- Whether a plain table has inheritance children, whose rows its statement triggers take for its own.
+CREATE OR REPLACE FUNCTION trellis.has_children(relation oid) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_inherits JOIN pg_class ON oid = inhparent WHERE inhparent = relation AND relkind = 'r');
+
+-- Whether the columns still have these names, and the table no children. It is marked
+-- IMMUTABLE so that a trigger function asks once per plan: a plan that holds a table's
+-- OID as a constant is thrown away when that table is altered.
+CREATE OR REPLACE FUNCTION trellis.is_unaltered(relation oid, attnums smallint[], names text[]) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-  RETURN NOT EXISTS (
+  RETURN NOT trellis.has_children(relation) AND NOT EXISTS (
     SELECT FROM unnest(attnums, names) AS c (attnum, name)
     WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
 END $$;
@@ -572,7 +578,8 @@ BEGIN
   END;
 END $$;
 
--- Makes or replaces the trigger functions, with the columns' present names.
+-- Makes or replaces the trigger functions, with the columns' present names. A plan
+-- is kept from the first statement, so with JIT one huge write would slow all later ones.
 CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -596,7 +603,7 @@ END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
   LOOP
     EXECUTE format(
       'CREATE OR REPLACE FUNCTION trellis_log.%I() RETURNS trigger LANGUAGE plpgsql '
-      'SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
+      'SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS %L',
       c.stem || '_' || event, body);
   END LOOP;
   PERFORM trellis.make_private('trellis_log', c.stem || '_');
@@ -604,7 +611,9 @@ END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
   FOR owner IN SELECT relowner FROM pg_class WHERE oid = c.relation AND relkind = 'p' LOOP
     EXECUTE format('GRANT EXECUTE ON FUNCTION trellis_log.%I TO %s', c.stem || '_row', owner);
   END LOOP;
-  UPDATE trellis.capture SET functions = trellis.function_state(c), columns = trellis.column_state(c) WHERE stem = c.stem;
+  UPDATE trellis.capture
+  SET functions = trellis.function_state(c), columns = trellis.column_state(c), column_versions = trellis.column_versions(c)
+  WHERE stem = c.stem;
 END $$;
 
 -- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.
@@ -680,11 +689,15 @@ RETURN 'p' || substr(logged, 2);
 -- Formats each logged column with pattern, and joins the results. %1 is the column's
 -- name in the log, %2 its present name in the table, and %3 the name of its array.
 CREATE OR REPLACE FUNCTION trellis.each_logged(stem name, pattern text, leaf_pattern text DEFAULT '') RETURNS text
-LANGUAGE sql STABLE
-RETURN coalesce((
-  SELECT string_agg(format(CASE WHEN attnum < 0 THEN leaf_pattern ELSE pattern END,
-                           name, trellis.column_name(relation, attnum), trellis.pack_column(name)), '' ORDER BY place)
-  FROM trellis.anchored(format('trellis_log.%I', stem || '_anchor')::regclass)), '');
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  anchor constant regclass := format('trellis_log.%I', stem || '_anchor');
+BEGIN
+  RETURN coalesce((
+    SELECT string_agg(format(CASE WHEN attnum < 0 THEN leaf_pattern ELSE pattern END,
+                             name, trellis.column_name(relation, attnum), trellis.pack_column(name)), '' ORDER BY place)
+    FROM trellis.anchored(anchor)), '');
+END $$;
 
 -- The statement that appends images to a slot. Each image is a sign, the name of
 -- a row and an optional FROM clause; leaf is the expression for the row's partition.
@@ -707,12 +720,13 @@ END $$;
 
 -- The statement that appends the rows of a transition table after the first few, in
 -- packs. Wide rows go singly, so that no array comes near the limit on a value's size.
+-- A compressed value is wide, as an array would hold it in full.
 CREATE OR REPLACE FUNCTION trellis.pack_statement(stem name, slot bigint, sign text, transition text, skipped integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   anchor constant regclass := format('trellis_log.%I', stem || '_anchor');
   wide constant text := (
-    SELECT string_agg(format('pg_column_size(r.%I) > 256', attname), ' OR ' ORDER BY attnum)
+    SELECT string_agg(format('pg_column_size(r.%1$I) > 256 OR pg_column_compression(r.%1$I) IS NOT NULL', attname), ' OR ' ORDER BY attnum)
     FROM pg_attribute WHERE attrelid = anchor AND attlen < 0);
 BEGIN
   RETURN format(
@@ -747,8 +761,6 @@ BEGIN
       GET DIAGNOSTICS logged = ROW_COUNT;
       IF logged = %s THEN
         %s;
-        GET DIAGNOSTICS logged = ROW_COUNT;
-        logged := greatest(1000 * (logged - 1), %2$s);
       END IF;$sql$ END,
     trellis.log_statement(stem, slot, images), singly * cardinality(packs), array_to_string(packs, E';\n        '));
 END $$;
@@ -806,7 +818,7 @@ RETURN trellis.log_statement(stem, trellis.active_slot(stem),
   leaf => '$3');
 
 -- The body of a trigger function: static statements for each slot, and a dynamic one
--- for when a column has been renamed since. It never fails a write: what it cannot
+-- for when the table has been altered since. It never fails a write: what it cannot
 -- log it marks as a gap.
 CREATE OR REPLACE FUNCTION trellis.capture_body(stem name, event text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -815,8 +827,9 @@ DECLARE
 BEGIN
   RETURN format($body$
 DECLARE
-  slot constant bigint := CASE WHEN trellis.has_names(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END;
-  logged bigint := 1;
+  slot constant bigint := CASE WHEN trellis.is_unaltered(%L::oid, %L, %L) THEN pg_sequence_last_value(%L) END;
+  started constant pg_lsn := pg_current_wal_insert_lsn();
+  logged bigint;
 BEGIN
   IF slot = 0 THEN
     %s
@@ -825,14 +838,17 @@ BEGIN
   ELSIF slot = 2 THEN
     %s
   ELSIF NOT trellis.is_abandoned(%8$L) THEN
+    IF TG_LEVEL = 'STATEMENT' AND TG_OP <> 'INSERT' AND trellis.has_children(TG_RELID) THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, TG_RELID::regclass || ' was written together with its inheritance children');
+    END IF;
     BEGIN
       EXECUTE trellis.renamed_statement(%8$L, TG_LEVEL, TG_OP) USING OLD, NEW, TG_RELID;
     EXCEPTION WHEN OTHERS THEN
       INSERT INTO trellis.marker (stem, gap) VALUES (%8$L, 'a change could not be logged: ' || SQLERRM);
     END;
   END IF;
-  -- About once in a thousand images. random() would disturb the writer's seed.
-  IF date_part('microseconds', clock_timestamp())::integer %% 1000 < logged THEN
+  -- About once in 256 kB logged, whatever the size of a statement or a row.
+  IF div(started - '0/0'::pg_lsn, 262144) <> div(pg_current_wal_insert_lsn() - '0/0'::pg_lsn, 262144) THEN
     PERFORM trellis.abandon_if_neglected(%8$L);
   END IF;
   RETURN NULL;
@@ -2328,6 +2344,21 @@ BEGIN
   RETURN ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
 END $$;
 
+-- Changes with each column's entry in the catalog.
+CREATE OR REPLACE FUNCTION trellis.column_versions(c trellis.capture) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(SELECT concat(xmin, ':', attname) FROM pg_attribute WHERE attrelid = c.relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+END $$;
+
+-- Whether the table may have gained a parent and lost it again. Writes through a parent fire none
+-- of a plain table's statement triggers, and the one trace is that every column's entry is rewritten.
+CREATE OR REPLACE FUNCTION trellis.may_have_had_parent(c trellis.capture) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN c.column_versions <> '{}' AND NOT c.column_versions && trellis.column_versions(c) AND c.columns = trellis.column_state(c);
+END $$;
+
 -- The state of each partition, in the order of trellis.leaves.
 CREATE OR REPLACE FUNCTION trellis.leaf_states(c trellis.capture) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
@@ -2340,7 +2371,7 @@ CREATE OR REPLACE FUNCTION trellis.is_intact(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (c.triggers = trellis.trigger_state(c.stem, c.relation) AND c.functions = trellis.function_state(c)) IS TRUE
-    AND NOT trellis.is_abandoned(c.stem)
+    AND NOT trellis.is_abandoned(c.stem) AND NOT trellis.may_have_had_parent(c)
     AND (EXISTS (SELECT FROM trellis.survivor WHERE stem = c.stem)
          OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u'));
 END $$;
@@ -2407,7 +2438,7 @@ RETURN ARRAY(
 CREATE OR REPLACE FUNCTION trellis.audit_capture(c trellis.capture, partitioned boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF trellis.is_intact(c) AND c.columns = trellis.column_state(c) THEN
+  IF trellis.is_intact(c) AND c.column_versions = trellis.column_versions(c) THEN
     IF NOT partitioned OR c.leaf_states = trellis.leaf_states(c) THEN
       RETURN false;
     END IF;
@@ -2415,6 +2446,7 @@ BEGIN
   SELECT * INTO STRICT c FROM trellis.capture WHERE stem = c.stem FOR UPDATE NOWAIT;
   IF NOT trellis.is_intact(c) THEN
     PERFORM trellis.lock_captures(ARRAY[c.relation], patience => '0');
+    SET LOCAL lock_timeout = '50ms';  -- writers now wait behind this transaction
     PERFORM trellis.sync_capture(c);
     RETURN true;
   END IF;
@@ -2585,8 +2617,11 @@ DECLARE
 BEGIN
   RETURN QUERY SELECT * FROM trellis.target_differences(v,
     format('(SELECT 1, * FROM %I.query) AS q (_n%s)', v.home, trellis.each(columns, ', %I')), columns);
-EXCEPTION WHEN data_exception THEN
-  NULL;  -- under some plans the query fails on a row that it goes on to drop, which says nothing about the target
+EXCEPTION WHEN OTHERS THEN
+  -- A bad row is reported with its cells, and under some plans the query fails on a row that it goes on to drop.
+  IF trellis.failure(SQLSTATE) <> 'row' THEN
+    RAISE;
+  END IF;
 END $$;
 
 -- Refuses a view that has nothing to compare, and a snapshot that cannot tell what is pending.
