@@ -10,6 +10,13 @@ import (
 // Every step audits its view. Views with no work take turns at a step, so that idling costs the same however many there are.
 const auditSpacing = 500 * time.Millisecond
 
+// A larger page costs less per change, so a view whose pages are not quick rests between them.
+const (
+	quickPage   = 4 * time.Millisecond
+	restFactor  = 8
+	maxPageRest = 60 * time.Millisecond
+)
+
 // lane is what the scheduler knows about one view.
 type lane struct {
 	dueView
@@ -37,6 +44,7 @@ type report struct {
 	lane   *lane
 	build  bool
 	result outcome
+	took   time.Duration
 	err    error
 }
 
@@ -72,13 +80,24 @@ func (s *scheduler) run(ctx context.Context) {
 		select {
 		case ended := <-s.reports:
 			s.settle(ctx, ended)
-		case <-time.After(time.Until(s.nextPoll)):
+		case <-time.After(time.Until(s.nextTurn())):
 		case <-ctx.Done():
 		}
 	}
 	for range s.active {
 		<-s.reports
 	}
+}
+
+// nextTurn is the time of the next poll or, if earlier, the end of a pause of a view that has work.
+func (s *scheduler) nextTurn() time.Time {
+	next, now := s.nextPoll, time.Now()
+	for _, l := range s.lanes {
+		if l.Due && l.notBefore.After(now) && l.notBefore.Before(next) {
+			next = l.notBefore
+		}
+	}
+	return next
 }
 
 func (s *scheduler) dispatch(ctx context.Context) {
@@ -126,7 +145,7 @@ func (s *scheduler) start(ctx context.Context, l *lane, now time.Time) {
 	l.started = now
 	go func() {
 		result, err := s.step(ctx, view.Name, writeLazily, "SELECT trellis.step($1)", view.ID)
-		s.reports <- report{lane: l, build: !view.Built, result: result, err: err}
+		s.reports <- report{lane: l, build: !view.Built, result: result, took: time.Since(now), err: err}
 	}()
 }
 
@@ -154,6 +173,9 @@ func (s *scheduler) settle(ctx context.Context, ended report) {
 	l.Built = l.Built || ended.result == built
 	// After an audit the view may need a build, which the next poll tells.
 	l.Due = ended.result == advanced
+	if ended.result == applied {
+		l.notBefore = now.Add(min(restFactor*(ended.took-quickPage), maxPageRest))
+	}
 	if ended.result == applied || ended.result.more() {
 		s.quiet.reset()
 		if soon := now.Add(minPollInterval); soon.Before(s.nextPoll) {
