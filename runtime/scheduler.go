@@ -13,8 +13,8 @@ const auditSpacing = 500 * time.Millisecond
 // A larger page costs less per change, so a view whose pages are not quick rests between them.
 const (
 	quickPage   = 4 * time.Millisecond
-	restFactor  = 8
-	maxPageRest = 60 * time.Millisecond
+	restFactor  = 4
+	maxPageRest = 200 * time.Millisecond
 )
 
 // lane is what the scheduler knows about one view.
