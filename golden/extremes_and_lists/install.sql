@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_ranges', 'fe144fddaa227260') THEN
+IF trellis.is_installed('trellis_order_ranges', '1bcbff21fdf4bb04') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_order_ranges', 'public.order_ranges', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
@@ -60,7 +60,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_order_ranges',
     'public.order_ranges',
-    fingerprint => 'fe144fddaa227260',
+    fingerprint => '1bcbff21fdf4bb04',
     key => '{customer_id}',
     concurrent => false,
     repeatable => false
@@ -790,7 +790,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_order_ranges.target AS t (customer_id, largest, prices, ids)
     SELECT c.customer_id, c.largest, c.prices, c.ids
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (customer_id) DO UPDATE SET
       customer_id = excluded.customer_id,
       largest = excluded.largest,

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', 'dfded701bf3d4127') THEN
+IF trellis.is_installed('trellis_revenue_by_region', 'b601d35b0646e3fa') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[], pg_catalog.jsonb_build_object(
@@ -67,7 +67,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_revenue_by_region',
     'public.revenue_by_region',
-    fingerprint => 'dfded701bf3d4127',
+    fingerprint => 'b601d35b0646e3fa',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -620,7 +620,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
     SELECT c.region, c.orders, c.revenue
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (region) DO UPDATE SET region = excluded.region, orders = excluded.orders, revenue = excluded.revenue;
   END IF;
 END

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_top_customers', 'a3f94a37a349a492') THEN
+IF trellis.is_installed('trellis_top_customers', 'f183747cd932849d') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_top_customers', 'public.top_customers', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
@@ -63,7 +63,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_top_customers',
     'public.top_customers',
-    fingerprint => 'a3f94a37a349a492',
+    fingerprint => 'f183747cd932849d',
     key => '{customer_id}',
     concurrent => false,
     repeatable => false
@@ -804,7 +804,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_top_customers.target AS t (customer_id, spent, place)
     SELECT c.customer_id, c.spent, c.place
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (customer_id) DO UPDATE SET customer_id = excluded.customer_id, spent = excluded.spent, place = excluded.place;
   END IF;
 END

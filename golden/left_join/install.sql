@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_customer_totals', '64bfa540019aaae3') THEN
+IF trellis.is_installed('trellis_customer_totals', '95f86c7f4e274e3e') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_customer_totals', 'public.customer_totals', ARRAY['public.customers', 'public.orders']::text[], pg_catalog.jsonb_build_object(
@@ -68,7 +68,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_customer_totals',
     'public.customer_totals',
-    fingerprint => '64bfa540019aaae3',
+    fingerprint => '95f86c7f4e274e3e',
     key => '{id}',
     concurrent => false,
     repeatable => true
@@ -700,7 +700,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_customer_totals.target AS t (id, region, orders, spent)
     SELECT c.id, c.region, c.orders, c.spent
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (id) DO UPDATE SET
       id = excluded.id,
       region = excluded.region,

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_idle_customers', 'a60b9f43f237c97b') THEN
+IF trellis.is_installed('trellis_idle_customers', '0cb58421740b0170') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_idle_customers', 'public.idle_customers', ARRAY['public.customers', 'public.orders']::text[], pg_catalog.jsonb_build_object(
@@ -66,7 +66,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_idle_customers',
     'public.idle_customers',
-    fingerprint => 'a60b9f43f237c97b',
+    fingerprint => '0cb58421740b0170',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -664,7 +664,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_idle_customers.target AS t (region, customers)
     SELECT c.region, c.customers
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (region) DO UPDATE SET region = excluded.region, customers = excluded.customers;
   END IF;
 END

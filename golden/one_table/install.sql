@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_page_stats', 'f962d0a5e245014f') THEN
+IF trellis.is_installed('trellis_page_stats', '6631e3ca04b19c45') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_page_stats', 'public.page_stats', ARRAY['public.visits']::text[], pg_catalog.jsonb_build_object(
@@ -61,7 +61,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_page_stats',
     'public.page_stats',
-    fingerprint => 'f962d0a5e245014f',
+    fingerprint => '6631e3ca04b19c45',
     key => '{page}',
     concurrent => true,
     repeatable => true
@@ -302,7 +302,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_page_stats.target AS t (page, visits, mean_seconds, bounces)
     SELECT c.page, c.visits, c.mean_seconds, c.bounces
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (page) DO UPDATE SET
       page = excluded.page,
       visits = excluded.visits,

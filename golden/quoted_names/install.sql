@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_by_size__447088f3', '08b53a887f0dc6e6') THEN
+IF trellis.is_installed('trellis_by_size__447088f3', 'a0aa964f5f770d7d') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_by_size__447088f3', '"Field Notes"."By `size`"', ARRAY['"Field Notes"."group"']::text[], pg_catalog.jsonb_build_object(
@@ -58,7 +58,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_by_size__447088f3',
     '"Field Notes"."By `size`"',
-    fingerprint => '08b53a887f0dc6e6',
+    fingerprint => 'a0aa964f5f770d7d',
     key => '{"größe $$ %s"}',
     concurrent => true,
     repeatable => true
@@ -277,7 +277,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_by_size__447088f3.target AS t ("größe $$ %s", func)
     SELECT c."größe $$ %s", c.func
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT ("größe $$ %s") DO UPDATE SET "größe $$ %s" = excluded."größe $$ %s", func = excluded.func;
   END IF;
 END

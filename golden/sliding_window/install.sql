@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_revenue', 'dd7f456d04a2d0a3') THEN
+IF trellis.is_installed('trellis_recent_revenue', '597db4f772437cef') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_recent_revenue', 'public.recent_revenue', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
@@ -59,7 +59,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_recent_revenue',
     'public.recent_revenue',
-    fingerprint => 'dd7f456d04a2d0a3',
+    fingerprint => '597db4f772437cef',
     key => '{day}',
     concurrent => false,
     repeatable => false,
@@ -436,7 +436,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_recent_revenue.target AS t (day, revenue)
     SELECT c.day, c.revenue
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (day) DO UPDATE SET day = excluded.day, revenue = excluded.revenue;
   END IF;
 END

@@ -10,7 +10,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_category_sales', 'ca8598cfb7e8f0b4') THEN
+IF trellis.is_installed('trellis_category_sales', '1d67e9d61a248ab8') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_category_sales', 'public.category_sales', ARRAY['public.lines', 'public.products', 'public.categories']::text[], pg_catalog.jsonb_build_object(
@@ -74,7 +74,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_category_sales',
     'public.category_sales',
-    fingerprint => 'ca8598cfb7e8f0b4',
+    fingerprint => '1d67e9d61a248ab8',
     key => '{name}',
     concurrent => true,
     repeatable => true
@@ -960,7 +960,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_category_sales.target AS t (name, sales)
     SELECT c.name, c.sales
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (name) DO UPDATE SET name = excluded.name, sales = excluded.sales;
   END IF;
 END

@@ -13,11 +13,11 @@ DECLARE
 BEGIN
   PERFORM trellis.claim('trellis_order_counts', 'public.order_counts');
   PERFORM trellis.claim('trellis_order_histogram', 'public.order_histogram');
-  IF NOT trellis.is_installed('trellis_order_counts', '4f0465022d3783d4') OR trellis.reads_successor('trellis_order_counts', homes) THEN
+  IF NOT trellis.is_installed('trellis_order_counts', '812c2a35f32fa806') OR trellis.reads_successor('trellis_order_counts', homes) THEN
     homes := homes || 'trellis_order_counts'::name;
     tables := tables || ARRAY['public.orders']::text[];
   END IF;
-  IF NOT trellis.is_installed('trellis_order_histogram', 'd756805f0e955637') OR trellis.reads_successor('trellis_order_histogram', homes) THEN
+  IF NOT trellis.is_installed('trellis_order_histogram', 'ec6deba25041b002') OR trellis.reads_successor('trellis_order_histogram', homes) THEN
     homes := homes || 'trellis_order_histogram'::name;
     tables := tables || ARRAY['public.order_counts']::text[];
   END IF;
@@ -30,7 +30,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_counts', '4f0465022d3783d4') THEN
+IF trellis.is_installed('trellis_order_counts', '812c2a35f32fa806') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_order_counts', 'public.order_counts', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
@@ -76,7 +76,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_order_counts',
     'public.order_counts',
-    fingerprint => '4f0465022d3783d4',
+    fingerprint => '812c2a35f32fa806',
     key => '{customer_id}',
     concurrent => true,
     repeatable => true
@@ -269,7 +269,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_order_counts.target AS t (customer_id, orders)
     SELECT c.customer_id, c.orders
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (customer_id) DO UPDATE SET customer_id = excluded.customer_id, orders = excluded.orders;
   END IF;
 END
@@ -402,7 +402,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_histogram', 'd756805f0e955637') THEN
+IF trellis.is_installed('trellis_order_histogram', 'ec6deba25041b002') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_order_histogram', 'public.order_histogram', ARRAY['public.order_counts']::text[], pg_catalog.jsonb_build_object(
@@ -448,7 +448,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_order_histogram',
     'public.order_histogram',
-    fingerprint => 'd756805f0e955637',
+    fingerprint => 'ec6deba25041b002',
     key => '{orders}',
     concurrent => true,
     repeatable => true
@@ -641,7 +641,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_order_histogram.target AS t (orders, customers)
     SELECT c.orders, c.customers
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (orders) DO UPDATE SET orders = excluded.orders, customers = excluded.customers;
   END IF;
 END

@@ -212,7 +212,7 @@ END IF;`, sql.Args{
 			"target": t.object("target"), "key": sql.Parens(key), "first": key[0],
 			"insertRemoved": t.insert("unnest(_removed)", true),
 			"insertAdded":   t.insert("unnest(_added)", false),
-			"insertUpdated": t.insert("unnest(_updated)", false),
+			"insertUpdated": t.insert("unnest(_updated)", true),
 			"assignments":   sql.List(sql.Map(t.names(), func(name sql.Text) sql.Text { return name + " = excluded." + name })),
 		}),
 	}.Text()

@@ -4364,11 +4364,11 @@ BEGIN
   PERFORM trellis.claim('trellis_market_revenue', 'public.market_revenue');
   PERFORM trellis.claim('trellis_recent_sales', 'public.recent_sales');
   PERFORM trellis.claim('trellis_best_sellers', 'public.best_sellers');
-  IF NOT trellis.is_installed('trellis_market_revenue', '6d903ec16d8fc128') OR trellis.reads_successor('trellis_market_revenue', homes) THEN
+  IF NOT trellis.is_installed('trellis_market_revenue', '688da139ad482b62') OR trellis.reads_successor('trellis_market_revenue', homes) THEN
     homes := homes || 'trellis_market_revenue'::name;
     tables := tables || ARRAY['public.sales', 'public.stores', 'public.countries', 'public.products', 'public.categories']::text[];
   END IF;
-  IF NOT trellis.is_installed('trellis_recent_sales', '14916eaff06a0ae7') OR trellis.reads_successor('trellis_recent_sales', homes) THEN
+  IF NOT trellis.is_installed('trellis_recent_sales', '382c1ad23858f374') OR trellis.reads_successor('trellis_recent_sales', homes) THEN
     homes := homes || 'trellis_recent_sales'::name;
     tables := tables || ARRAY['public.sales']::text[];
   END IF;
@@ -4385,7 +4385,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_market_revenue', '6d903ec16d8fc128') THEN
+IF trellis.is_installed('trellis_market_revenue', '688da139ad482b62') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_market_revenue', 'public.market_revenue', ARRAY['public.sales', 'public.stores', 'public.countries', 'public.products', 'public.categories']::text[], pg_catalog.jsonb_build_object(
@@ -4467,7 +4467,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_market_revenue',
     'public.market_revenue',
-    fingerprint => '6d903ec16d8fc128',
+    fingerprint => '688da139ad482b62',
     key => '{country,category}',
     concurrent => true,
     repeatable => true
@@ -6000,7 +6000,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_market_revenue.target AS t (country, category, revenue)
     SELECT c.country, c.category, c.revenue
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (country, category) DO UPDATE SET country = excluded.country, category = excluded.category, revenue = excluded.revenue;
   END IF;
 END
@@ -6257,7 +6257,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_sales', '14916eaff06a0ae7') THEN
+IF trellis.is_installed('trellis_recent_sales', '382c1ad23858f374') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_recent_sales', 'public.recent_sales', ARRAY['public.sales']::text[], pg_catalog.jsonb_build_object(
@@ -6306,7 +6306,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_recent_sales',
     'public.recent_sales',
-    fingerprint => '14916eaff06a0ae7',
+    fingerprint => '382c1ad23858f374',
     key => '{product_id}',
     concurrent => false,
     repeatable => false,
@@ -6661,7 +6661,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_recent_sales.target AS t (product_id, units)
     SELECT c.product_id, c.units
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (product_id) DO UPDATE SET product_id = excluded.product_id, units = excluded.units;
   END IF;
 END

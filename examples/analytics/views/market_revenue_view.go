@@ -22,7 +22,7 @@ import (
 //	GROUP BY countries.name, categories.name
 var MarketRevenue = runtime.View{
 	Name:        "public.market_revenue",
-	Fingerprint: "6d903ec16d8fc128",
+	Fingerprint: "688da139ad482b62",
 	InstallSQL:  installSQL,
 }
 

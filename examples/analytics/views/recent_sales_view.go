@@ -17,7 +17,7 @@ import (
 //	GROUP BY product_id
 var RecentSales = runtime.View{
 	Name:        "public.recent_sales",
-	Fingerprint: "14916eaff06a0ae7",
+	Fingerprint: "382c1ad23858f374",
 	InstallSQL:  installSQL,
 }
 

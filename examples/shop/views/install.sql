@@ -4360,7 +4360,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', '42a790b9aace6b79') THEN
+IF trellis.is_installed('trellis_revenue_by_region', '0a5622ed271e5c74') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[], pg_catalog.jsonb_build_object(
@@ -4418,7 +4418,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_revenue_by_region',
     'public.revenue_by_region',
-    fingerprint => '42a790b9aace6b79',
+    fingerprint => '0a5622ed271e5c74',
     key => '{region}',
     concurrent => true,
     repeatable => true
@@ -5021,7 +5021,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
     SELECT c.region, c.orders, c.revenue
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (region) DO UPDATE SET region = excluded.region, orders = excluded.orders, revenue = excluded.revenue;
   END IF;
 END

@@ -19,7 +19,7 @@ import (
 //	GROUP BY c.region
 var RevenueByRegion = runtime.View{
 	Name:        "public.revenue_by_region",
-	Fingerprint: "42a790b9aace6b79",
+	Fingerprint: "0a5622ed271e5c74",
 	InstallSQL:  installSQL,
 }
 

@@ -4363,7 +4363,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_post_scores', 'dba34c4ef3a4ee8f') THEN
+IF trellis.is_installed('trellis_post_scores', 'b664c8f23e2f77ba') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_install('trellis_post_scores', 'public.post_scores', ARRAY['public.votes']::text[], pg_catalog.jsonb_build_object(
@@ -4412,7 +4412,7 @@ BEGIN
   PERFORM trellis.add_view(
     'trellis_post_scores',
     'public.post_scores',
-    fingerprint => 'dba34c4ef3a4ee8f',
+    fingerprint => 'b664c8f23e2f77ba',
     key => '{post_id}',
     concurrent => true,
     repeatable => true
@@ -4631,7 +4631,7 @@ BEGIN
   IF _updated IS NOT NULL THEN
     INSERT INTO trellis_post_scores.target AS t (post_id, votes, score)
     SELECT c.post_id, c.votes, c.score
-    FROM unnest(_updated) AS c, generate_series(1, c._n)
+    FROM unnest(_updated) AS c
     ON CONFLICT (post_id) DO UPDATE SET post_id = excluded.post_id, votes = excluded.votes, score = excluded.score;
   END IF;
 END

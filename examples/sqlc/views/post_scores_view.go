@@ -16,7 +16,7 @@ import (
 //	GROUP BY post_id
 var PostScores = runtime.View{
 	Name:        "public.post_scores",
-	Fingerprint: "dba34c4ef3a4ee8f",
+	Fingerprint: "b664c8f23e2f77ba",
 	InstallSQL:  installSQL,
 }
 
