@@ -98,6 +98,7 @@ func postgres(major int) software {
 		wanted.name = fmt.Sprintf("postgresql-%d", major)
 		wanted.conda = fmt.Sprintf("postgresql=%d", major)
 		wanted.brew = fmt.Sprintf("postgresql@%d", major)
+		wanted.condaLast = major == oldestVersion // it has no ICU
 	}
 	return wanted
 }

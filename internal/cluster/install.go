@@ -18,6 +18,8 @@ type software struct {
 	conda  string   // conda-forge's package
 	debian []string // Debian's packages, of which the first on offer is taken
 	brew   string   // Homebrew's formula
+	// condaLast is set when conda-forge's build lacks something that the others have.
+	condaLast bool
 	// folders lists where it may already be.
 	folders func(context.Context) []string
 	// usable reports whether a folder holds it.
@@ -31,13 +33,13 @@ type installer struct {
 }
 
 // installers has first those that change nothing outside the cache.
-var installers = []installer{
-	{"micromamba", installConda},
-	{"mamba", installConda},
-	{"conda", installConda},
-	{"apt-get", unpackDebian},
-	{"apt-get", installDebian},
-	{"brew", installBrew},
+func (s software) installers() []installer {
+	conda := []installer{{"micromamba", installConda}, {"mamba", installConda}, {"conda", installConda}}
+	others := []installer{{"apt-get", unpackDebian}, {"apt-get", installDebian}, {"brew", installBrew}}
+	if s.condaLast {
+		return append(others, conda...)
+	}
+	return append(conda, others...)
 }
 
 // obtain returns the folder of the software's programs, installing it if need be.
@@ -83,7 +85,7 @@ func (s software) locate(ctx context.Context, owner *account) string {
 
 func (s software) install(ctx context.Context, owner *account, dir string, progress func(string)) (string, error) {
 	var failures []error
-	for _, way := range installers {
+	for _, way := range s.installers() {
 		if _, err := exec.LookPath(way.tool); err != nil || ctx.Err() != nil {
 			continue
 		}
