@@ -29,8 +29,8 @@ func installDebian(ctx context.Context, tool string, wanted software, _ string) 
 	if err != nil {
 		return err
 	}
-	for _, name := range wanted.debian {
-		if err = apt("install", "--yes", "--no-install-recommends", name); err == nil {
+	for _, names := range wanted.debian {
+		if err = apt(append([]string{"install", "--yes", "--no-install-recommends"}, names...)...); err == nil {
 			break
 		}
 	}
@@ -69,10 +69,10 @@ func unpackDebian(ctx context.Context, tool string, wanted software, dir string)
 }
 
 // missingPackages lists what installing the first available of the choices would add.
-func missingPackages(apt func(...string) (string, error), choices []string) (packages []string, err error) {
-	for _, name := range choices {
+func missingPackages(apt func(...string) (string, error), choices [][]string) (packages []string, err error) {
+	for _, names := range choices {
 		var plan string
-		if plan, err = apt("install", "--simulate", "--reinstall", "--no-install-recommends", name); err != nil {
+		if plan, err = apt(append([]string{"install", "--simulate", "--reinstall", "--no-install-recommends"}, names...)...); err != nil {
 			continue
 		}
 		for _, match := range plannedInstall.FindAllStringSubmatch(plan, -1) {

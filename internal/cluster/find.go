@@ -64,7 +64,7 @@ func Find(ctx context.Context, major int, progress func(string)) (string, error)
 func FindPgBouncer(ctx context.Context, progress func(string)) (string, error) {
 	const name = "pgbouncer"
 	bin, err := software{
-		name: name, conda: name, debian: []string{name}, brew: name,
+		name: name, conda: name, debian: [][]string{{name}}, brew: name,
 		folders: func(context.Context) []string {
 			return append(onPath(name), "/usr/sbin", "/opt/homebrew/bin", "/usr/local/bin")
 		},
@@ -91,7 +91,7 @@ func postgres(major int) software {
 	}
 	for version := newestVersion; version >= oldestVersion; version-- {
 		if major == AnyVersion || major == version {
-			wanted.debian = append(wanted.debian, fmt.Sprintf("postgresql-%d", version))
+			wanted.debian = append(wanted.debian, []string{fmt.Sprintf("postgresql-%d", version), fmt.Sprintf("postgresql-client-%d", version)})
 		}
 	}
 	if major != AnyVersion {

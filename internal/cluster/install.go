@@ -15,9 +15,9 @@ const completeMarker = ".complete"
 // software is something to find on the machine or to install.
 type software struct {
 	name   string
-	conda  string   // conda-forge's package
-	debian []string // Debian's packages, of which the first on offer is taken
-	brew   string   // Homebrew's formula
+	conda  string     // conda-forge's package
+	debian [][]string // sets of Debian's packages, of which the first on offer is taken
+	brew   string     // Homebrew's formula
 	// condaLast is set when conda-forge's build lacks something that the others have.
 	condaLast bool
 	// folders lists where it may already be.
