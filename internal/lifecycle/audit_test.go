@@ -132,6 +132,30 @@ func TestParentThatNoAuditSaw(t *testing.T) {
 	incrementally(t, f, "ALTER TABLE orders ALTER amount SET STATISTICS 50;"+writes)
 }
 
+// A switch drops a log's sequence while it holds the log. A step that waited for it with the sequence in hand would defeat every attempt.
+func TestStepThatWaitsForALogHoldsNoSequence(t *testing.T) {
+	t.Parallel()
+	f := built(t, pgtest.Database(t), tables+rows, sales)
+	f.Exec(t, writes)
+	f.Exec(t, "ALTER FUNCTION trellis.step RESET lock_timeout")
+	holder, worker := f.Connect(t), f.Connect(t)
+	run(t, holder, "BEGIN; LOCK trellis_log.orders_log")
+	stepped := make(chan error)
+	go func() {
+		_, err := worker.Exec(t.Context(), "SELECT trellis.step(id) FROM trellis.view")
+		stepped <- err
+	}()
+	for waiting := false; !waiting; {
+		waiting = pgtest.Value[bool](t, f.Pool, "SELECT pg_blocking_pids($1) <> '{}'", worker.PgConn().PID())
+	}
+	expect(t, f.Pool, "SELECT count(*) FROM pg_locks JOIN pg_database AS d ON d.oid = database "+
+		"WHERE datname = current_database() AND relation = 'trellis_log.orders_slot'::regclass", "(0)")
+	run(t, holder, "COMMIT")
+	if err := <-stepped; err != nil {
+		t.Error(err)
+	}
+}
+
 // Writers queue behind an audit that has locked their table, so it must not wait long for anything else.
 func TestAuditThatHoldsATableIsImpatient(t *testing.T) {
 	t.Parallel()

@@ -530,9 +530,17 @@ BEGIN
     WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
 END $$;
 
+-- Reading a sequence locks it until the transaction ends. The log is locked first, as it is by whatever drops both.
 CREATE OR REPLACE FUNCTION trellis.active_slot(stem name) RETURNS bigint
-LANGUAGE sql
-RETURN coalesce(pg_sequence_last_value(to_regclass(format('trellis_log.%I', stem || '_slot'))), 0);
+LANGUAGE plpgsql AS $$
+DECLARE
+  log constant text := format('trellis_log.%I', stem || '_log');
+BEGIN
+  IF to_regclass(log) IS NOT NULL THEN
+    EXECUTE format('LOCK ONLY %s IN ACCESS SHARE MODE', log);
+  END IF;
+  RETURN coalesce(pg_sequence_last_value(to_regclass(format('trellis_log.%I', stem || '_slot'))), 0);
+END $$;
 
 CREATE OR REPLACE FUNCTION trellis.is_abandoned(stem name) RETURNS boolean
 LANGUAGE sql
