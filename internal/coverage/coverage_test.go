@@ -33,7 +33,7 @@ func TestViewsStayExact(t *testing.T) {
 	for _, file := range files {
 		t.Run(strings.TrimSuffix(filepath.Base(file), ".sql"), func(t *testing.T) {
 			t.Parallel()
-			f := viewtest.New(t, read(t, "testdata/schema.sql"), read(t, file))
+			f := viewtest.New(t, pgtest.FitCollations(t, read(t, "testdata/schema.sql")), read(t, file))
 			f.Exec(t, read(t, "testdata/data.sql"))
 			failed, filled := map[string]bool{}, map[string]bool{}
 			for _, step := range history {

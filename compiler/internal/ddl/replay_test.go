@@ -82,7 +82,7 @@ func TestReplayAgreesWithTheServer(t *testing.T) {
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			db, script := pgtest.Database(t), readFile(t, name)
+			db, script := pgtest.Database(t), pgtest.FitCollations(t, readFile(t, name))
 			conn := db.Connect(t)
 			for _, statement := range (&source.File{Text: script}).Statements() {
 				if _, err := conn.Exec(t.Context(), statement.Text()); err != nil {
