@@ -14,7 +14,7 @@ FUZZTIME ?= 30s
 SEED ?= 1000
 SEEDS ?= 2000
 
-WITHDB = $(GO) run ./internal/withdb $(if $(PG),-version $(PG))
+WITHDB = $(GO) run ./internal/tools/withdb $(if $(PG),-version $(PG))
 
 # From 15.4 on, macOS has a strchrnul that clashes with the parser's own.
 ifeq ($(shell uname -s),Darwin)
@@ -35,13 +35,13 @@ test: ## Run all tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run Await')
 	$(WITHDB) $(GO) test -count=1 -timeout 20m $(PACKAGES) $(TESTFLAGS)
 
 test-short: ## Run a quick pass of the conformance and golden cases
-	$(WITHDB) $(GO) test -count=1 -short ./internal/conformance ./golden
+	$(WITHDB) $(GO) test -count=1 -short ./internal/suites/conformance ./golden
 
 test-matrix: ## Run all tests on each supported PostgreSQL
 	@for version in $(PG_VERSIONS); do $(MAKE) test PG=$$version || exit 1; done
 
 property-long: ## Run the property test on SEEDS seeds per tier, from SEED
-	$(WITHDB) $(GO) test -count=1 -timeout 0 ./internal/property -seed $(SEED) -seeds $(SEEDS) $(TESTFLAGS)
+	$(WITHDB) $(GO) test -count=1 -timeout 0 ./internal/suites/property -seed $(SEED) -seeds $(SEEDS) $(TESTFLAGS)
 
 fuzz: ## Run each fuzz test for FUZZTIME
 	@for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
@@ -51,13 +51,13 @@ fuzz: ## Run each fuzz test for FUZZTIME
 	done
 
 mutants: ## Check that the tests notice each of a list of planted faults
-	$(WITHDB) $(GO) run ./internal/mutants
+	$(WITHDB) $(GO) run ./internal/tools/mutants
 
 soak: ## Run writers and workers against each other for minutes
-	$(WITHDB) $(GO) test -count=1 -tags soak -timeout 30m ./internal/soak $(TESTFLAGS)
+	$(WITHDB) $(GO) test -count=1 -tags soak -timeout 30m ./internal/suites/soak $(TESTFLAGS)
 
 bench: ## Measure the cost of capture and maintenance (BENCHFLAGS='-only build', or -list)
-	$(GO) run ./internal/bench $(BENCHFLAGS)
+	$(GO) run ./internal/tools/bench $(BENCHFLAGS)
 
 lint: ## Run go vet and golangci-lint
 	$(GO) vet -tags soak ./...

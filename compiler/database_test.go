@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/conformance"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/suites/conformance"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 )
 
 const emptyDatabase = `DO $$
@@ -26,7 +26,7 @@ BEGIN
 END $$`
 
 func TestAServerAndItsDDLGiveTheSamePlans(t *testing.T) {
-	cases, err := filepath.Glob("../internal/conformance/testdata/*.sql")
+	cases, err := filepath.Glob("../internal/suites/conformance/testdata/*.sql")
 	if err != nil || len(cases) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/source"
-	"github.com/trellisc/trellisc/internal/printable"
+	"github.com/trellisc/trellisc/internal/lib/printable"
 )
 
 // Class says whose fault a diagnostic is.

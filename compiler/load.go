@@ -13,7 +13,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/migrate"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/compiler/internal/viewfile"
-	"github.com/trellisc/trellisc/internal/printable"
+	"github.com/trellisc/trellisc/internal/lib/printable"
 )
 
 // maxIncludeDepth bounds \i within \i.

@@ -3,23 +3,43 @@ package emit
 import (
 	"embed"
 	"fmt"
+	"io/fs"
 	"strings"
 )
 
-//go:embed core/*.sql
+//go:embed core
 var coreFiles embed.FS
 
 // coreVersion is the version of the trellis schema. It rises with every released
 // change to core/: an install upgrades an older schema and leaves a newer one alone.
-const coreVersion = 1
+const coreVersion = 2
 
-// migrations[i] turns what version i stores into what version i+1 does. It is empty where only routines changed.
-var migrations = [coreVersion]string{coreFile("storage")}
+// migrations[i] turns what version i stores into what version i+1 does.
+var migrations = [coreVersion]string{format(1), format(2)}
 
-// routines are replaced whole by every upgrade, in this order, as SQL-standard bodies are bound at once.
-var routines = []string{
-	"values", "basics", "capture", "append", "log", "images", "plans", "page", "build", "quarantine", "isolate", "recompute",
-	"locks", "definitions", "audit", "verify", "repair", "tidy", "target", "dependents", "switch", "install", "uninstall", "step", "status", "commands",
+// modules are the folders of routines. Each calls only those before it, and every upgrade replaces them whole.
+var modules = []string{"base", "capture", "paging", "recovery", "deployment", "worker", "commands"}
+
+// format returns the statements of one version's migration, in the order of their files' names.
+func format(version int) string {
+	paths, _ := fs.Glob(coreFiles, fmt.Sprintf("core/formats/%d/*.sql", version))
+	var sql strings.Builder
+	for _, path := range paths {
+		sql.WriteString(coreFile(path))
+	}
+	return sql.String()
+}
+
+// routineFiles lists a module's files in the order of its module.txt, as SQL-standard bodies are bound at once.
+func routineFiles(module string) []string {
+	list, _ := coreFiles.ReadFile("core/" + module + "/module.txt")
+	var paths []string
+	for line := range strings.Lines(string(list)) {
+		if !strings.HasPrefix(line, "#") {
+			paths = append(paths, "core/"+module+"/"+strings.TrimSpace(line))
+		}
+	}
+	return paths
 }
 
 // queueInstalls makes installs and uninstalls take turns.
@@ -59,8 +79,10 @@ PERFORM set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WH
 	for version, migration := range migrations {
 		fmt.Fprintf(&sql, "IF installed <= %d THEN\n%sEND IF;\n\n", version, migration)
 	}
-	for _, name := range routines {
-		sql.WriteString(coreFile(name) + "\n")
+	for _, module := range modules {
+		for _, path := range routineFiles(module) {
+			sql.WriteString(coreFile(path) + "\n")
+		}
 	}
 	fmt.Fprintf(&sql, `CREATE OR REPLACE FUNCTION trellis.format_version() RETURNS integer LANGUAGE sql STABLE RETURN %d;
 PERFORM trellis.make_private('trellis');
@@ -72,7 +94,7 @@ END $trellis$;
 }
 
 // coreFile runs a file through EXECUTE, as early releases of PostgreSQL 15 cannot read BEGIN ATOMIC inside PL/pgSQL.
-func coreFile(name string) string {
-	text, _ := coreFiles.ReadFile("core/" + name + ".sql") // a test installs the result, so a wrong name cannot pass
+func coreFile(path string) string {
+	text, _ := coreFiles.ReadFile(path) // a test installs the result, so a wrong name cannot pass
 	return "EXECUTE $file$\n" + string(text) + "$file$;\n"
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/trellisc/trellisc/compiler"
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/ir"
 )
 

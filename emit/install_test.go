@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/viewtest"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
 func TestFingerprintIgnoresLayout(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/trellisc/trellisc/examples/shop"
 	"github.com/trellisc/trellisc/examples/shop/views"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 )
 
 // snippets returns the code blocks of a page that follow a comment: its submatches, then the code.

@@ -17,10 +17,10 @@ import (
 	"github.com/sebdah/goldie/v2"
 
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/oracle"
-	"github.com/trellisc/trellisc/internal/pgtest"
-	"github.com/trellisc/trellisc/internal/script"
-	"github.com/trellisc/trellisc/internal/viewtest"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/script"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
 const (

@@ -55,6 +55,14 @@ type Declared struct {
 	RowSecurityOff bool
 	// TakeOver lets the target replace a plain or materialized view of its name.
 	TakeOver bool
+	// Live makes the view's name a plain view that is always exact. Its table is then NAME_stored.
+	Live bool
+	// ReadSourcesOff stores every side, so that ordinary pages read no source.
+	ReadSourcesOff bool
+	// Store and LookUp name the sources for which the file overrules the choice of what to store.
+	Store, LookUp []Name
+	// Attached lists what the file puts on the view: indexes, grants, comments and policies.
+	Attached []Attachment
 }
 
 // Setting is a configuration parameter, under PostgreSQL's own spelling of its name.

@@ -12,10 +12,10 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/oracle"
-	"github.com/trellisc/trellisc/internal/pgtest"
-	"github.com/trellisc/trellisc/internal/script"
-	"github.com/trellisc/trellisc/internal/viewtest"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/script"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 	"github.com/trellisc/trellisc/runtime"
 )
 

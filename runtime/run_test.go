@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/runtime"
 )
 

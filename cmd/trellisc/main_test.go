@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/viewtest"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
 // asCommand makes the test binary behave as trellisc.

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/examples/analytics/views"
-	"github.com/trellisc/trellisc/internal/oracle"
-	"github.com/trellisc/trellisc/internal/pgtest"
-	"github.com/trellisc/trellisc/internal/script"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/script"
 	"github.com/trellisc/trellisc/runtime/viewtest"
 )
 

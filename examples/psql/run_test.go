@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/oracle"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 )
 
 func TestScript(t *testing.T) {

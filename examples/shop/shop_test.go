@@ -5,7 +5,7 @@ import (
 
 	"github.com/trellisc/trellisc/examples/shop"
 	"github.com/trellisc/trellisc/examples/shop/views"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/runtime/viewtest"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/trellisc/trellisc/examples/sqlc/views"
-	"github.com/trellisc/trellisc/internal/oracle"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/runtime/viewtest"
 )
 

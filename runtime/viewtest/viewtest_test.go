@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/pgtest"
-	fixture "github.com/trellisc/trellisc/internal/viewtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	fixture "github.com/trellisc/trellisc/internal/testkit/viewtest"
 	"github.com/trellisc/trellisc/runtime"
 	"github.com/trellisc/trellisc/runtime/viewtest"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 )
 
 func TestBuiltinsReferOnlyToEachOther(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/scalar"
-	"github.com/trellisc/trellisc/internal/naming"
+	"github.com/trellisc/trellisc/internal/lib/naming"
 	"github.com/trellisc/trellisc/ir"
 )
 

@@ -37,7 +37,9 @@ type Table struct {
 	// one, and for a deferrable one.
 	Key []int
 	// Unique lists the other unique constraints that are neither partial nor deferrable.
-	Unique      [][]int
+	Unique [][]int
+	// Indexes lists the leading plain columns of each btree index that is not partial, those of keys included.
+	Indexes     [][]int
 	References  []Reference
 	Partitioned bool
 }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/text/width"
 
-	"github.com/trellisc/trellisc/internal/printable"
+	"github.com/trellisc/trellisc/internal/lib/printable"
 	"github.com/trellisc/trellisc/ir"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
-	"github.com/trellisc/trellisc/internal/naming"
+	"github.com/trellisc/trellisc/internal/lib/naming"
 	"github.com/trellisc/trellisc/ir"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/examples/shop/views"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/runtime/viewtest"
 )
 

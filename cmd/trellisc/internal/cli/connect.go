@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
-	"github.com/trellisc/trellisc/internal/printable"
+	"github.com/trellisc/trellisc/internal/lib/printable"
 	"github.com/trellisc/trellisc/runtime"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trellisc/trellisc/internal/cluster"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/lib/cluster"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 )
 
 // deploy compiles and installs views, in a database that DATABASE_URL names.

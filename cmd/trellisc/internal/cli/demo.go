@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trellisc/trellisc/internal/demo"
+	"github.com/trellisc/trellisc/cmd/trellisc/internal/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

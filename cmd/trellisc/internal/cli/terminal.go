@@ -15,7 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/trellisc/trellisc/internal/printable"
+	"github.com/trellisc/trellisc/internal/lib/printable"
 )
 
 // terminal prints results and diagnostics. Whatever came from a user or a server passes through printable.

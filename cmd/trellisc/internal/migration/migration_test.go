@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/trellisc/trellisc/cmd/trellisc/internal/output"
-	"github.com/trellisc/trellisc/internal/oracle"
-	"github.com/trellisc/trellisc/internal/pgtest"
-	"github.com/trellisc/trellisc/internal/viewtest"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
 const (

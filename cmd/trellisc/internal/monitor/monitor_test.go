@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/cmd/trellisc/internal/monitor"
-	"github.com/trellisc/trellisc/internal/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/runtime"
 )
 

@@ -1,0 +1,39 @@
+-- What a log holds between two snapshots.
+
+-- How many images a log has between two snapshots. It stops counting when there are enough.
+CREATE OR REPLACE FUNCTION trellis.count_changes(stem name, since pg_snapshot, until pg_snapshot, enough integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  finished constant xid8[] := trellis.finished(since, until);
+  images bigint := 0;
+BEGIN
+  IF finished <> '{}' OR pg_snapshot_xmax(since) < pg_snapshot_xmax(until) THEN
+    EXECUTE format('SELECT trellis_log.%I($1, $2, $3, $4)', stem || '_probe') INTO images USING since, until, finished, enough;
+  END IF;
+  RETURN images;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.has_changes(stem name, since pg_snapshot, until pg_snapshot) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN trellis.count_changes(stem, since, until, enough => 1) > 0;
+
+CREATE OR REPLACE FUNCTION trellis.markers(view_id integer, since pg_snapshot, until pg_snapshot)
+RETURNS TABLE (source name, leaf oid, "position" pg_lsn, gap text, logged_at timestamptz)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT s.label, m.leaf, m.position, m.gap, m.logged_at
+  FROM trellis.source AS s JOIN trellis.marker AS m USING (stem)
+  WHERE s.view = view_id AND m.xid >= pg_snapshot_xmin(since)
+    AND NOT pg_visible_in_snapshot(m.xid, since) AND pg_visible_in_snapshot(m.xid, until);
+END;
+
+CREATE OR REPLACE FUNCTION trellis.pending_markers(view_id integer) RETURNS TABLE (source name, logged_at timestamptz)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT m.source, m.logged_at
+  FROM trellis.progress AS p,
+    LATERAL (SELECT p.sealed, pg_current_snapshot() UNION ALL
+             SELECT since, until FROM trellis.segment WHERE view = p.view AND NOT segment.drained) AS undrained (since, until),
+    trellis.markers(p.view, undrained.since, undrained.until) AS m
+  WHERE p.view = view_id;
+END;

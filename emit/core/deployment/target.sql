@@ -1,0 +1,115 @@
+-- The target. Install makes a table inside the view's home. If the view's name is free, the
+-- table takes it at once. If a target of the same shape has the name, that one is kept and
+-- built again. Otherwise the new table is the successor, and waits for the switch.
+
+-- The index by which maintenance finds a target's rows, as opposed to the user's own.
+CREATE OR REPLACE FUNCTION trellis.key_index(relation regclass) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (
+  SELECT min(i.indexrelid) FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
+  WHERE i.indrelid = relation AND c.relname ~ '^trellis_.*_(key|new)$' AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = c.oid));
+
+CREATE OR REPLACE FUNCTION trellis.rename_index(index regclass, name text) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+  IF (trellis.address(index))[2] <> name THEN
+    EXECUTE format('ALTER INDEX %s RENAME TO %I', index, name);
+  END IF;
+END $$;
+
+-- The statement that makes an index like this one on another table.
+CREATE OR REPLACE FUNCTION trellis.index_statement(index regclass, name text, relation text) RETURNS text
+LANGUAGE sql STABLE
+RETURN (
+  SELECT format('%s %I ON %s%s', command, name, relation,
+    substr(pg_get_indexdef(index), length(format('%s %I ON %s', command, (trellis.address(index))[2], i.indrelid::regclass)) + 1))
+  FROM pg_index AS i, concat('CREATE ', CASE WHEN i.indisunique THEN 'UNIQUE ' END, 'INDEX') AS command
+  WHERE i.indexrelid = index);
+
+-- Two tables of one shape can be written by the same SQL.
+CREATE OR REPLACE FUNCTION trellis.shape(relation regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT format('%I %s', name, type) FROM trellis.columns_of(relation) ORDER BY place)
+  || trellis.index_statement(trellis.key_index(relation), '', '');
+
+CREATE OR REPLACE FUNCTION trellis.move_relation(relation regclass, address text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  -- Either of its names may be taken in the other schema.
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, 'trellis_moving_' || relation::oid);
+  EXECUTE format('ALTER TABLE %s SET SCHEMA %I', relation, address[1]);
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, address[2]);
+END $$;
+
+-- Gives the successor the name of the target, which stays in its schema under another.
+CREATE OR REPLACE FUNCTION trellis.lend_name(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  address constant text[] := trellis.address(v.target);
+BEGIN
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', v.target, 'trellis_former_' || v.id);
+  PERFORM trellis.move_relation(v.successor, address);
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.return_name(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  address constant text[] := trellis.address(v.successor);
+BEGIN
+  PERFORM trellis.move_relation(v.successor, ARRAY[v.home::text, 'next']);
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', v.target, address[2]);
+END $$;
+
+-- Has the view's generated SQL write another table of the same shape.
+CREATE OR REPLACE FUNCTION trellis.redirect_writes(home name, relation regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  written constant regclass := format('%I.target', home);
+BEGIN
+  EXECUTE format('CREATE OR REPLACE VIEW %s AS SELECT t.ctid AS _row%s FROM %s AS t', written,
+    (SELECT string_agg(format(', t.%I AS %I', shown.name, hidden.name), '' ORDER BY shown.place)
+     FROM trellis.columns_of(relation) AS shown JOIN trellis.columns_of(written) AS hidden ON hidden.place = shown.place + 1),
+    relation);
+END $$;
+
+-- Decides what readers see under the view's name, and what is to follow it. A target that was renamed keeps its name.
+CREATE OR REPLACE FUNCTION trellis.place_target(home name, name text, take_over boolean, OUT target regclass, OUT successor regclass)
+LANGUAGE plpgsql AS $$
+DECLARE
+  made constant regclass := trellis.anchored_table(format('%I.target', home)::regclass);
+  named constant regclass := to_regclass(trellis.unescaped(name));
+  other constant text := (SELECT v.name FROM trellis.view AS v WHERE v.target = named AND v.home <> place_target.home);
+BEGIN
+  IF (trellis.address(made))[1] <> home THEN
+    target := made;
+    RETURN;
+  END IF;
+  IF other IS NOT NULL THEN
+    RAISE duplicate_table USING
+      MESSAGE = format('%s is now the name of the maintained view declared as %s', name, other), HINT = 'Rename its table back.';
+  END IF;
+  EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', made);
+  EXECUTE format('CREATE OR REPLACE TRIGGER trellis_refuse_edit BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
+    'WHEN (current_setting(''trellis.maintaining'', true) IS DISTINCT FROM ''on'') EXECUTE FUNCTION trellis.refuse_edit()', made);
+  PERFORM trellis.make_private(home);
+  IF trellis.key_index(made) IS NULL THEN
+    PERFORM trellis.rename_index(indexrelid, home || '_new') FROM pg_index WHERE indrelid = made;
+  END IF;
+
+  target := coalesce((SELECT v.target FROM trellis.view AS v WHERE v.home = place_target.home AND trellis.is_target(v.target)), named);
+  IF target IS NULL THEN
+    target := made;
+    PERFORM trellis.move_relation(made, parse_ident(trellis.unescaped(name)));
+  ELSIF NOT trellis.is_target(target) AND NOT (take_over AND (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = target)) THEN
+    RAISE duplicate_table USING
+      MESSAGE = format('%s already exists', name),
+      HINT = 'To replace a plain or materialized view, put SET trellis.take_over = on; before the view in its file.';
+  ELSIF trellis.is_target(target) AND trellis.shape(target) = trellis.shape(made) THEN
+    PERFORM trellis.redirect_writes(home, target);
+    EXECUTE format('DROP TABLE %s', made);
+  ELSE
+    successor := made;
+    RETURN;
+  END IF;
+  PERFORM trellis.rename_index(trellis.key_index(target), home || '_key');
+END $$;

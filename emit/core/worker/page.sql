@@ -1,0 +1,143 @@
+-- Pages: the transactions that bring a view up to date.
+
+-- Applies the truncates between two snapshots: raises the floors, forgets the held
+-- rows and takes every cell away, which refills what an outer join preserves.
+-- The caller holds the lock row FOR UPDATE.
+CREATE OR REPLACE FUNCTION trellis.clear_truncated(v trellis.view, since pg_snapshot, until pg_snapshot) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  batch trellis.batch := trellis.new_batch(v, 'clear', NULL);
+  cleared record;
+BEGIN
+  INSERT INTO trellis.floor AS f (view, source, leaf, position)
+  SELECT v.id, source, leaf, max(position) FROM trellis.markers(v.id, since, until) GROUP BY source, leaf
+  ON CONFLICT (view, source, leaf) DO UPDATE SET position = greatest(f.position, excluded.position);
+
+  FOR cleared IN SELECT source, array_agg(DISTINCT leaf) AS leaves FROM trellis.markers(v.id, since, until) GROUP BY source LOOP
+    batch.sources := batch.sources || cleared.source;
+    batch.leaves := batch.leaves || cleared.leaves;
+    EXECUTE format('DELETE FROM %s %s', trellis.hidden(v, cleared.source, 'held'),
+      CASE WHEN 0 <> ALL (cleared.leaves) THEN 'WHERE _leaf = ANY ($1)' END) USING cleared.leaves;
+  END LOOP;
+  PERFORM trellis.count_held(v);
+  PERFORM trellis.apply(v, batch);
+  UPDATE trellis.view SET littered = true WHERE id = v.id AND NOT littered;
+END $$;
+
+-- Applies a batch of changes, or else finds the rows that fail and applies the rest.
+CREATE OR REPLACE FUNCTION trellis.apply_or_isolate(v trellis.view, batch trellis.batch) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT trellis.writes_held_key(v, batch) THEN
+    BEGIN
+      PERFORM trellis.apply(v, batch);
+      RETURN;
+    EXCEPTION WHEN OTHERS THEN
+      IF trellis.failure(SQLSTATE) <> 'row' THEN
+        RAISE;
+      END IF;
+    END;
+  END IF;
+  PERFORM trellis.isolate(v, batch, retry => 'written');
+  IF batch.clock IS NOT NULL THEN
+    batch.sources := '{}';
+    PERFORM trellis.apply(v, batch);
+  END IF;
+END $$;
+
+-- A page that holds the lock row FOR UPDATE. It applies the oldest segment, or with
+-- none stored everything committed so far, so readers go from one snapshot to the next.
+CREATE OR REPLACE FUNCTION trellis.exclusive_page(v trellis.view, as_of timestamptz) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+  oldest trellis.segment;
+  p trellis.progress;
+  batch trellis.batch;
+  marked boolean;
+  lost text;
+BEGIN
+  SELECT * INTO oldest FROM trellis.segment WHERE view = v.id ORDER BY drained, id LIMIT 1;
+  IF oldest.drained THEN
+    PERFORM trellis.fold_segments(v.id);
+    oldest := NULL;
+  END IF;
+  SELECT * INTO p FROM trellis.progress WHERE view = v.id;
+  batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, pg_current_snapshot()));
+  IF p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
+    batch.clock := greatest(clock_timestamp(), as_of);
+  END IF;
+
+  SELECT count(*) > 0, min(gap) INTO marked, lost FROM trellis.markers(v.id, batch.since, batch.until);
+  IF lost IS NOT NULL THEN
+    PERFORM trellis.require_build(v.id, lost);
+    RETURN 'advanced';
+  END IF;
+  IF marked THEN
+    PERFORM trellis.clear_truncated(v, batch.since, batch.until);
+  END IF;
+  PERFORM trellis.apply_or_isolate(v, batch), trellis.analyze_outgrown(v);
+
+  IF oldest.id IS NOT NULL THEN
+    UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
+    RETURN 'advanced';
+  END IF;
+  UPDATE trellis.progress SET drained = batch.until, sealed = batch.until, clock = coalesce(batch.clock, clock)
+  WHERE view = v.id;
+  IF NOT trellis.has_repairs(v.id, batch.until, as_of) THEN
+    RETURN 'applied';
+  END IF;
+  IF EXISTS (SELECT FROM trellis.source WHERE view = v.id AND held > 0) THEN
+    PERFORM trellis.isolate(v, NULL, retry => CASE WHEN as_of IS NULL THEN 'due' ELSE 'dependent' END);
+  END IF;
+  IF EXISTS (SELECT FROM trellis.request WHERE view = v.id) AND NOT trellis.serve_requests(v) THEN
+    RETURN 'busy';
+  END IF;
+  RETURN 'applied';
+END $$;
+
+-- A page that holds the lock row FOR SHARE, beside others. It claims a segment in
+-- front of the first barrier, or seals one. It leaves bad rows to an exclusive page.
+CREATE OR REPLACE FUNCTION trellis.concurrent_page(v trellis.view) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+  claimed trellis.segment;
+  batch trellis.batch;
+BEGIN
+  SELECT * INTO claimed FROM trellis.segment AS g
+  WHERE view = v.id AND NOT drained
+    AND NOT EXISTS (SELECT FROM trellis.segment WHERE view = v.id AND id <= g.id AND barrier AND NOT drained)
+  ORDER BY id LIMIT 1
+  FOR UPDATE SKIP LOCKED;
+  IF NOT FOUND THEN
+    IF EXISTS (SELECT FROM trellis.segment WHERE view = v.id AND barrier AND NOT drained) THEN
+      RETURN 'busy';
+    END IF;
+    RETURN CASE WHEN trellis.seal(v.id) THEN 'advanced' ELSE 'busy' END;
+  END IF;
+
+  batch := trellis.changes_between(v, claimed.since, claimed.until);
+  batch.concurrent := true;
+  IF NOT trellis.writes_held_key(v, batch) THEN
+    BEGIN
+      PERFORM trellis.apply(v, batch), trellis.analyze_outgrown(v);
+      UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = claimed.id;
+      RETURN 'advanced';
+    EXCEPTION WHEN OTHERS THEN
+      IF trellis.failure(SQLSTATE) <> 'row' THEN
+        RAISE;
+      END IF;
+    END;
+  END IF;
+  UPDATE trellis.segment SET barrier = true WHERE view = v.id AND id = claimed.id;
+  RETURN 'advanced';
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.needs_exclusive_page(v trellis.view, as_of timestamptz) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF v.workers = 1 OR NOT v.concurrent OR NOT v.built OR v.successor IS NOT NULL THEN
+    RETURN true;
+  END IF;
+  RETURN trellis.has_repairs(v.id, pg_current_snapshot(), as_of)
+    OR coalesce((SELECT barrier FROM trellis.segment WHERE view = v.id AND NOT drained ORDER BY id LIMIT 1), false);
+END $$;

@@ -1,0 +1,115 @@
+package conformance_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trellisc/trellisc/internal/suites/conformance"
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/script"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
+)
+
+var position = regexp.MustCompile(`view\.sql:\d+:\d+`)
+
+// TestCases names each case TIER/FILE, so -run Cases/core picks a tier.
+func TestCases(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.sql")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("found no cases: %v", err)
+	}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		must(t, path, err)
+		c, err := conformance.Parse(string(text))
+		must(t, path, err)
+		t.Run(c.Headers["needs"]+"/"+strings.TrimSuffix(filepath.Base(path), ".sql"), func(t *testing.T) {
+			t.Parallel()
+			if word, refused := c.Headers["refuse"]; refused {
+				checkRefusal(t, c, word)
+				return
+			}
+			want := runPlain(t, c)
+			output := viewtest.Compile(t, c.Schema, c.View)
+			runMaintained(t, c, output, want, false)
+			if len(c.Steps) > 1 && !testing.Short() {
+				runMaintained(t, c, output, want, true)
+			}
+		})
+	}
+}
+
+func checkRefusal(t *testing.T, c conformance.Case, word string) {
+	output, err := viewtest.TryCompile(t.Context(), c.Schema, c.View)
+	must(t, "compile", err)
+	switch {
+	case output.Program != nil:
+		t.Error("the view compiled")
+	case !position.MatchString(output.Diagnostics):
+		t.Errorf("the refusal gives no position:\n%s", output.Diagnostics)
+	case !strings.Contains(strings.ToLower(output.Diagnostics), strings.ToLower(word)):
+		t.Errorf("the refusal does not name %q:\n%s", word, output.Diagnostics)
+	}
+}
+
+// expectation is what a case does with a plain view.
+type expectation struct {
+	// results are the view's rows before the first step and after each.
+	results []oracle.Result
+	// objects are what is left once the view is dropped.
+	objects oracle.Result
+}
+
+func runPlain(t *testing.T, c conformance.Case) (want expectation) {
+	db := setUp(t, c)
+	db.write(t, "the plain view", c.View)
+	for number, step := range append([]string{""}, c.Steps...) {
+		db.write(t, fmt.Sprintf("step %d beside the plain view", number), conformance.Writes(step))
+		want.results = append(want.results, db.read(t))
+	}
+	for _, view := range slices.Backward(script.Views(c.View)) {
+		db.Exec(t, "DROP VIEW "+view.Name)
+	}
+	want.objects = db.objectNames(t)
+	return want
+}
+
+// runMaintained drains after every step or, batched, only before the first and after the last.
+func runMaintained(t *testing.T, c conformance.Case, output viewtest.Output, want expectation, batched bool) {
+	db := setUp(t, c)
+	db.exec(t, "install", output.Install)
+	for number, step := range append([]string{""}, c.Steps...) {
+		stage := fmt.Sprintf("step %d", number)
+		if batched {
+			stage += " (one drain for all steps)"
+		}
+		db.write(t, stage, step)
+		if batched && 0 < number && number < len(c.Steps) {
+			continue
+		}
+		db.exec(t, stage+": drain", "CALL trellis.drain()")
+		if number == 0 && !batched {
+			before := db.objects(t)
+			db.exec(t, "install again", output.Install)
+			must(t, "installing again changed the database", oracle.Compare(before, db.objects(t), oracle.Options{}))
+			stage += " (after installing again)"
+		}
+		must(t, stage, oracle.Compare(want.results[number], db.read(t), c.Options()))
+		must(t, stage, oracle.Verified(t.Context(), db.Pool, c.Name()))
+	}
+	db.exec(t, "uninstall", output.Uninstall)
+	must(t, "after uninstall", oracle.Compare(want.objects, db.objectNames(t), oracle.Options{}))
+}
+
+func must(t *testing.T, stage string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s: %s", stage, pgtest.Describe(err))
+	}
+}

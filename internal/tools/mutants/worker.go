@@ -1,0 +1,32 @@
+package main
+
+// workerMutants break the rules of pages, their locks and their order.
+var workerMutants = []mutant{
+	{"truncate_shares_lock_row", core,
+		"trellis.lock_view(v.id, exclusive, wait", "trellis.lock_view(v.id, exclusive AND v.workers = 1, wait",
+		left + "truncates/b_and_a"},
+	{"no_barrier", core,
+		"AND id <= g.id AND barrier AND NOT drained", "AND id = g.id AND barrier AND NOT drained",
+		left + "barrier"},
+	{"no_j_lock", core,
+		"batch.concurrent := true;", "batch.concurrent := false;",
+		left + "pages/fact_and_move"},
+	{"fold_past_a_slow_page", core,
+		"AND NOT EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND id < g.id AND NOT drained)", "",
+		"TestLogRetirement/slow_page"},
+	{"one_worker_shares_lock_row", core,
+		"trellis.lock_view(v.id, exclusive, wait", "trellis.lock_view(v.id, exclusive AND v.workers > 1, wait",
+		"TestOneWorker"},
+	{"pages_pass_operators", core,
+		"ELSIF pg_try_advisory_xact_lock_shared(queue, view_id) THEN", "ELSE",
+		"TestPagesLetOperatorsIn"},
+	{"collect_under_page", core,
+		"exclusive => v.littered", "exclusive => false",
+		"TestZeroCollection/slow_page"},
+	{"wait_for_sources", core,
+		"IN ACCESS SHARE MODE NOWAIT", "IN ACCESS SHARE MODE",
+		"TestReadersOfSourcesAndTruncate/build"},
+	{"drain_chain_from_the_top", core,
+		"ORDER BY max(depth) DESC", "ORDER BY max(depth)",
+		"TestViewOverView"},
+}
