@@ -40,7 +40,7 @@ func (g *generator) timed(n *ir.Timed) sql.Text {
 	present := g.timedBranch(n, g.rows(n.Cells)+" AS c, "+g.storedClock()+" AS clock (at)", "clock.at", "")
 	return sql.Paragraphs(
 		g.ownedSide(n.Cells, "The cells of "+origin(n.Cells)+", by what is compared with the time."),
-		sql.Lines(indexes...),
+		g.keep(sql.Lines(indexes...)),
 		createView("The cells as of the stored clock.", g.rows(n), g.shape(n).cells(present)),
 		g.timedApply(n))
 }

@@ -72,7 +72,7 @@ func (g *generator) reevaluated(n ir.Node, rows sql.Text) sql.Text {
 		all = "(VALUES (0::bigint)) AS p (_part)"
 	}
 	table := sql.Paragraphs(
-		g.cellTable(results, "The rows that "+sql.Ident(n.Label())+" has given, so that exactly those can be taken back."),
+		g.keep(g.cellTable(results, "The rows that "+sql.Ident(n.Label())+" has given, so that exactly those can be taken back.")),
 		g.expected(results, evaluate(all)))
 	if !moves(n) {
 		return table

@@ -104,18 +104,16 @@ func (j joiner) matchTable() sql.Text {
 			GroupBy: j.keyNames(),
 		}.Text()
 	}
-	return sql.Fill(`
+	j.keep(sql.Fill(`
 {about}
 CREATE TABLE {matches} {columns} WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON {matches} {key};
-
-{expected}`, sql.Args{
+CREATE UNIQUE INDEX ON {matches} {key};`, sql.Args{
 		"about": sql.Comment("J: the number of rows of " + sql.Ident(j.B.Label()) +
 			sql.If(j.a.counter != "", ", and of "+sql.Ident(j.A.Label())+",") +
 			" for each join key. A key without a row has none. The row is also the key's lock."),
 		"matches": j.matches(), "columns": sql.Block(sql.Join(columns, ",\n")), "key": sql.Parens(j.keyNames()),
-		"expected": createView("What "+sql.Ident(j.Label()+"_matches")+" should hold.", j.object(j.Label(), "expected"), expected),
-	})
+	}))
+	return createView("What "+sql.Ident(j.Label()+"_matches")+" should hold.", j.object(j.Label(), "expected"), expected)
 }
 
 // pairs returns the product's columns for a pair of cells, times weight. The cell of side missing, if any, is U.

@@ -9,7 +9,7 @@ import (
 
 // side returns the table of a side, what it should hold, and the functions that compute and write its deltas.
 func (g *generator) side(side *ir.Side, about sql.Text) sql.Text {
-	parts := []sql.Text{g.cellTable(side, about)}
+	parts := []sql.Text{g.keep(g.cellTable(side, about))}
 	if source := side.Source(); source != nil {
 		applied := g.feedBranch(side.Feeds[0], g.object(source.Label(), "applied"), true)
 		applied.where = afterNetting(sql.Ident(source.Label())+"._n <> 0", applied.where)

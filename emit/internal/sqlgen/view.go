@@ -33,9 +33,8 @@ func Tables(view *ir.View) []sql.Text {
 }
 
 func (g *generator) install(fingerprint string) sql.Text {
-	maintenance := sql.Paragraphs(
-		sql.Paragraphs(sql.Map(g.view.Nodes, g.node)...),
-		g.target().steps(), g.propagateFunction(), g.applyFunction(), g.buildFunction(), g.verifyFunction(), g.repairFunction())
+	routines := g.routines()
+	maintenance := sql.Paragraphs(g.storage(), routines)
 	args := sql.Args{
 		"installed": isInstalled(g.home, fingerprint), "settings": g.installSettings(), "name": sql.Literal(g.view.Name.String()),
 		"home": sql.Literal(g.home), "schema": sql.Ident(g.home), "tables": sql.Commas(Tables(g.view)), "query": g.object("query"),
@@ -73,29 +72,6 @@ func checkPlainView(view ir.PlainView) sql.Text {
 		"path => " + sql.Literal(string(sql.Commas(sql.Map(view.SearchPath, sql.Ident)))),
 		"definition => " + sql.Dollar("query", columns+"AS\n"+sql.Text(view.Query)),
 	}) + ");"
-}
-
-func (g *generator) node(n ir.Node) sql.Text {
-	switch n := n.(type) {
-	case *ir.Constant:
-		return g.constant(n)
-	case *ir.Side:
-		return g.ownedSide(n, "The cells of "+origin(n)+".")
-	case *ir.Product:
-		return g.product(n)
-	case *ir.Group:
-		if n.Results != nil {
-			return g.pooledGroup(n)
-		}
-		return g.linearGroup(n)
-	case *ir.Window:
-		return g.window(n)
-	case *ir.Top:
-		return g.top(n)
-	case *ir.Timed:
-		return g.timed(n)
-	}
-	return ""
 }
 
 // anchor returns the view of the columns read from a source, and the check of their types.
@@ -152,13 +128,7 @@ func (g *generator) register(fingerprint string) sql.Text {
 			sql.If(source.WholeRow, "whole_row => true"), sql.If(g.view.RowSecurityOff, "row_security_off => true"),
 		}))
 	}
-	for _, table := range g.hiddenTables() {
-		args := []sql.Text{home, sql.Literal(table.label), sql.Literal(table.suffix)}
-		if side := table.fed; side != nil {
-			args = append(args, "source => "+sql.Literal(side.Source().Label()), "locators => "+sql.Literals(g.shape(side).plainNames(side.Locators)))
-		}
-		calls = append(calls, "trellis.add_side("+sql.Commas(args)+")")
-	}
+	calls = append(calls, g.registerTables()...)
 	return sql.Function{
 		Comment: "Enters the view in the registry. A database restored without data calls this again.",
 		Name:    g.object("register", "view"), Returns: "void",
