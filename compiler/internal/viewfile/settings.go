@@ -42,6 +42,10 @@ var parameters = map[string]parameter{
 	"bytea_output":               {"bytea_output", oneOf("hex", "escape")},
 	"row_security":               {"", parseSwitch},
 	"trellis.take_over":          {"", parseSwitch},
+	"trellis.live":               {"", parseSwitch},
+	"trellis.read_sources":       {"", parseSwitch},
+	"trellis.store":              {"", parseTables},
+	"trellis.look_up":            {"", parseTables},
 	"trellis.clock_tick":         {"", parseTick},
 }
 
@@ -61,6 +65,8 @@ func (s settings) declared() ir.Declared {
 		ClockTick:      s.values["trellis.clock_tick"],
 		RowSecurityOff: s.values["row_security"] == "off",
 		TakeOver:       s.values["trellis.take_over"] == "on",
+		Live:           s.values["trellis.live"] == "on",
+		ReadSourcesOff: s.values["trellis.read_sources"] == "off",
 	}
 	for name := range s.values {
 		if pinned := parameters[name].pinned; pinned != "" {
@@ -100,8 +106,11 @@ func (r *Reader) checkUndeclarable(span ir.Span, setting ddl.Setting, value stri
 		value = state
 	}
 	switch name := setting.Name; {
+	case name == "trellis.force_incremental":
+		r.Problems.Add(diag.Invalid, span, name+" is a setting of a session, and not of a view", "set it in the session that drains or reads")
 	case strings.HasPrefix(name, "trellis.") || strings.HasPrefix(name, "trellisc."):
-		r.Problems.Add(diag.Invalid, span, "there is no setting "+name, "trellisc's settings are trellis.clock_tick and trellis.take_over")
+		r.Problems.Add(diag.Invalid, span, "there is no setting "+name,
+			"trellisc's settings are trellis.live, trellis.take_over, trellis.clock_tick, trellis.read_sources, trellis.store and trellis.look_up")
 	case setting.Values == nil, harmless.MatchString(name), assumed[name] == strings.ToLower(value):
 	case assumed[name] != "":
 		r.Problems.Add(diag.Unsupported, span, fmt.Sprintf("views are compiled only with %s = %s", name, assumed[name]),

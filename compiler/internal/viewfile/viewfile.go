@@ -99,6 +99,7 @@ func (r *Reader) addView(statement source.Statement, def definition) {
 			"take pg_catalog out of search_path, and write the schema wherever the query means "+hidden)
 	}
 	declared := r.settings.declared()
+	r.declareStorage(&declared, span)
 	query := ddl.NewQuery(statement, def.query, def.aliases, declared.SearchPath)
 	r.Views = append(r.Views, &View{
 		Statement: bind.Statement{Name: name, Span: span, Text: statement.ViewQuery(), Query: *query},
