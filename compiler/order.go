@@ -128,8 +128,23 @@ func (s *sorter) fillColumns(t *target) bool {
 			// A value that can fail is NULL while it is quarantined.
 			column.NotNull = t.kept != nil && t.kept.Target.Columns[i].NotNull && !t.kept.Target.Columns[i].Fallible
 		}
+		if t.kept != nil && t.relation.Columns != nil {
+			t.relation.Indexes = keyIndex(t.kept.Target, t.relation.Columns)
+		}
 	}
 	return t.sound
+}
+
+// keyIndex returns the index that a target has on its key, if it has one.
+func keyIndex(target ir.Target, columns []*catalog.Column) []catalog.Index {
+	if len(target.Key) == 0 {
+		return nil
+	}
+	var index catalog.Index
+	for _, i := range target.Key {
+		index = append(index, columns[i])
+	}
+	return []catalog.Index{index}
 }
 
 func (s *sorter) reportCycle(cycle []*target) {

@@ -145,12 +145,11 @@ func (b *binder) table(r *catalog.Relation) *plan.Table {
 	for _, column := range r.Columns {
 		table.Columns = append(table.Columns, ir.Field{Name: column.Name, Type: b.irType(declaredAs(column.Use))})
 	}
+	for _, index := range r.Indexes {
+		table.Indexes = append(table.Indexes, positions(r, index))
+	}
 	for _, constraint := range r.Constraints {
-		var columns []int
-		for _, column := range constraint.Columns {
-			columns = append(columns, slices.Index(r.Columns, column))
-		}
-		switch {
+		switch columns := positions(r, constraint.Columns); {
 		case len(columns) == 0 || slices.Contains(columns, -1):
 		case constraint.Kind == catalog.ForeignKey:
 			if constraint.References != nil {
@@ -165,6 +164,14 @@ func (b *binder) table(r *catalog.Relation) *plan.Table {
 	}
 	b.tables[r] = table
 	return table
+}
+
+func positions(r *catalog.Relation, columns []*catalog.Column) []int {
+	var places []int
+	for _, column := range columns {
+		places = append(places, slices.Index(r.Columns, column))
+	}
+	return places
 }
 
 func (s *scope) viewItem(ref *pg.RangeVar, view *catalog.Relation) item {

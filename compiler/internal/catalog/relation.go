@@ -26,6 +26,7 @@ type Relation struct {
 	RowType     *Type
 	Columns     []*Column // in order, without those dropped
 	Constraints []*Constraint
+	Indexes     []Index
 	Query       *Query // of a plain view
 
 	Partitioned bool
@@ -66,6 +67,10 @@ type Constraint struct {
 	Deferrable bool
 	References *Relation // of a foreign key
 }
+
+// Index is the leading plain columns of a valid btree index that is not
+// partial, as far as they are ordered by their own collation and default operator class.
+type Index []*Column
 
 // AddRelation puts r and its row type into s under r.Name, in place of any relation of that name.
 func (s *Schema) AddRelation(r *Relation) *Relation {

@@ -112,8 +112,9 @@ func (r *Replayer) setPartition(parent, child *catalog.Relation, attach bool) {
 		return
 	}
 	for _, key := range keysFromParents(child) {
-		r.copyKey(child, key)
+		r.copyKey(child, parent, key)
 	}
+	r.copyOtherIndexes(child, parent)
 	child.PartitionOf = nil
 	r.ownColumns(child)
 }

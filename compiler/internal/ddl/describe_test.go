@@ -63,6 +63,13 @@ func describeRelation(r *catalog.Relation) []string {
 	for i, c := range r.Columns {
 		lines = append(lines, fmt.Sprintf("%s column %02d %s %s not null %t virtual %t %s", name, i, c.Name, describeUse(c.Use), c.NotNull, c.Virtual, c.Unknown))
 	}
+	for i, index := range r.Indexes {
+		line := fmt.Sprintf("%s index %d", name, i)
+		for _, column := range index {
+			line += " " + column.Name
+		}
+		lines = append(lines, line)
+	}
 	for i, key := range r.Constraints {
 		line := fmt.Sprintf("%s key %d kind %d deferrable %t to %s", name, i, key.Kind, key.Deferrable, relationNames(key.References))
 		for _, column := range key.Columns {

@@ -10,6 +10,7 @@ import (
 const (
 	virtualMark  = "trellisc: virtual"  // a constraint on a virtual generated column
 	notNullMark  = "trellisc: not null" // a function in a CHECK that stands for NOT NULL column
+	overlapsMark = "trellisc: overlaps" // the last column of a key WITHOUT OVERLAPS, whose index is no btree
 	unheededMark = "trellisc: nothing"  // the target of a foreign key that promises no equal row
 )
 
@@ -129,7 +130,7 @@ func (w *rewriter) constraint(i int) int {
 		return w.replace(i, i+1, "")
 	case w.at(i, "without", "overlaps"):
 		// Rows that do not overlap are distinct, so the key is a unique one still.
-		return w.replace(i, i+2, "")
+		return w.replace(i, i+2, `, "`+overlapsMark+`"`)
 	case w.at(i, ",", "period", "", ")") && w.inForeignKey(i):
 		w.unheed(i)
 		return w.replace(i+1, i+2, "")

@@ -47,6 +47,8 @@ func (r *Replayer) addConstraint(table *catalog.Relation, def *pg.Constraint, re
 		r.addKey(table, def, recurse)
 	case pg.ConstrType_CONSTR_FOREIGN:
 		r.addForeignKey(table, def)
+	case pg.ConstrType_CONSTR_EXCLUSION:
+		r.addExclusion(table, def)
 	}
 }
 
@@ -79,12 +81,19 @@ func (r *Replayer) addKey(table *catalog.Relation, def *pg.Constraint, recurse b
 		r.setName(n, cmp.Or(def.Conname, n.name))
 		n.isConstraint = true
 	} else {
-		names := append(words(def.Keys), words(def.Including)...)
+		keys := slices.DeleteFunc(words(def.Keys), func(name string) bool { return name == overlapsMark })
+		names := slices.Concat(keys, words(def.Including))
 		n = &named{table: table, columns: columnsNamed(table, names), isIndex: true, isConstraint: true}
 		if n.columns == nil {
 			return
 		}
-		n.key = &catalog.Constraint{Kind: catalog.Unique, Columns: n.columns[:len(def.Keys)]}
+		n.key = &catalog.Constraint{Kind: catalog.Unique, Columns: n.columns[:len(keys)]}
+		if len(keys) == len(def.Keys) {
+			n.leading = n.key.Columns
+		}
+		if !recurse {
+			n.awaits = r.children(table)
+		}
 		if def.Contype == pg.ConstrType_CONSTR_PRIMARY {
 			r.register(n, def.Conname, nil, "pkey")
 		} else {
@@ -95,7 +104,12 @@ func (r *Replayer) addKey(table *catalog.Relation, def *pg.Constraint, recurse b
 	n.key.Deferrable = def.Deferrable
 	if def.Contype == pg.ConstrType_CONSTR_PRIMARY {
 		// A table has one, so any other was dropped under a name that replay did not know.
-		removeKey(table, table.PrimaryKey())
+		if old := table.PrimaryKey(); old != nil {
+			removeKey(table, old)
+			if other := r.constraint(table, old.Name); other != nil && other != n {
+				r.forget(other)
+			}
+		}
 		n.key.Kind = catalog.PrimaryKey
 		for _, column := range n.key.Columns {
 			r.setNotNull(table, column.Name, true, recurse)
@@ -127,6 +141,7 @@ func (r *Replayer) validate(n *named) {
 func (r *Replayer) dropNamed(n *named) {
 	r.forget(n)
 	removeKey(n.table, n.key)
+	r.dropFromPartitions(n)
 	if n.isNotNull {
 		r.setNotNull(n.table, n.columns[0].Name, false, true)
 	}
@@ -136,53 +151,16 @@ func removeKey(table *catalog.Relation, key *catalog.Constraint) {
 	table.Constraints = slices.DeleteFunc(table.Constraints, func(c *catalog.Constraint) bool { return c == key })
 }
 
-func (r *Replayer) createIndex(stmt *pg.IndexStmt) {
-	table := r.relation(stmt.Relation)
-	if table == nil || !r.owns(&table.Object) {
-		return
-	}
-	if old := r.index(ir.Name{Schema: table.Schema.Name, Name: stmt.Idxname}); old != nil {
-		if stmt.IfNotExists {
-			return
-		}
-		r.dropNamed(old)
-	}
-	n := &named{table: table, isIndex: true}
-	var names []string
-	// With a collation or an operator class of its own, an index may have another idea of equal.
-	isKey := stmt.Unique && stmt.WhereClause == nil
-	for _, node := range slices.Concat(stmt.IndexParams, stmt.IndexIncludingParams) {
-		element := node.GetIndexElem()
-		name := cmp.Or(element.Name, catalog.NameOf(element.Expr.GetColumnRef().GetFields()).Name)
-		names = append(names, cmp.Or(name, catalog.NameOf(element.Expr.GetFuncCall().GetFuncname()).Name, "expr"))
-		column := table.Column(name)
-		if column != nil {
-			n.columns = append(n.columns, column)
-		}
-		isKey = isKey && column != nil && element.Collation == nil && element.Opclass == nil
-	}
-	if isKey {
-		n.key = &catalog.Constraint{Kind: catalog.Unique, Columns: n.columns[:len(stmt.IndexParams)]}
-	}
-	r.register(n, stmt.Idxname, names, "idx")
-	r.validate(n)
-}
-
-// copyIndexes gives table the unique keys of model, as LIKE … INCLUDING INDEXES does.
-func (r *Replayer) copyIndexes(table, model *catalog.Relation) {
-	for _, key := range slices.Concat(model.Constraints, keysFromParents(model)) {
-		if key.Kind != catalog.ForeignKey {
-			r.copyKey(table, key)
-		}
-	}
-}
-
-func (r *Replayer) copyKey(table *catalog.Relation, from *catalog.Constraint) {
+// copyKey gives table a key like one of model, or of a table above model.
+func (r *Replayer) copyKey(table, model *catalog.Relation, from *catalog.Constraint) {
 	key, names := *from, columnNames(from.Columns)
 	if key.Columns = columnsNamed(table, names); key.Columns == nil {
 		return
 	}
 	n := &named{table: table, columns: key.Columns, isIndex: key.Kind != catalog.ForeignKey, isConstraint: true, key: &key}
+	if n.isIndex && slices.ContainsFunc(r.btrees(model), func(index catalog.Index) bool { return slices.Equal(columnNames(index), names) }) {
+		n.leading = key.Columns
+	}
 	switch {
 	case key.Kind == catalog.ForeignKey:
 		r.register(n, key.Name, nil, "")

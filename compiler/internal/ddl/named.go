@@ -21,6 +21,10 @@ type named struct {
 	isNotNull    bool
 	// key is what it adds to the catalog, if anything. A NOT VALID one is not in the table yet.
 	key *catalog.Constraint
+
+	leading catalog.Index       // empty unless it is an index that lookups can use
+	parts   []string            // what the default name of a plain index is made of
+	awaits  []*catalog.Relation // the partitions that an index made ON ONLY their table was not made on
 }
 
 func isLive(relation *catalog.Relation) bool {
@@ -57,12 +61,16 @@ func (r *Replayer) index(name ir.Name) *named {
 
 func (r *Replayer) forget(n *named) {
 	r.names[n.name] = slices.DeleteFunc(r.names[n.name], func(other *named) bool { return other == n })
+	r.indexes[n.table] = slices.DeleteFunc(r.indexes[n.table], func(other *named) bool { return other == n })
 }
 
 func (r *Replayer) setName(n *named, name string) {
 	r.forget(n)
 	n.name = name
 	r.names[name] = append(r.names[name], n)
+	if n.isIndex {
+		r.indexes[n.table] = append(r.indexes[n.table], n)
+	}
 	if n.key != nil {
 		n.key.Name = name
 	}

@@ -32,6 +32,7 @@ type Replayer struct {
 	existingCasts   int
 
 	names     map[string][]*named
+	indexes   map[*catalog.Relation][]*named
 	parents   map[*catalog.Relation]bool // that have had a child
 	inherited map[*catalog.Column]bool   // only from a parent
 	noInherit map[*catalog.Column]bool   // whose NOT NULL children do not get
@@ -55,6 +56,7 @@ func NewReplayer(cat *catalog.Catalog) *Replayer {
 		existingColumns: map[*catalog.Column]bool{},
 		existingCasts:   len(cat.Casts),
 		names:           map[string][]*named{},
+		indexes:         map[*catalog.Relation][]*named{},
 		parents:         map[*catalog.Relation]bool{},
 		inherited:       map[*catalog.Column]bool{},
 		noInherit:       map[*catalog.Column]bool{},
@@ -99,14 +101,16 @@ func (r *Replayer) Apply(statement source.Statement, node *pg.Node) {
 	r.apply(node)
 }
 
-// Finish completes the catalog after the last statement. It puts keys in an
+// Finish completes the catalog after the last statement. It puts keys and indexes in an
 // order that does not depend on how the schema was written down.
 func (r *Replayer) Finish() {
 	for _, relation := range r.relations() {
 		relation.Constraints = append(relation.Constraints, keysFromParents(relation)...)
+		relation.Indexes = r.btrees(relation)
 	}
 	for _, relation := range r.relations() {
 		relation.SortConstraints()
+		relation.SortIndexes()
 	}
 	r.cat.Gaps = shorten(r.cat.Gaps)
 }

@@ -71,7 +71,7 @@ func unordered(lines []string) []string {
 	return lines
 }
 
-var scripts = []string{"tables.sql", "alter.sql", "families.sql", "types.sql", "blocks.sql"}
+var scripts = []string{"tables.sql", "alter.sql", "families.sql", "types.sql", "blocks.sql", "indexes.sql"}
 
 // The server is the judge: a script, its dumps and the catalog that it leaves must all read the same.
 func TestReplayAgreesWithTheServer(t *testing.T) {

@@ -80,6 +80,7 @@ type snapshot struct {
 	types      []typeRow
 	columns    []columnRow
 	keys       []keyRow
+	indexes    []indexRow
 	functions  []functionRow
 	operators  []operatorRow
 	casts      []castRow
@@ -106,7 +107,7 @@ func readSnapshot(ctx context.Context, conn *pgx.Conn) (*snapshot, error) {
 	s.schemas = slices.DeleteFunc(s.schemas, func(name string) bool { return ddl.IsReserved(name) || ddl.IsSystem(name) })
 	for _, step := range []step{
 		into(&s.collations, "collations"), into(&s.relations, "relations", s.schemas), into(&s.types, "types"),
-		into(&s.columns, "columns", s.schemas), into(&s.keys, "keys", s.schemas),
+		into(&s.columns, "columns", s.schemas), into(&s.keys, "keys", s.schemas), into(&s.indexes, "indexes", s.schemas),
 		into(&s.functions, "functions", s.schemas), into(&s.operators, "operators", s.schemas), into(&s.casts, "casts"),
 	} {
 		if err := step(ctx, tx); err != nil {
@@ -160,6 +161,7 @@ func build(s *snapshot) *Database {
 	each(s.types, b.linkType)
 	each(s.columns, b.addColumn)
 	each(s.keys, b.addKey)
+	each(s.indexes, b.addIndex)
 	each(s.relations, b.linkRelation)
 	each(s.functions, b.addFunction)
 	each(s.functions, b.linkFunction)

@@ -92,3 +92,17 @@ func (b *builder) addKey(row keyRow) {
 	}
 	relation.Constraints = append(relation.Constraints, key)
 }
+
+type indexRow struct {
+	Relation oid
+	Columns  []string
+}
+
+func (b *builder) addIndex(row indexRow) {
+	relation := b.relations[row.Relation]
+	var index catalog.Index
+	for _, name := range row.Columns {
+		index = append(index, relation.Column(name))
+	}
+	relation.Indexes = append(relation.Indexes, index)
+}
