@@ -4,18 +4,21 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"regexp"
+	"slices"
 	"strings"
+	"text/template"
 )
 
 //go:embed core
 var coreFiles embed.FS
 
-// coreVersion is the version of the trellis schema. It rises with every released
-// change to core/: an install upgrades an older schema and leaves a newer one alone.
-const coreVersion = 2
+// FormatVersion is the version of the trellis schema that [Core] installs, which trellis.format_version() returns.
+// It rises with every release that changes that schema.
+const FormatVersion = 2
 
 // migrations[i] turns what version i stores into what version i+1 does.
-var migrations = [coreVersion]string{format(1), format(2)}
+var migrations = [FormatVersion]string{format(1), format(2)}
 
 // modules are the folders of routines. Each calls only those before it, and every upgrade replaces them whole.
 var modules = []string{"base", "capture", "paging", "recovery", "deployment", "worker", "commands"}
@@ -53,44 +56,125 @@ const requireOwner = `IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_cat
 END IF;`
 
 // Core returns the part of every install.sql that all views share: the trellis schema.
-func Core() string { return core(migrations[:]) }
+// It installs the schema, upgrades an older version of it, and leaves any other alone.
+func Core() string { return core(migrations[:], 0) }
 
-func core(migrations []string) string {
-	var sql strings.Builder
-	fmt.Fprintf(&sql, `-- The trellis schema, version %[1]d. It is the same for all views; theirs follow it.
+// Upgrade returns SQL that upgrades an older trellis schema as [Core] does, but installs none where there is none.
+// It is to be run in one transaction. Installed views keep their SQL and their rows.
+func Upgrade() string { return core(migrations[:], 1) }
+
+// coreBlock is the statement that brings the schema to a version. An upgrade that cannot get a lock undoes all that
+// it has done, so that it holds nothing while it waits to try again.
+const coreBlock = `-- The trellis schema, version {{.Version}}. It is the same for all views; theirs follow it.
 DO $trellis$
 DECLARE
   installed integer := 0;
+  attempt integer := 0;
+  deadline timestamptz;
   search_path constant text := pg_catalog.current_setting('search_path');
   role constant text := pg_catalog.current_setting('role');
+  messages constant text := pg_catalog.current_setting('client_min_messages');
+  jit constant text := pg_catalog.current_setting('jit');
+  lock_timeout constant text := pg_catalog.current_setting('lock_timeout');
 BEGIN
-%[2]s
-%[3]s
-IF EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname = 'format_version' AND pronamespace = pg_catalog.to_regnamespace('trellis')) THEN
+SET LOCAL search_path = pg_catalog, pg_temp;
+{{.RequireOwner}}
+{{.QueueInstalls}}
+IF EXISTS (SELECT FROM pg_proc WHERE proname = 'format_version' AND pronamespace = to_regnamespace('trellis')) THEN
   installed := trellis.format_version();
 END IF;
-IF installed >= %[1]d THEN
+IF installed NOT BETWEEN {{.Oldest}} AND {{.Version}} - 1 THEN
+  PERFORM set_config('search_path', search_path, true);
   RETURN;
 END IF;
-PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-PERFORM set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WHERE nspname = 'trellis' AND installed > 0;
+SET LOCAL client_min_messages = warning;
+SET LOCAL jit = off;
 
-`, len(migrations), queueInstalls, requireOwner)
-	for version, migration := range migrations {
-		fmt.Fprintf(&sql, "IF installed <= %d THEN\n%sEND IF;\n\n", version, migration)
+IF installed > 0 THEN
+PERFORM set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WHERE nspname = 'trellis';
+CREATE SCHEMA trellisc_upgrade;
+{{.Upgrade}}deadline := clock_timestamp() + interval '1 minute';
+END IF;
+
+LOOP
+BEGIN
+IF installed > 0 THEN
+  PERFORM trellisc_upgrade.prepare('{{.Interface}}', deadline);
+  SET LOCAL lock_timeout = '50ms';
+END IF;
+
+{{range $version, $migration := .Migrations -}}
+IF installed <= {{$version}} THEN
+{{$migration}}END IF;
+
+{{end -}}
+{{.Routines -}}
+CREATE OR REPLACE FUNCTION trellis.format_version() RETURNS integer LANGUAGE sql STABLE RETURN {{.Version}};
+IF installed > 0 THEN
+  PERFORM trellisc_upgrade.finish();
+  DROP SCHEMA trellisc_upgrade CASCADE;
+ELSE
+  PERFORM trellis.make_private('trellis'), trellis.make_private('trellis_log');
+END IF;
+EXIT;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+  IF installed = 0 THEN
+    RAISE;
+  END IF;
+  attempt := attempt + 1;
+  PERFORM trellisc_upgrade.pause(attempt, deadline, SQLERRM);
+END;
+END LOOP;
+
+PERFORM set_config('role', role, true), set_config('search_path', search_path, true), set_config('jit', jit, true),
+  set_config('client_min_messages', messages, true), set_config('lock_timeout', lock_timeout, true);
+END $trellis$;
+`
+
+var coreTemplate = template.Must(template.New("core").Parse(coreBlock))
+
+// core returns the statement that brings a schema of the oldest version or a later one, where 0 is none, through all migrations.
+func core(migrations []string, oldest int) string {
+	var sql strings.Builder
+	err := coreTemplate.Execute(&sql, struct {
+		Version, Oldest                                           int
+		Migrations                                                []string
+		RequireOwner, QueueInstalls, Interface, Upgrade, Routines string
+	}{
+		Version: len(migrations), Oldest: oldest, Migrations: migrations,
+		RequireOwner: requireOwner, QueueInstalls: queueInstalls,
+		Interface: "{" + strings.Join(interfaceRoutines(len(migrations)-1), ",") + "}",
+		Upgrade:   routines("upgrade"), Routines: routines(modules...),
+	})
+	if err != nil {
+		panic(err) // only a mistake in coreBlock can fail it
 	}
+	return sql.String()
+}
+
+func routines(modules ...string) string {
+	var sql strings.Builder
 	for _, module := range modules {
 		for _, path := range routineFiles(module) {
 			sql.WriteString(coreFile(path) + "\n")
 		}
 	}
-	fmt.Fprintf(&sql, `CREATE OR REPLACE FUNCTION trellis.format_version() RETURNS integer LANGUAGE sql STABLE RETURN %d;
-PERFORM trellis.make_private('trellis');
-PERFORM trellis.make_private('trellis_log') WHERE installed = 0;
-PERFORM set_config('role', role, true), set_config('search_path', search_path, true);
-END $trellis$;
-`, len(migrations))
 	return sql.String()
+}
+
+var interfaceRoutine = regexp.MustCompile(`(?m)^(?:function|procedure|aggregate) (\w+)\(`)
+
+// interfaceRoutines names the routines that the versions up to this one have promised to keep.
+func interfaceRoutines(version int) []string {
+	var names []string
+	for ; version > 0; version-- {
+		list, _ := coreFiles.ReadFile(fmt.Sprintf("core/interface/%d.txt", version))
+		for _, match := range interfaceRoutine.FindAllSubmatch(list, -1) {
+			names = append(names, string(match[1]))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // coreFile runs a file through EXECUTE, as early releases of PostgreSQL 15 cannot read BEGIN ATOMIC inside PL/pgSQL.

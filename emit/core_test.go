@@ -3,6 +3,7 @@ package emit_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/trellisc/trellisc/emit"
@@ -11,16 +12,21 @@ import (
 	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
-// coreHashes holds the start of the SHA-256 of each version of the trellis schema. A released entry never changes.
-var coreHashes = map[int]string{
+// releasedHashes holds the start of the SHA-256 of each released version of the trellis schema. A release adds its own.
+var releasedHashes = map[int]string{
 	1: "a932a2103104be6c",
 }
 
-// A database skips a schema whose version it has, so a change under the same version would never reach it.
-func TestCoreChangesOnlyWithItsVersion(t *testing.T) {
-	if hash := fmt.Sprintf("%.8x", sha256.Sum256([]byte(emit.Core()))); hash != coreHashes[emit.CoreVersion] {
-		t.Errorf("core/ now hashes to %q, but version %d is %q: raise coreVersion, give it a migration, and add its hash to coreHashes",
-			hash, emit.CoreVersion, coreHashes[emit.CoreVersion])
+// A database skips a schema whose version it has, so a change under a released version would never reach it.
+func TestReleasedCoreChangesOnlyWithItsVersion(t *testing.T) {
+	cores := map[int]string{1: readGlueFile(t, "../internal/suites/upgrade/testdata/release1/core.sql"), emit.FormatVersion: emit.Core()}
+	for version, released := range releasedHashes {
+		if hash := fmt.Sprintf("%.8x", sha256.Sum256([]byte(cores[version]))); hash != released {
+			t.Errorf("version %d hashes to %q, and was released as %q: freeze what was released, and raise FormatVersion", version, hash, released)
+		}
+		if !strings.Contains(cores[version], emit.Migration(version)) {
+			t.Errorf("core/formats/%d differs from what was released", version)
+		}
 	}
 }
 
@@ -56,7 +62,7 @@ func TestCoreUpgradesAndNeverDowngrades(t *testing.T) {
 
 	// An older compiler's views still install.
 	viewtest.Install(t, f.DB, schema, "CREATE VIEW pages AS SELECT count(*) AS n FROM visits;").Step(t, writes)
-	if version := pgtest.Value[int](t, f.Pool, "SELECT trellis.format_version()"); version != emit.CoreVersion+1 {
-		t.Errorf("the schema has version %d, want %d", version, emit.CoreVersion+1)
+	if version := pgtest.Value[int](t, f.Pool, "SELECT trellis.format_version()"); version != emit.FormatVersion+1 {
+		t.Errorf("the schema has version %d, want %d", version, emit.FormatVersion+1)
 	}
 }

@@ -1,7 +1,7 @@
 package emit
 
-// CoreVersion is the version that Core installs.
-const CoreVersion = coreVersion
-
 // NextCore returns what Core would if one more version followed, with this migration.
-func NextCore(migration string) string { return core(append(migrations[:], migration)) }
+func NextCore(migration string) string { return core(append(migrations[:], migration), 0) }
+
+// Migration returns the statements that make what one version stores.
+func Migration(version int) string { return migrations[version-1] }

@@ -1,3 +1,0 @@
--- Format 2.
-
-COMMENT ON SCHEMA trellis IS 'Maintained views: their registry and the routines that drive them';

@@ -1,0 +1,49 @@
+-- The locks of an upgrade. With them no page, writer or reader of the registry is in flight, so none sees half of it.
+
+-- Takes them all, or raises lock_not_available, upon which the upgrade lets go of everything and tries again.
+-- The locks that hold up only maintenance come first and are waited for longest.
+CREATE FUNCTION trellisc_upgrade.lock_all(deadline timestamptz) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+DECLARE
+  relations regclass[];
+  sources regclass[];
+  foreign_table pg_class;
+BEGIN
+  PERFORM set_config('lock_timeout', greatest(ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000), 1)::text, true);
+  PERFORM trellis.take_lock_row(view, exclusive => true, wait => true) FROM trellis.lock_row ORDER BY view;
+
+  -- Views first, as their readers lock them before the tables.
+  relations := ARRAY(
+    SELECT oid FROM pg_class WHERE relnamespace = 'trellis'::regnamespace AND relkind IN ('v', 'r') ORDER BY relkind DESC, oid);
+  sources := ARRAY(SELECT t.oid FROM trellis.capture AS c JOIN pg_class AS t ON t.oid = c.relation);
+  SELECT * INTO foreign_table FROM pg_class WHERE oid = ANY (sources) AND NOT pg_has_role(relowner, 'USAGE') ORDER BY oid;
+  IF FOUND THEN
+    RAISE insufficient_privilege USING
+      MESSAGE = format('cannot upgrade the capture of %s, which belongs to role %s', foreign_table.oid::regclass, foreign_table.relowner::regrole),
+      HINT = format('Make %I its owner, or GRANT %s TO %1$I.', current_user, foreign_table.relowner::regrole);
+  END IF;
+  PERFORM trellis.displace_autovacuum(relations::oid[] || sources::oid[] || ARRAY(SELECT unnest(trellis.leaves(s)) FROM unnest(sources) AS s));
+
+  SET LOCAL lock_timeout = '100ms';
+  PERFORM trellis.lock_relation(oid) FROM pg_class WHERE oid = ANY (relations) AND relkind = 'v' ORDER BY oid;
+  -- A step that waits for a lock row has the registry open, and gives up after 500 ms.
+  SET LOCAL lock_timeout = '600ms';
+  LOCK trellis.view;
+
+  -- Writers wait from here on. They use the registry's other tables, so those come after theirs.
+  SET LOCAL lock_timeout = '50ms';
+  PERFORM trellis.lock_captures(sources, patience => '0');
+  PERFORM trellis.lock_relation(relation) FROM unnest(relations) AS relation;
+END $$;
+
+-- Lets others through between two attempts, for longer as time goes by, or gives up.
+CREATE FUNCTION trellisc_upgrade.pause(attempt integer, deadline timestamptz, failure text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF clock_timestamp() >= deadline THEN
+    RAISE lock_not_available USING
+      MESSAGE = 'could not upgrade the trellis schema: ' || failure,
+      HINT = 'A build or a long transaction is using a view or one of its tables. Try again when it has ended.';
+  END IF;
+  PERFORM pg_sleep(least(0.05 * attempt, 1));
+END $$;

@@ -1,0 +1,1 @@
+CREATE VIEW pages AS SELECT page, count(*) AS visits, sum(seconds) AS seconds FROM long_visits GROUP BY page;
