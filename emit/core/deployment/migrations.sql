@@ -1,0 +1,1 @@
+-- What migrations call, beyond what install.sql does.
