@@ -11,6 +11,8 @@ import (
 type Printer struct {
 	// Leaf may spell a column, a constant or the clock. It returns "" to decline.
 	Leaf func(Expr) string
+	// Branch may spell an expression that has operands, as SQL that can stand beside any operator. It returns "" to decline.
+	Branch func(Expr) string
 }
 
 // precedence is how tightly printed SQL holds together. It is coarser than
@@ -66,8 +68,12 @@ func (p Printer) arms(args []Expr) string {
 }
 
 func (p Printer) print(e Expr) (string, precedence) {
-	if p.Leaf != nil && len(Args(e)) == 0 {
-		if sql := p.Leaf(e); sql != "" {
+	spell := p.Branch
+	if len(Args(e)) == 0 {
+		spell = p.Leaf
+	}
+	if spell != nil {
+		if sql := spell(e); sql != "" {
 			return sql, atom
 		}
 	}
@@ -87,7 +93,7 @@ func (p Printer) print(e Expr) (string, precedence) {
 		if e.All {
 			quantifier = " ALL ("
 		}
-		return p.operand(e.Args[0], additive) + " " + operatorName(e.Operator) + quantifier + p.arms(e.Args[1:]) + ")", comparison
+		return p.argument(e.Operator, e.Args[0], additive) + " " + operatorName(e.Operator) + quantifier + p.arms(e.Args[1:]) + ")", comparison
 	case *Cast:
 		return p.Atom(e.Args[0]) + "::" + e.Result.String(), atom
 	case *Collate:
@@ -148,11 +154,7 @@ func (p Printer) call(e *Call) string {
 func (p Printer) arguments(function Name, args []Expr, names []string, variadic bool) string {
 	parts := make([]string, len(args))
 	for i, arg := range args {
-		parts[i] = p.operand(arg, logical)
-		// Hidden tables hold base types, and a user's function may be overloaded on the domain.
-		if arg := Written(arg); function.Schema != CatalogSchema && arg.Type().Kind == DomainType {
-			parts[i] = p.Atom(arg) + "::" + arg.Type().String()
-		}
+		parts[i] = p.argument(function, arg, logical)
 		if i < len(names) && names[i] != "" {
 			parts[i] = QuoteIdent(names[i]) + " => " + parts[i]
 		}
@@ -161,6 +163,15 @@ func (p Printer) arguments(function Name, args []Expr, names []string, variadic 
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+// argument prints an operand of a function or operator. Hidden tables hold base types, and a user's routine
+// may be overloaded on a domain, so a value of one is cast to the type that the routine takes.
+func (p Printer) argument(routine Name, arg Expr, floor precedence) string {
+	if written := Written(arg); routine.Schema != CatalogSchema && written.Type().Kind == DomainType {
+		return p.Atom(written) + "::" + arg.Type().String()
+	}
+	return p.operand(arg, floor)
 }
 
 var likeOperators = map[string]string{"~~": "LIKE", "!~~": "NOT LIKE", "~~*": "ILIKE", "!~~*": "NOT ILIKE"}
@@ -178,7 +189,7 @@ func operatorName(n Name) string {
 func (p Printer) operator(e *Op) (string, precedence) {
 	name := operatorName(e.Operator)
 	if len(e.Args) == 1 {
-		return name + " " + p.operand(e.Args[0], atom), otherOperator
+		return name + " " + p.argument(e.Operator, e.Args[0], atom), otherOperator
 	}
 	level, left, right := otherOperator, atom, atom
 	switch name {
@@ -195,7 +206,7 @@ func (p Printer) operator(e *Op) (string, precedence) {
 			left = otherOperator
 		}
 	}
-	return p.operand(e.Args[0], left) + " " + name + " " + p.operand(e.Args[1], right), level
+	return p.argument(e.Operator, e.Args[0], left) + " " + name + " " + p.argument(e.Operator, e.Args[1], right), level
 }
 
 func (p Printer) choice(e *Case) string {

@@ -61,11 +61,11 @@ DECLARE
   side trellis.side;
 BEGIN
   PERFORM trellis.lock_sources(v);
-  PERFORM trellis.forget_history(v);
+  PERFORM trellis.forget_history(v), trellis.refit_calls(v);
   UPDATE trellis.progress SET clock = greatest(clock, clock_timestamp()) WHERE view = v.id AND v.clock_tick IS NOT NULL;
   BEGIN
     snapshot := trellis.fill(v, read_sources => true);
-  EXCEPTION WHEN OTHERS THEN
+  EXCEPTION WHEN OTHERS OR assert_failure THEN
     IF trellis.failure(SQLSTATE) <> 'row' THEN
       RAISE;
     END IF;

@@ -46,7 +46,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellis.apply(v, batch);
   RETURN NULL;
-EXCEPTION WHEN OTHERS THEN
+EXCEPTION WHEN OTHERS OR assert_failure THEN
   IF trellis.failure(SQLSTATE) <> 'row' THEN
     RAISE;
   END IF;

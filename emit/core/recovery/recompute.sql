@@ -168,7 +168,7 @@ BEGIN
     BEGIN
       PERFORM trellis.recompute_cells(v, s, scope, images, way);
       RETURN;
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
       IF trellis.failure(SQLSTATE) <> 'row' THEN
         RAISE;
       END IF;

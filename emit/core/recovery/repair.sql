@@ -41,7 +41,7 @@ BEGIN
       -- Changes that met the damage were held.
       PERFORM trellis.isolate(v, NULL, retry => 'dependent');
       RETURN;
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
       IF trellis.failure(SQLSTATE) <> 'row' THEN
         RAISE;
       END IF;

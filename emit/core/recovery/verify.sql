@@ -27,7 +27,7 @@ BEGIN
     SELECT $1, coalesce(to_jsonb(expected), to_jsonb(actual)) - $2 - '{_part,_digest,_one}'::text[], to_jsonb(expected) - $3, to_jsonb(actual) - $3
     FROM (%s) AS wrong$sql$, trellis.wrong_cells_query(v, side))
   USING stored::text, layout.partials::text[], ARRAY(SELECT unnest(layout.columns) EXCEPT SELECT unnest(layout.partials))::text[];
-EXCEPTION WHEN OTHERS THEN
+EXCEPTION WHEN OTHERS OR assert_failure THEN
   IF trellis.failure(SQLSTATE) <> 'row' THEN
     RAISE;
   END IF;
@@ -78,7 +78,7 @@ BEGIN
   FROM trellis.outputs(v), LATERAL (SELECT EXISTS (SELECT FROM trellis.quarantine WHERE view = v.id AND output = name)) AS q (failing)
   WHERE v.key IS NOT NULL OR NOT failing;
   RETURN QUERY SELECT * FROM trellis.target_differences(v, format('(SELECT e._n%s FROM %I.target_expected AS e) AS e', items, v.home), columns);
-EXCEPTION WHEN OTHERS THEN
+EXCEPTION WHEN OTHERS OR assert_failure THEN
   IF trellis.failure(SQLSTATE) <> 'row' THEN
     RAISE;
   END IF;
@@ -89,10 +89,12 @@ CREATE OR REPLACE FUNCTION trellis.query_differences(v trellis.view) RETURNS SET
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   columns constant name[] := ARRAY(SELECT name FROM trellis.outputs(v) ORDER BY place);
+  -- That function gives the query its search path. A view of release 1 has none, and is verified under its path.
+  query constant text := coalesce(to_regprocedure(format('%I.run_query()', v.home))::text, format('%I.query', v.home));
 BEGIN
   RETURN QUERY SELECT * FROM trellis.target_differences(v,
-    format('(SELECT 1, * FROM %I.query) AS q (_n%s)', v.home, trellis.each(columns, ', %I')), columns);
-EXCEPTION WHEN OTHERS THEN
+    format('(SELECT 1, * FROM %s) AS q (_n%s)', query, trellis.each(columns, ', %I')), columns);
+EXCEPTION WHEN OTHERS OR assert_failure THEN
   -- A bad row is reported with its cells, and under some plans the query fails on a row that it goes on to drop.
   IF trellis.failure(SQLSTATE) <> 'row' THEN
     RAISE;

@@ -21,6 +21,7 @@ type generator struct {
 	home   string
 	shapes map[ir.Node]*shape
 	enums  enums
+	bound  boundCalls
 	tables []sql.Text
 }
 

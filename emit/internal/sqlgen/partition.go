@@ -101,10 +101,8 @@ func (g *generator) reevaluated(n ir.Node, rows sql.Text) sql.Text {
 
 func (g *generator) window(n *ir.Window) sql.Text {
 	in := g.scope().see("c", g.shape(n.Cells))
-	for _, call := range n.Calls {
-		in.columns[call.Column] = in.window(call)
-	}
-	rows := sql.Select{Items: g.resultItems(n, in), From: g.copies(n.Cells, n.Cells) + " AS c"}
+	from := in.windows(n, g.copies(n.Cells, n.Cells)+" AS c")
+	rows := sql.Select{Items: g.resultItems(n, in), From: from}
 	return sql.Paragraphs(
 		g.ownedSide(n.Cells, "The rows of "+origin(n.Cells)+" that window functions read, by partition."),
 		g.reevaluated(n, rows.Text()))

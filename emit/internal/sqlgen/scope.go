@@ -2,10 +2,8 @@ package sqlgen
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
-	"github.com/trellisc/trellisc/internal/lib/naming"
 	"github.com/trellisc/trellisc/ir"
 )
 
@@ -26,20 +24,24 @@ func (s *scope) see(alias sql.Text, row *shape) *scope {
 	return s
 }
 
-func (s *scope) printer() ir.Printer {
-	return ir.Printer{Leaf: func(e ir.Expr) string {
-		switch e := e.(type) {
-		case *ir.Column:
-			return string(s.columns[e])
-		case *ir.Clock:
-			return string(s.clock)
-		case *ir.Const:
-			if !e.Null && hasEnum(e.Result) {
-				return string(s.g.enumConstant(e))
-			}
+// printer writes SQL that names nothing outside pg_catalog, trellis and the view's own schema.
+func (s *scope) printer() ir.Printer { return ir.Printer{Leaf: s.spell, Branch: s.spell} }
+
+func (s *scope) spell(e ir.Expr) string {
+	switch e := e.(type) {
+	case *ir.Column:
+		return string(s.columns[e])
+	case *ir.Clock:
+		return string(s.clock)
+	case *ir.Const:
+		if !e.Null && hasEnum(e.Result) && !hasDomain(e.Result) {
+			return string(s.g.enumConstant(e))
 		}
-		return ""
-	}}
+	}
+	if needsBinding(e) {
+		return string(s.bind(e))
+	}
+	return ""
 }
 
 func (s *scope) expr(e ir.Expr) sql.Text {
@@ -61,7 +63,7 @@ func (s *scope) conditions(exprs []ir.Expr) []sql.Text {
 
 // value prints e for storing in a hidden column, which has no domain: one could refuse NULL.
 func (s *scope) value(e ir.Expr) sql.Text {
-	if e.Type().Contains(func(t ir.Type) bool { return t.Kind == ir.DomainType }) {
+	if hasDomain(e.Type()) {
 		return s.atom(e) + "::" + typeName(e.Type().Bare())
 	}
 	return s.expr(e)
@@ -69,6 +71,9 @@ func (s *scope) value(e ir.Expr) sql.Text {
 
 func (s *scope) aggregate(call ir.Collected) sql.Text {
 	s.g.enums.noteSpelling(&ir.Call{Operands: ir.Operands{Args: call.Call.Args, Result: call.Result}})
+	if aggregateNeedsBinding(call.Call) {
+		return s.bindAggregate(call)
+	}
 	return sql.Text(s.printer().Aggregate(call.Call))
 }
 
@@ -77,83 +82,13 @@ func (s *scope) window(call ir.Windowed) sql.Text {
 	return sql.Text(s.printer().Window(call.Call))
 }
 
-// enums tracks what a view needs so that enum labels can be renamed under it.
-type enums struct {
-	// constants are bound once, at install, by a function each.
-	constants []enumConstant
-	names     *naming.Set
-	// spelled are the enums whose labels end up in text, so that a rename calls for a build.
-	spelled []ir.Name
-}
-
-type enumConstant struct {
-	value *ir.Const
-	name  sql.Text
-}
-
-func hasEnum(t ir.Type) bool {
-	return t.Contains(func(part ir.Type) bool { return part.Kind == ir.EnumType })
-}
-
-func (g *generator) enumConstant(value *ir.Const) sql.Text {
-	e := &g.enums
-	at := slices.IndexFunc(e.constants, func(known enumConstant) bool { return ir.Equal(known.value, value) })
-	if at < 0 {
-		if e.names == nil {
-			e.names = naming.NewSet(40)
-		}
-		at = len(e.constants)
-		e.constants = append(e.constants, enumConstant{value, g.object("label", e.names.Take(naming.Slug(value.Value, "value")))})
+// windows brings a node's window functions into sight, over the rows of from, and returns what to select them from.
+func (s *scope) windows(n *ir.Window, from sql.Text) sql.Text {
+	for _, call := range n.Calls {
+		s.columns[call.Column] = s.window(call)
 	}
-	return e.constants[at].name + "()"
-}
-
-func (e *enums) spell(t ir.Type) {
-	t.Contains(func(part ir.Type) bool {
-		if part.Kind == ir.EnumType && !slices.Contains(e.spelled, part.Name) {
-			e.spelled = append(e.spelled, part.Name)
-		}
-		return false
-	})
-}
-
-// noteSpelling finds the places where an enum becomes something else, or is made from it.
-func (e *enums) noteSpelling(expr ir.Expr) {
-	ir.Contains(expr, func(part ir.Expr) bool {
-		switch part.(type) {
-		case *ir.Call, *ir.Cast, *ir.Op, *ir.Row:
-			for _, arg := range ir.Args(part) {
-				if hasEnum(arg.Type()) != hasEnum(part.Type()) && !part.Type().Is("bool", "int4") {
-					e.spell(arg.Type())
-					e.spell(part.Type())
-				}
-			}
-		}
-		return false
-	})
-}
-
-// enumObjects returns the objects for the enums that the SQL printed so far uses.
-func (g *generator) enumObjects() sql.Text {
-	var objects []sql.Text
-	if len(g.enums.constants) > 0 {
-		objects = append(objects, sql.Comment("Enum constants, bound here so that they follow a renamed label."))
+	if slices.ContainsFunc(n.Calls, func(call ir.Windowed) bool { return isUsers(call.Call.Func) }) {
+		return s.bindWindows(n, from)
 	}
-	for _, constant := range g.enums.constants {
-		objects = append(objects, sql.Fill(`
-CREATE FUNCTION {name}() RETURNS {type} LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN {value};`, sql.Args{
-			"name": constant.name, "type": typeName(constant.value.Result), "value": sql.Text(ir.Printer{}.Expr(constant.value)),
-		}))
-	}
-	if len(g.enums.spelled) == 0 {
-		return sql.Lines(objects...)
-	}
-	slices.SortFunc(g.enums.spelled, func(a, b ir.Name) int { return strings.Compare(a.String(), b.String()) })
-	taken := naming.NewSet(naming.MaxIdentifier)
-	items := sql.Map(g.enums.spelled, func(name ir.Name) sql.Text {
-		return "NULL::" + sql.Name(name) + " AS " + sql.Ident(taken.Take(name.Name))
-	})
-	return sql.Paragraphs(sql.Lines(objects...), createView(
-		"The enums whose labels are stored as text. The audit rebuilds the view when one of them changes.",
-		g.object("spelled"), sql.Select{Items: items}.Text()))
+	return from
 }

@@ -2,12 +2,14 @@ package sqlgen
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
 	"github.com/trellisc/trellisc/ir"
 )
 
-// defaults are the settings that could change a value, as they stand unless the view's file declares them.
+// defaults are the settings that could change a value or how SQL is read, as they stand unless the view's
+// file declares them. One without a value keeps what it has at install.
 var defaults = []ir.Setting{
 	{Name: "TimeZone", Value: "UTC"},
 	{Name: "DateStyle", Value: "ISO, MDY"},
@@ -17,6 +19,16 @@ var defaults = []ir.Setting{
 	{Name: "lc_monetary", Value: "C"},
 	{Name: "lc_numeric", Value: "C"},
 	{Name: "lc_time", Value: "C"},
+	{Name: "timezone_abbreviations", Value: "Default"},
+	{Name: "xmloption", Value: "content"},
+	{Name: "xmlbinary", Value: "base64"},
+	{Name: "array_nulls", Value: "on"},
+	{Name: "standard_conforming_strings", Value: "on"},
+	{Name: "backslash_quote", Value: "on"},
+	{Name: "transform_null_equals", Value: "off"},
+	{Name: "quote_all_identifiers", Value: "off"},
+	{Name: "gin_fuzzy_search_limit", Value: "0"},
+	{Name: "default_text_search_config"},
 }
 
 func (g *generator) settings() []ir.Setting {
@@ -31,27 +43,34 @@ func (g *generator) settings() []ir.Setting {
 	return settings
 }
 
+// ownPath is the search path of generated SQL. Only a superuser can add a function or operator to it.
+const ownPath = "pg_catalog, pg_temp"
+
+// searchPath is the path of the view's query, and of the user's code that maintenance runs.
 func (g *generator) searchPath() sql.Text {
 	return sql.Commas(slices.Concat([]sql.Text{ir.CatalogSchema}, sql.Map(g.view.SearchPath, sql.Ident), []sql.Text{"pg_temp"}))
+}
+
+// withUsersPath runs statements that write the target under the view's search path, which its triggers, checks and
+// indexes may need. They must qualify any function or operator that pg_catalog does not have for exactly their types.
+func (g *generator) withUsersPath(statements sql.Text) sql.Text {
+	return sql.Lines("SET LOCAL search_path = "+g.searchPath()+";", statements, "SET LOCAL search_path = "+ownPath+";")
 }
 
 // pinned returns the SET clauses of an entry point. A plan made for one size of batch can be ruinous for another, so
 // none is kept unless the function says so. Cells are looked up by key, and are mostly in memory.
 func (g *generator) pinned() sql.Text {
-	clauses := "\nSET search_path = " + g.searchPath() + " SET row_security = off" +
-		"\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off"
-	for i, setting := range g.settings() {
-		separator := sql.Text(" ")
-		if i%4 == 0 {
-			separator = "\n"
-		}
+	clauses := sql.Text("\nSET search_path = " + ownPath + " SET row_security = off" +
+		"\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off")
+	var declared []sql.Text
+	for _, setting := range g.settings() {
 		value := " = " + sql.Literal(setting.Value)
 		if setting.Value == "" {
 			value = " FROM CURRENT"
 		}
-		clauses += separator + "SET " + sql.Text(setting.Name) + value
+		declared = append(declared, "SET "+sql.Text(setting.Name)+value)
 	}
-	return clauses
+	return clauses + "\n" + wrapped(declared, " ")
 }
 
 // installSettings returns the settings under which names and literals are read at install, as a JSON object.
@@ -60,5 +79,24 @@ func (g *generator) installSettings() sql.Text {
 	for _, setting := range g.settings() {
 		pairs = append(pairs, sql.If(setting.Value != "", sql.Literal(setting.Name)+", "+sql.Literal(setting.Value)))
 	}
-	return "pg_catalog.jsonb_build_object" + sql.Parens(pairs)
+	return "pg_catalog.jsonb_build_object" + sql.Block(wrapped(pairs, ", "))
+}
+
+// wrapped joins short items, as many to a line as fit.
+func wrapped(items []sql.Text, separator sql.Text) sql.Text {
+	const width = 132
+	var text sql.Text
+	start := 0
+	for _, item := range items {
+		switch {
+		case item == "" || text == "":
+		case len(text)-start+len(item) > width:
+			text += sql.Text(strings.TrimSpace(string(separator))) + "\n"
+			start = len(text)
+		default:
+			text += separator
+		}
+		text += item
+	}
+	return text
 }

@@ -217,7 +217,7 @@ func sameGroup(t ir.Type, left, right sql.Text) sql.Text {
 // present tests for a value, even a composite one with NULL fields.
 func present(t ir.Type, value sql.Text) sql.Text {
 	if t.Base().Kind == ir.CompositeType {
-		return "num_nonnulls(" + value + ") = 1"
+		return "pg_catalog.num_nonnulls(" + value + ") = 1"
 	}
 	return value + " IS NOT NULL"
 }

@@ -169,7 +169,7 @@ func (t targetWriter) insert(relation sql.Text, once bool, where ...sql.Text) sq
 		}
 	}
 	return "INSERT INTO " + t.object("target") + " AS t " + sql.Parens(t.names()) + "\n" +
-		sql.Select{Items: values, From: relation + " AS c" + sql.If(!once, ", generate_series(1, c._n)"), Where: where}.Text()
+		sql.Select{Items: values, From: relation + " AS c" + sql.If(!once, ", pg_catalog.generate_series(1, c._n)"), Where: where}.Text()
 }
 
 func (t targetWriter) netChanges() branch { return t.row.copyOf("unnest(_changes) AS d", "d", "") }
@@ -188,15 +188,18 @@ SELECT
 INTO _removed, _added, _updated
 FROM (
   {netted}
-) AS by_key;
-
+) AS by_key;`, sql.Args{
+			"netted": t.row.netted([]sql.Text{
+				"ROW(c.*)::" + change + " AS change", "c._n AS n", "sum(c._n) OVER (PARTITION BY " + sql.Commas(qualify("c", key)) + ") AS net",
+			}, []branch{t.netChanges()}),
+		}) + "\n\n" + t.withUsersPath(sql.Fill(`
 IF _removed IS NOT NULL THEN
   -- ON CONFLICT is the one way to find a key that has NULLs by its index.
   WITH doomed AS (
     {insertRemoved}
     ON CONFLICT {key} DO UPDATE SET {first} = t.{first}
     RETURNING t._row)
-  SELECT array_agg(_row) INTO _doomed FROM doomed;
+  SELECT pg_catalog.array_agg(_row) INTO _doomed FROM doomed;
   DELETE FROM {target} WHERE _row = ANY (_doomed);
 END IF;
 IF _added IS NOT NULL THEN
@@ -206,15 +209,12 @@ IF _updated IS NOT NULL THEN
   {insertUpdated}
   ON CONFLICT {key} DO UPDATE SET{assignments};
 END IF;`, sql.Args{
-			"netted": t.row.netted([]sql.Text{
-				"ROW(c.*)::" + change + " AS change", "c._n AS n", "sum(c._n) OVER (PARTITION BY " + sql.Commas(qualify("c", key)) + ") AS net",
-			}, []branch{t.netChanges()}),
 			"target": t.object("target"), "key": sql.Parens(key), "first": key[0],
-			"insertRemoved": t.insert("unnest(_removed)", true),
-			"insertAdded":   t.insert("unnest(_added)", false),
-			"insertUpdated": t.insert("unnest(_updated)", true),
+			"insertRemoved": t.insert("pg_catalog.unnest(_removed)", true),
+			"insertAdded":   t.insert("pg_catalog.unnest(_added)", false),
+			"insertUpdated": t.insert("pg_catalog.unnest(_updated)", true),
 			"assignments":   sql.List(sql.Map(t.names(), func(name sql.Text) sql.Text { return name + " = excluded." + name })),
-		}),
+		})),
 	}.Text()
 }
 
@@ -242,10 +242,10 @@ CROSS JOIN LATERAL (
 IF _missing THEN
   RAISE no_data_found USING MESSAGE = 'a row to be removed from the target is not there';
 END IF;
-DELETE FROM {target} WHERE _row = ANY (_doomed);
-{insert};`, sql.Args{
+{write}`, sql.Args{
 			"net": t.row.array(change, t.netChanges()), "target": t.object("target"), "same": sql.And(same),
-			"insert": t.insert("unnest(_changes)", false),
+			"write": t.withUsersPath(sql.Lines(
+				"DELETE FROM "+t.object("target")+" WHERE _row = ANY (_doomed);", t.insert("pg_catalog.unnest(_changes)", false)+";")),
 		}),
 	}.Text()
 }
@@ -257,7 +257,7 @@ func (t targetWriter) write(deltas sql.Text) sql.Text {
 
 // fill returns the statements that fill the target anew.
 func (t targetWriter) fill() sql.Text {
-	insert := t.insert(t.object("target", "expected"), false) + ";"
+	insert := t.withUsersPath(t.insert(t.object("target", "expected"), false) + ";")
 	if t.fallible() {
 		insert = sql.Fill(`
 BEGIN
@@ -269,5 +269,5 @@ END;`, sql.Args{
 			"write": t.write("ARRAY(SELECT r.*::" + t.rows(t.From) + " FROM " + t.rows(t.From) + " AS r)"),
 		})
 	}
-	return sql.Lines("DELETE FROM "+t.object("target")+";", insert)
+	return sql.Lines(t.withUsersPath("DELETE FROM "+t.object("target")+";"), insert)
 }
