@@ -2,8 +2,8 @@
 package migrate
 
 import (
-	"cmp"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -11,6 +11,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/trellisc/trellisc/compiler/internal/diag"
+	"github.com/trellisc/trellisc/ir"
 )
 
 // Folder is the migrations of a folder.
@@ -19,120 +22,108 @@ type Folder struct {
 	Files []string
 	// Code lists the migrations that are programs, whose DDL cannot be read.
 	Code []string
+	// Doubts are warnings about files that another tool would run in another way.
+	Doubts []diag.Problem
 }
 
+// maxPeek bounds what is read of a file to learn its tool or its place.
+const maxPeek = 4 << 20
+
 var (
-	versionPattern = regexp.MustCompile(`^([0-9]{4}-[0-9]{2}-[0-9]{2}-[0-9]{6}|[0-9]+)`)
-	flywayPattern  = regexp.MustCompile(`^(?:([VUB])([0-9]+(?:[._][0-9]+)*)(?:__.*)?|R__.*)\.sql$`)
-	codePattern    = regexp.MustCompile(`^V?[0-9][0-9.]*_.*\.(go|java|kt|rb|exs|py|js|ts)$`)
-	downPattern    = regexp.MustCompile(`(?i)(^|\.)(down|rollback|undo)\.sql$`)
-	dbmatePattern  = regexp.MustCompile(`(?m)^--\s*migrate:up`)
+	codePattern = regexp.MustCompile(`^V?[0-9][0-9.]*[_.-].*\.(go|java|kt|rb|exs|py|[cm]?[jt]s|fizz)$`)
+	// pop keeps the migrations of every database in one folder.
+	otherDialectPattern = regexp.MustCompile(`\.(mysql|mariadb|sqlite3?|cockroach)\.(autocommit\.)?up\.sql$`)
 )
+
+// listing is a folder that is being read. Its names are relative and have slashes.
+type listing struct {
+	dir string
+	// names are all files that are not hidden, and scripts the SQL files among them that undo nothing.
+	names, scripts []string
+	doubts         []diag.Problem
+}
 
 // Read lists the migrations in dir.
 func Read(dir string) (Folder, error) {
-	names, err := list(dir)
-	if err != nil {
+	l := &listing{dir: dir}
+	if err := l.list(); err != nil {
 		return Folder{}, err
 	}
 	var folder Folder
-	var scripts []string
-	for _, name := range names {
+	for _, name := range l.names {
 		switch base := path.Base(name); {
-		case codePattern.MatchString(base):
-			folder.Code = append(folder.Code, filepath.Join(dir, name))
-		case strings.EqualFold(path.Ext(base), ".sql") && !downPattern.MatchString(base):
-			scripts = append(scripts, name)
+		case strings.EqualFold(path.Ext(base), ".sql"):
+			if !l.undoes(name) && !otherDialectPattern.MatchString(base) {
+				l.scripts = append(l.scripts, name)
+			}
+		// db-migrate has a program for each migration, which only runs the file in sqls.
+		case codePattern.MatchString(base) && !l.has("sqls/"+strings.TrimSuffix(name, path.Ext(name))+"-up.sql"):
+			folder.Code = append(folder.Code, l.path(name))
 		}
 	}
-	if len(scripts) == 0 {
+	if len(l.scripts) == 0 {
 		return Folder{}, fmt.Errorf("%s holds no .sql file", dir)
 	}
-	for _, name := range order(dir, scripts) {
-		folder.Files = append(folder.Files, filepath.Join(dir, name))
+	ordered, err := l.order()
+	for _, name := range ordered {
+		folder.Files = append(folder.Files, l.path(name))
 	}
-	return folder, nil
+	folder.Doubts = l.doubts
+	return folder, err
 }
 
-// list returns the files under dir that are not hidden, with slashes.
-func list(dir string) ([]string, error) {
-	var names []string
-	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+func (l *listing) list() error {
+	err := fs.WalkDir(os.DirFS(l.dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch hidden := name != "." && strings.HasPrefix(path.Base(name), "."); {
 		case err != nil:
-			return fmt.Errorf("reading %s: %w", dir, err)
+			return fmt.Errorf("reading %s: %w", l.dir, err)
 		case hidden && entry.IsDir():
 			return fs.SkipDir
 		case !hidden && !entry.IsDir():
-			names = append(names, name)
+			l.names = append(l.names, name)
 		}
 		return nil
 	})
-	return names, err
+	slices.Sort(l.names)
+	return err
 }
 
-func order(dir string, names []string) []string {
-	if flyway := keep(names, func(name string) bool { return flywayPattern.MatchString(path.Base(name)) }); len(flyway) > 0 {
-		return flywayOrder(flyway)
+func (l *listing) has(name string) bool {
+	_, found := slices.BinarySearch(l.names, name)
+	return found
+}
+
+func (l *listing) path(name string) string { return filepath.Join(l.dir, name) }
+
+// peek returns the start of a file. One that cannot be read is reported when its turn comes.
+func (l *listing) peek(name string) string {
+	file, err := os.Open(l.path(name))
+	if err != nil {
+		return ""
 	}
-	// Prisma keeps each migration in a folder of its own, and runs them by name.
-	if nested := keep(names, func(name string) bool { return strings.HasSuffix(name, "/migration.sql") }); len(nested) > 0 {
-		return nested
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxPeek))
+	return string(text)
+}
+
+// doubt warns about the first of some files, and counts the others.
+func (l *listing) doubt(names []string, message string) {
+	if len(names) == 0 {
+		return
 	}
-	// The other tools do not look into subfolders.
-	if top := keep(names, func(name string) bool { return path.Dir(name) == "." && version(name) != "" }); len(top) > 0 {
-		names = keep(names, func(name string) bool { return path.Dir(name) == "." })
-		if strings.HasSuffix(filepath.ToSlash(filepath.Clean(dir)), "supabase/migrations") {
-			return top
-		}
-		// dbmate goes by name too. An unreadable file is reported when its turn comes.
-		if first, err := os.ReadFile(filepath.Join(dir, top[0])); err == nil && dbmatePattern.Match(first) {
-			return top
-		}
+	if len(names) > 1 {
+		message += fmt.Sprintf(" (and so for %d more)", len(names)-1)
 	}
-	slices.SortStableFunc(names, func(a, b string) int {
-		return slices.CompareFunc(strings.Split(a, "/"), strings.Split(b, "/"), compareNames)
+	l.doubts = append(l.doubts, diag.Problem{
+		Class: diag.Warning, Span: ir.Span{File: l.path(names[0])}, Message: "the layout of the migrations is ambiguous: " + message,
+		Remedy: "if your tool does otherwise, give --schema a dump or each file in its order, or use --database-url",
 	})
-	return names
 }
 
 func keep(names []string, match func(string) bool) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !match(name) })
 }
 
-// version returns a name's leading number. Diesel writes a date and time with dashes, and drops them to compare.
-func version(name string) string { return strings.ReplaceAll(versionPattern.FindString(name), "-", "") }
-
-// compareNames orders by leading number, and puts names without one last.
-func compareNames(a, b string) int {
-	x, y := version(a), version(b)
-	if (x == "") != (y == "") {
-		return cmp.Compare(y, x)
-	}
-	return cmp.Or(compareNumbers(x, y), cmp.Compare(a, b))
-}
-
-func compareNumbers(a, b string) int {
-	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
-	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
-}
-
-// flywayOrder gives the latest baseline, the versions after it, and then the repeatable migrations.
-func flywayOrder(names []string) []string {
-	parts := func(name string) []string { return flywayPattern.FindStringSubmatch(path.Base(name)) }
-	byVersion := func(a, b string) int {
-		numbers := func(name string) []string { return strings.Split(strings.ReplaceAll(parts(name)[2], "_", "."), ".") }
-		return cmp.Or(slices.CompareFunc(numbers(a), numbers(b), compareNumbers), cmp.Compare(parts(b)[1], parts(a)[1]))
-	}
-	versioned := keep(names, func(name string) bool { return parts(name)[1] == "V" || parts(name)[1] == "B" })
-	slices.SortStableFunc(versioned, byVersion)
-	for i, name := range slices.Backward(versioned) {
-		if parts(name)[1] == "B" {
-			versioned = versioned[i:]
-			break
-		}
-	}
-	repeatable := keep(names, func(name string) bool { return parts(name)[1] == "" })
-	slices.SortStableFunc(repeatable, func(a, b string) int { return cmp.Compare(path.Base(a), path.Base(b)) })
-	return append(versioned, repeatable...)
+func without(names, others []string) []string {
+	return keep(names, func(name string) bool { return !slices.Contains(others, name) })
 }
