@@ -84,7 +84,7 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 	}
 	program := &ir.Program{}
 	c.bindViews(views, func(bound *plan.View) *ir.View {
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || refuseRecursion(bound.Root, &c.problems) {
 			return nil
 		}
 		view := lower.View(bound, &c.problems)

@@ -36,7 +36,7 @@ func (s *scope) aggregateCall(written *pg.FuncCall) value {
 	own := s.claimReferences(references)
 	if !own {
 		s.references = s.references[:references]
-		return s.parent.aggregateForSubquery(written)
+		return s.parent.forSubquery(written, func(outer *scope) value { return outer.aggregateCall(written) })
 	}
 	s.level.grouped = s.level.grouped || s.clause.aggregates
 	if !s.found(written, name, args, err) || !s.checkAggregate(written, match.Function, args) {
@@ -64,8 +64,8 @@ func (s *scope) aggregateCall(written *pg.FuncCall) value {
 	return s.aggregated(written, call, t)
 }
 
-// aggregateForSubquery binds an aggregate that is written in a subquery but reads none of its columns, and so belongs to a query around it.
-func (s *scope) aggregateForSubquery(written *pg.FuncCall) value {
+// forSubquery binds an aggregate or GROUPING that is written in a subquery but reads none of its columns, and so belongs to a query around it.
+func (s *scope) forSubquery(written node, bind func(*scope) value) value {
 	nested := false
 	catalog.Walk(written.ProtoReflect(), func(part node) {
 		_, isSubquery := part.(*pg.SubLink)
@@ -74,7 +74,7 @@ func (s *scope) aggregateForSubquery(written *pg.FuncCall) value {
 	if nested {
 		return s.unsupported(written, "an aggregate that belongs to an outer query cannot hold a subquery", "compute it in the outer query, in a subquery in FROM")
 	}
-	return s.aggregateCall(written)
+	return bind(s)
 }
 
 func (s *scope) aggregateFilter(written *pg.FuncCall) ir.Expr {
@@ -220,7 +220,8 @@ func (s *scope) groupingCall(e *pg.GroupingFunc) value {
 	case anyBad(args):
 		return poison(e)
 	case !own:
-		return s.unsupported(e, "GROUPING reads only columns of an outer query", "compute it in the outer query, in a subquery in FROM")
+		s.references = s.references[:references]
+		return s.parent.forSubquery(e, func(outer *scope) value { return outer.groupingCall(e) })
 	case !s.clause.aggregates:
 		return s.invalid(e, "GROUPING is not allowed in "+s.clause.name, "")
 	case len(args) > maxGroupingArguments:

@@ -59,6 +59,7 @@ type binder struct {
 	depth      int
 	reads      int
 	copied     int
+	recursions int
 }
 
 func newBinder(cat *catalog.Catalog, declared ir.Declared, problems *diag.List) *binder {

@@ -16,7 +16,10 @@ const maxGroupingSets = 4096
 // grouping is a bound GROUP BY.
 type grouping struct {
 	keys []field
-	sets [][]int // indexes into keys
+	// targets is parallel to keys: the column of the select list that each is, or -1.
+	// Under grouping sets, a value that is selected twice can be two keys, which are NULL in different sets.
+	targets []int
+	sets    [][]int // indexes into keys
 	// broken is set when a key has a problem, so that it is not known what is grouped.
 	broken bool
 }
@@ -86,23 +89,40 @@ func (sel *selection) groupKeys(n *pg.Node) []int {
 		}
 		return keys
 	}
-	key := sel.groupKey(n)
+	key, target := sel.groupKey(n)
 	if key.bad() {
 		sel.groupBy.broken = true
 		return nil
 	}
-	i := slices.IndexFunc(sel.groupBy.keys, func(f field) bool { return ir.Equal(f.expr, key.expr) })
-	if i < 0 {
-		sel.requireEquality(key.value, "GROUP BY")
-		i, sel.groupBy.keys = len(sel.groupBy.keys), append(sel.groupBy.keys, key)
+	hasSets := slices.ContainsFunc(sel.stmt.GroupClause, func(item *pg.Node) bool { return item.GetGroupingSet() != nil })
+	for i, earlier := range sel.groupBy.keys {
+		if ir.Equal(earlier.expr, key.expr) && (!hasSets || sel.groupBy.targets[i] == target) {
+			if hasSets {
+				sel.checkPrintedKey(n, key)
+			}
+			return []int{i}
+		}
 	}
-	return []int{i}
+	sel.requireEquality(key.value, "GROUP BY")
+	sel.groupBy.keys, sel.groupBy.targets = append(sel.groupBy.keys, key), append(sel.groupBy.targets, target)
+	return []int{len(sel.groupBy.keys) - 1}
 }
 
-func (sel *selection) groupKey(n *pg.Node) field {
+// checkPrintedKey refuses a key that a plain view repeats, if it is selected twice. A dump or a server
+// prints the same text whether the view groups by one of the two columns or by both.
+func (sel *selection) checkPrintedKey(n *pg.Node, key field) {
+	copies := slices.DeleteFunc(slices.Clone(sel.targets[:sel.visible]), func(f field) bool { return !ir.Equal(f.expr, key.expr) })
+	if i, _ := sel.namedTarget(n, "GROUP BY"); sel.origin.Pinned != nil && len(copies) > 1 && i < 0 {
+		sel.refuse(n, "the view selects this value twice, and its text does not say which of the two is grouped here",
+			"write the view's query into the maintained view, with positions in GROUP BY")
+	}
+}
+
+// groupKey returns a key, and the index of the target that it is, or -1.
+func (sel *selection) groupKey(n *pg.Node) (field, int) {
 	i, ok := sel.namedTarget(n, "GROUP BY")
 	if !ok {
-		return field{value: poison(n)}
+		return field{value: poison(n)}, -1
 	}
 	if i < 0 {
 		key := field{value: sel.typed(sel.in(clause{name: "GROUP BY", sets: true}).expr(n))}
@@ -111,13 +131,18 @@ func (sel *selection) groupKey(n *pg.Node) field {
 			key.name = sel.targets[i].name
 		}
 		key.name = cmp.Or(key.name, "key")
-		return key
+		return key, i
 	}
 	key := field{name: sel.targets[i].name, value: sel.target(i)}
 	for _, p := range sel.level.needed([]ir.Expr{key.expr}, nil) {
 		if p.subquery == nil && p.set == nil {
-			return field{value: sel.invalid(n, "GROUP BY cannot use an aggregate or a window function", "")}
+			return field{value: sel.invalid(n, "GROUP BY cannot use an aggregate or a window function", "")}, -1
 		}
 	}
-	return key
+	return key, i
+}
+
+// alike reports whether two keys are in the same sets.
+func (g grouping) alike(a, b int) bool {
+	return !slices.ContainsFunc(g.sets, func(set []int) bool { return slices.Contains(set, a) != slices.Contains(set, b) })
 }

@@ -55,9 +55,13 @@ func (sel *selection) aggregate(input plan.Rel, ordered bool) plan.Rel {
 
 func (g *grouper) target(i int) ir.Expr {
 	e := g.selection.target(i).expr
-	if _, constant := e.(*ir.Const); constant && g.node.Sets != nil && g.keyIndex(e) >= 0 {
+	key := slices.Index(g.groupBy.targets, i)
+	if _, constant := e.(*ir.Const); constant && key < 0 {
+		key = g.keyIndex(e)
+	}
+	if key >= 0 && g.node.Sets != nil {
 		g.targets[i].literal = nil
-		return g.node.Keys[g.keyIndex(e)].Column
+		return g.node.Keys[key].Column
 	}
 	return g.rewrite(e)
 }
@@ -78,6 +82,7 @@ func (g *grouper) rewrite(e ir.Expr) ir.Expr {
 // replace returns what stands for e above the Aggregate, or nil if that is e with its operands replaced.
 func (g *grouper) replace(e ir.Expr) ir.Expr {
 	if i := g.keyIndex(e); i >= 0 {
+		g.checkOneKey(i)
 		return g.node.Keys[i].Column
 	}
 	column, ok := e.(*ir.Column)
@@ -90,6 +95,16 @@ func (g *grouper) replace(e ir.Expr) ir.Expr {
 		return g.carry(column)
 	}
 	return column
+}
+
+// checkOneKey refuses to read a value that is two keys. Which of them PostgreSQL reads depends on its plan.
+func (g *grouper) checkOneKey(i int) {
+	for j := i + 1; j < g.own && g.keep && g.node.Sets != nil; j++ {
+		if ir.Equal(g.node.Keys[i].Expr, g.node.Keys[j].Expr) && !g.groupBy.alike(i, j) {
+			g.refuse(g.groupBy.keys[j].at, "this value is grouped as two columns, and is read elsewhere too, where it could mean either",
+				"select the two columns in a subquery, and compute the rest from them")
+		}
+	}
 }
 
 func (g *grouper) pendingColumn(column *ir.Column, p *pending) ir.Expr {

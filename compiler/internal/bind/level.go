@@ -28,6 +28,9 @@ type level struct {
 	numbered map[*ir.Column]*plan.Function
 	windows  map[string]*pg.WindowDef
 
+	// recursion is the one whose last round is in FROM, if any.
+	recursion *recursion
+
 	pending map[*ir.Column]*pending
 	created []*pending
 	grouped bool

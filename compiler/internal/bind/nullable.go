@@ -15,6 +15,9 @@ type columnSet map[*ir.Column]bool
 type nullability struct {
 	declared columnSet
 	known    map[plan.Rel]columnSet
+	// assumed says, while the step of a recursion is tried, which columns of its last round have values.
+	assumed []bool
+	trying  int // the ID of that recursion
 }
 
 func newNullability(declared columnSet) *nullability {
@@ -73,9 +76,40 @@ func (n *nullability) fill(set columnSet, r plan.Rel) {
 			l, r, kind := n.of(r.Left)[left[i]], n.of(r.Right)[right[i]], r.Kind
 			set[column] = (l && r) || (l && kind != plan.Union) || (r && kind == plan.Intersect)
 		}
+	case *plan.Recursive:
+		n.recursive(set, r)
+	case *plan.Previous:
+		for i, column := range r.Columns {
+			set[column] = r.ID == n.trying && n.assumed[i]
+		}
 	case *plan.WithSubquery:
 		set.add(n.of(r.Input))
 		set[r.Result] = n.subquery(set, r.Subquery)
+	}
+}
+
+// recursive finds the columns that have values in the seed, and keep them through the step as long as all the others do.
+func (n *nullability) recursive(set columnSet, r *plan.Recursive) {
+	var kept []bool
+	for _, column := range plan.Columns(r.Seed) {
+		kept = append(kept, n.of(r.Seed)[column])
+	}
+	for settled := false; !settled; {
+		// Within another recursion nothing is assumed, as the trials would multiply.
+		trial := n
+		if n.trying == 0 {
+			trial = newNullability(n.declared)
+			trial.assumed, trial.trying = slices.Clone(kept), r.ID
+		}
+		settled = true
+		for i, column := range plan.Columns(r.Step) {
+			if kept[i] && !trial.of(r.Step)[column] {
+				kept[i], settled = false, false
+			}
+		}
+	}
+	for i, column := range r.Columns {
+		set[column] = kept[i]
 	}
 }
 

@@ -26,6 +26,7 @@ func TestNotNull(t *testing.T) {
 		"SELECT rank() OVER () AS v1, lag(id) OVER () AS n1, sum(id) OVER () AS v2, sum(id) OVER (ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) AS n2 FROM orders",
 		"SELECT id AS v1, id AS n1 FROM orders UNION SELECT id, customer_id FROM orders",
 		"SELECT (SELECT count(*) FROM t) AS v1, (SELECT id FROM t LIMIT 1) AS n1, EXISTS (SELECT) AS v2, 1 IN (SELECT i FROM t) AS n2",
+		"WITH RECURSIVE r (v1, n1, n2) AS (SELECT 1, 1, 1 UNION SELECT v1 + 1, i, n1 FROM r, t WHERE v1 < 9) SELECT * FROM r",
 		"SELECT upper(name) AS v1, to_char(now(), 'YYYY') AS n1, substring(name FROM 'x') AS n2, now() AS v2, 'null'::jsonb::int AS n3 FROM customers",
 	} {
 		for _, output := range mustBind(t, cat, query).Outputs {
@@ -101,12 +102,13 @@ func TestWholeRow(t *testing.T) {
 func TestReliedOnOrderIsSpelledOut(t *testing.T) {
 	cat := newCatalog(t, "")
 	for query, want := range map[string]bool{
-		"SELECT array_agg(id) FROM newest":                              true,
-		"SELECT array_agg(l) FROM orders, unnest(labels) l GROUP BY id": true,
-		"SELECT ARRAY(SELECT unnest(labels)) FROM orders":               true,
-		"SELECT ARRAY(SELECT id FROM orders ORDER BY qty)":              true,
-		"SELECT sum(id) FROM newest":                                    false,
-		"SELECT l FROM orders, unnest(labels) l ORDER BY 1":             false,
+		"SELECT array_agg(id) FROM newest":                                                                        true,
+		"SELECT array_agg(l) FROM orders, unnest(labels) l GROUP BY id":                                           true,
+		"SELECT ARRAY(SELECT unnest(labels)) FROM orders":                                                         true,
+		"SELECT ARRAY(SELECT id FROM orders ORDER BY qty)":                                                        true,
+		"WITH RECURSIVE r (n) AS (SELECT 9 UNION ALL SELECT n - 1 FROM r WHERE n > 0) SELECT array_agg(n) FROM r": true,
+		"SELECT sum(id) FROM newest":                                                                              false,
+		"SELECT l FROM orders, unnest(labels) l ORDER BY 1":                                                       false,
 	} {
 		if sql := planSQL(mustBind(t, cat, query).Root); strings.Contains(sql, "ORDER BY") != want {
 			t.Errorf("%s is %s", query, sql)

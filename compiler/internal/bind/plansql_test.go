@@ -82,6 +82,11 @@ func (w *planWriter) rel(r plan.Rel) string {
 	case *plan.SetOp:
 		operator := []string{"UNION", "INTERSECT", "EXCEPT"}[r.Kind] + map[bool]string{true: " ALL"}[r.All]
 		return w.renamed("(("+w.rel(r.Left)+") "+operator+" ("+w.rel(r.Right)+"))", r.Columns)
+	case *plan.Recursive:
+		operator := map[bool]string{false: "UNION", true: "UNION ALL"}[r.All]
+		return w.renamed(fmt.Sprintf("(WITH RECURSIVE r%d AS ((%s) %s (WITH last%[1]d AS (TABLE r%[1]d) %[4]s)) TABLE r%[1]d)", r.ID, w.rel(r.Seed), operator, w.rel(r.Step)), r.Columns)
+	case *plan.Previous:
+		return w.renamed(fmt.Sprint("last", r.ID), r.Columns)
 	case *plan.WithSubquery:
 		return "SELECT *, " + w.subquery(r.Subquery) + " AS " + w.name(r.Result) + w.from(r.Input)
 	}

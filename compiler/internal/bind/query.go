@@ -19,6 +19,8 @@ type query struct {
 	order  []ir.Order
 	open   bool // a reported problem leaves the columns unknown
 	reads  int  // of tables, with views and CTEs expanded
+	// carried counts the last fields that the step of a recursion passes on, and added those that SEARCH and CYCLE gave.
+	carried, added int
 }
 
 // usage says what a query is for.
@@ -32,8 +34,10 @@ const (
 
 // cte is a query of a WITH clause. It has no query while a recursive one is being bound.
 type cte struct {
-	name  string
-	query *query
+	name      string
+	query     *query
+	level     *level     // whose WITH has it
+	recursion *recursion // under RECURSIVE, while it is being bound
 }
 
 func failedQuery() *query { return &query{rel: plan.OneRow(), open: true} }
@@ -107,13 +111,17 @@ func (s *scope) with(with *pg.WithClause) {
 		if slices.ContainsFunc(own, func(c *cte) bool { return c.name == name }) {
 			s.invalid(n, "WITH query "+ir.QuoteIdent(name)+" is given more than once", "")
 		}
-		own = append(own, &cte{name: name})
+		own = append(own, &cte{name: name, level: s.level})
 	}
 	if with.GetRecursive() {
 		s.ctes = append(s.ctes, own...)
 	}
 	for _, i := range bindingOrder(with) {
-		own[i].query = s.commonTable(with.Ctes[i].GetCommonTableExpr())
+		table := with.Ctes[i].GetCommonTableExpr()
+		if with.Recursive {
+			own[i].recursion = s.newRecursion(table)
+		}
+		own[i].query, own[i].recursion = s.commonTable(table), nil
 		if !with.Recursive {
 			s.ctes = append(s.ctes[:outer+i], own[i])
 		}
@@ -153,13 +161,14 @@ func (s *scope) commonTable(table *pg.CommonTableExpr) *query {
 	reads := s.reads
 	q := s.query(stmt, asSource)
 	s.reads = reads // each use counts instead
-	if table.SearchClause != nil || table.CycleClause != nil {
+	if (table.SearchClause != nil || table.CycleClause != nil) && q.added == 0 {
 		if !s.failed {
 			s.invalid(table, "SEARCH and CYCLE need a recursive query", "")
 		}
 		q.open = true
 	}
-	q.fields = s.renamed(q.fields, words(table.Aliascolnames), q.open, table, "WITH query "+ir.QuoteIdent(table.Ctename))
+	own := len(q.fields) - q.added
+	q.fields = append(s.renamed(q.fields[:own], words(table.Aliascolnames), q.open, table, "WITH query "+ir.QuoteIdent(table.Ctename)), q.fields[own:]...)
 	return q
 }
 

@@ -13,21 +13,29 @@ import (
 // row binds ROW(…), whose fields remember their untyped literals for a cast or comparison to type.
 func (s *scope) row(e *pg.RowExpr) value {
 	fields, open := s.expand(e.Args)
-	if open || anyBad(valuesOf(fields)) {
+	if open {
 		return poison(e)
 	}
-	for i, f := range fields {
-		fields[i] = field{name: fmt.Sprintf("f%d", i+1), value: s.typed(f.value)}
-		if literal, ok := f.expr.(*ir.Const); ok && f.untyped() {
+	return s.record(e, valuesOf(fields))
+}
+
+func (s *scope) record(at node, values []value) value {
+	if anyBad(values) {
+		return poison(at)
+	}
+	fields := make([]field, len(values))
+	for i, v := range values {
+		fields[i] = field{name: fmt.Sprintf("f%d", i+1), value: s.typed(v)}
+		if literal, ok := v.expr.(*ir.Const); ok && v.untyped() {
 			fields[i].literal = literal
 		}
 	}
-	if !s.fitsRecord(e, fields) {
-		return poison(e)
+	if !s.fitsRecord(at, fields) {
+		return poison(at)
 	}
 	t := builtin("record")
 	t.fields = fields
-	return value{expr: &ir.Row{Operands: s.operands(t, valuesOf(fields)...)}, typ: t, at: e}
+	return value{expr: &ir.Row{Operands: s.operands(t, valuesOf(fields)...)}, typ: t, at: at}
 }
 
 // fitsRecord reports whether a record of these fields stays within the limit, and says so if not.
@@ -82,6 +90,9 @@ func (s *scope) wholeRow(owner *scope, e *entry, at node) value {
 		for i, column := range e.scan.Columns {
 			fields[i].expr = column
 		}
+	}
+	if e.relation != nil && e.relation.Kind == catalog.PlainView && len(s.viewColumns(e.relation)) == len(fields) {
+		t = plain(e.relation.RowType)
 	}
 	row := s.rowOf(at, t, fields)
 	if e.extended != nil {

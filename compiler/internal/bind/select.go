@@ -22,6 +22,7 @@ type selection struct {
 	// targets is the select list, followed by what only ORDER BY and DISTINCT ON need.
 	targets []field
 	visible int
+	carried int // as in query
 	open    bool
 
 	having     ir.Expr
@@ -56,6 +57,10 @@ func (s *scope) selectFrom(stmt *pg.SelectStmt, from item, use usage) *query {
 	sel.bindOrderBy(ordered)
 	sel.bindDistinct()
 	sel.checkSetRows()
+	if r := s.level.recursion; r != nil && s.level.grouped {
+		s.invalid(r.ref, "a query that has "+r.String()+" in its FROM cannot call aggregates while that is being defined", "aggregate in the query that reads the result")
+		return failedQuery()
+	}
 	// A set-returning call multiplies the rows even if only ORDER BY has it.
 	ordered = ordered || slices.ContainsFunc(s.level.needed(exprsOf(valuesOf(sel.targets[sel.visible:])), nil), isSet)
 	return sel.finish(sel.rows(from.rel, where, ordered, top != nil && top.WithTies), top)
@@ -103,6 +108,9 @@ func (sel *selection) bindTargets(use usage) {
 		}
 		sel.targets, sel.open = append(sel.targets, fields...), sel.open || open
 	}
+	if r := sel.level.recursion; r != nil && r.union.Rarg == sel.stmt {
+		sel.targets, sel.carried = append(sel.targets, r.carried...), len(r.carried)
+	}
 	sel.visible = len(sel.targets)
 	for i, f := range sel.targets {
 		if literal, ok := f.expr.(*ir.Const); ok && f.untyped() {
@@ -132,7 +140,7 @@ func (sel *selection) finish(rel plan.Rel, top *plan.Top) *query {
 		fields[i], computed = sel.project(target, "")
 		project.Items = append(project.Items, computed)
 	}
-	q := &query{rel: project, fields: fields[:sel.visible], open: sel.open}
+	q := &query{rel: project, fields: fields[:sel.visible], open: sel.open, carried: sel.carried}
 	if len(sel.stmt.DistinctClause) > 0 && !sel.hasDistinctOn() {
 		distinct := &plan.Aggregate{Input: project, Span: sel.origin.span(list(sel.stmt.TargetList...))}
 		for i, f := range fields {

@@ -16,10 +16,13 @@ var setKinds = map[pg.SetOperation]plan.SetKind{
 }
 
 func (s *scope) setOperation(stmt *pg.SelectStmt) *query {
-	keyword := strings.TrimPrefix(stmt.Op.String(), "SETOP_")
 	s.depth-- // a long chain of UNIONs leans left, but is not nested
 	left := s.query(stmt.Larg, asResult)
 	s.depth++
+	recursion := s.recursionOf(stmt)
+	if recursion != nil {
+		recursion.seed = left
+	}
 	right := s.query(stmt.Rarg, asResult)
 	if left.open || right.open {
 		for i, f := range left.fields {
@@ -27,10 +30,13 @@ func (s *scope) setOperation(stmt *pg.SelectStmt) *query {
 		}
 		return left
 	}
-	if len(left.fields) != len(right.fields) {
-		s.invalid(stmt.Rarg, fmt.Sprintf("the queries of %s have %d and %d columns", keyword, len(left.fields), len(right.fields)), "")
+	if recursion != nil && recursion.ref != nil {
+		return s.recursive(recursion, right)
+	}
+	if !s.sameWidth(stmt, len(left.fields), len(right.fields)) {
 		return failedQuery()
 	}
+	keyword := setKeyword(stmt)
 	op := &plan.SetOp{Kind: setKinds[stmt.Op], All: stmt.All, Span: s.origin.span(stmt.Rarg)}
 	q := &query{rel: op}
 	var lefts, rights []value
@@ -46,6 +52,15 @@ func (s *scope) setOperation(stmt *pg.SelectStmt) *query {
 	}
 	op.Left, op.Right, op.Columns = s.converted(left, lefts), s.converted(right, rights), columnsOf(q.fields)
 	return q
+}
+
+func setKeyword(stmt *pg.SelectStmt) string { return strings.TrimPrefix(stmt.Op.String(), "SETOP_") }
+
+func (s *scope) sameWidth(stmt *pg.SelectStmt, left, right int) bool {
+	if left != right {
+		s.invalid(stmt.Rarg, fmt.Sprintf("the queries of %s have %d and %d columns", setKeyword(stmt), left, right), "")
+	}
+	return left == right
 }
 
 // asWritten returns a query's column, or the untyped literal that it holds.
@@ -64,6 +79,11 @@ func (s *scope) converted(q *query, values []value) plan.Rel {
 	if slices.Equal(exprsOf(values), exprsOf(valuesOf(q.fields))) {
 		return q.exactly()
 	}
+	return s.computed(q, values)
+}
+
+// computed returns a relation of values over q's rows, named as its columns are.
+func (s *scope) computed(q *query, values []value) plan.Rel {
 	project := &plan.Project{Input: q.rel}
 	for i, v := range values {
 		_, computed := s.project(field{name: q.fields[i].name, value: v}, "")

@@ -10,6 +10,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v5"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/ir"
 )
@@ -18,12 +19,7 @@ import (
 func (s *scope) namedItem(ref *pg.RangeVar) item {
 	name := ir.Name{Schema: ref.Schemaname, Name: ref.Relname}
 	if c := s.cteNamed(name); c != nil {
-		if c.query == nil {
-			s.unsupported(ref, "recursive query "+name.String()+" cannot be maintained: one change can reach any number of its rows",
-				"join a fixed number of levels, or keep the closure in a table")
-			return failedItem(ref.Relname, ref.Alias)
-		}
-		return s.sharedItem(ref, c.query)
+		return s.cteItem(ref, c)
 	}
 	pinned := s.origin.Pinned[ref]
 	if pinned == nil {
@@ -115,7 +111,7 @@ func (s *scope) tableItem(ref *pg.RangeVar, pinned *catalog.Pinned) item {
 	fields := map[*catalog.Column]field{}
 	for _, column := range r.Columns {
 		f := s.newColumn(ref, column.Name, e.alias, declaredAs(column.Use))
-		if f.missing = unknownColumn(column, map[*catalog.Type]bool{}); column.Virtual {
+		if f.missing = s.unknownColumn(column, map[*catalog.Type]bool{}); column.Virtual {
 			f.missing = &missing{"column " + ir.QuoteIdent(column.Name) + " is a virtual generated column, which triggers cannot read",
 				"write its expression in the view, or make the column STORED"}
 		}
@@ -197,6 +193,28 @@ func (s *scope) viewItem(ref *pg.RangeVar, view *catalog.Relation) item {
 	}
 	it := s.sharedItem(ref, q)
 	it.top().relation = view
+	return it
+}
+
+// viewColumns returns the columns of a plain view, which are worked out when its row type is first needed. It is empty if they cannot be.
+func (b *binder) viewColumns(view *catalog.Relation) []*catalog.Column {
+	if view.Columns == nil && view.Query != nil {
+		view.Columns = []*catalog.Column{} // for a view that faulty DDL makes need its own
+		view.Columns = append(view.Columns, Columns(b.catalog, *view.Query, &diag.List{})...)
+	}
+	return view.Columns
+}
+
+func (s *scope) cteItem(ref *pg.RangeVar, c *cte) item {
+	if c.query == nil {
+		return s.previousItem(ref, c)
+	}
+	it := s.sharedItem(ref, c.query)
+	// In PostgreSQL, * has the columns of SEARCH and CYCLE only in the query that has the WITH clause.
+	if e := it.top(); c.level != s.level && !e.open {
+		own := len(e.fields) - c.query.added
+		e.fields = append(e.fields[:own], unstarred(e.fields[own:])...)
+	}
 	return it
 }
 

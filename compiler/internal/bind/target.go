@@ -30,6 +30,9 @@ func (s *scope) star(n *pg.Node) (fields []field, open, starred bool) {
 	}
 	for _, e := range entries {
 		for _, f := range e.fields {
+			if f.unstarred {
+				continue
+			}
 			if f.at = ref; f.missing == nil {
 				f.value = s.read(owner, f, ref)
 			}

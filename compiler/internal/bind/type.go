@@ -189,7 +189,7 @@ func subtypeOf(t *catalog.Type) *catalog.Type {
 }
 
 // unknownPart returns what is not known about t or the types that it is made of, or nil.
-func unknownPart(t *catalog.Type, seen map[*catalog.Type]bool) *missing {
+func (b *binder) unknownPart(t *catalog.Type, seen map[*catalog.Type]bool) *missing {
 	if t == nil || seen[t] || t.Schema.IsBuiltin() {
 		return nil
 	}
@@ -199,33 +199,33 @@ func unknownPart(t *catalog.Type, seen map[*catalog.Type]bool) *missing {
 	case t.Unknown != "":
 		return unknownBecause(what, t.Unknown)
 	case t.Kind != catalog.Composite:
-		return unknownPart(cmp.Or(t.Over.Type, t.Elem), seen)
+		return b.unknownPart(cmp.Or(t.Over.Type, t.Elem), seen)
 	case t.Relation.Unknown != "":
 		return unknownBecause(what, t.Relation.Unknown)
-	case t.Relation.Kind == catalog.PlainView && len(t.Relation.Columns) == 0:
-		return unknownBecause(what, "it is the row type of a view")
+	case t.Relation.Kind == catalog.PlainView && len(b.viewColumns(t.Relation)) == 0:
+		return unknownBecause(what, "it is the row type of a view whose columns could not be worked out")
 	}
 	for _, column := range t.Relation.Columns {
-		if gap := unknownColumn(column, seen); gap != nil {
+		if gap := b.unknownColumn(column, seen); gap != nil {
 			return gap
 		}
 	}
 	return nil
 }
 
-func unknownColumn(column *catalog.Column, seen map[*catalog.Type]bool) *missing {
+func (b *binder) unknownColumn(column *catalog.Column, seen map[*catalog.Type]bool) *missing {
 	switch {
 	case column.Unknown != "" || column.Type == nil:
 		return unknownBecause("column "+ir.QuoteIdent(column.Name), cmp.Or(column.Unknown, "it has no type"))
 	case column.Collation != nil && column.Collation.Unknown != "":
 		return unknownBecause("collation "+ir.QuoteIdent(column.Collation.Name), column.Collation.Unknown)
 	}
-	return unknownPart(column.Type, seen)
+	return b.unknownPart(column.Type, seen)
 }
 
 // known reports whether t is wholly defined, and says so if it is not.
 func (s *scope) known(at node, t *catalog.Type) bool {
-	gap := unknownPart(t, map[*catalog.Type]bool{})
+	gap := s.unknownPart(t, map[*catalog.Type]bool{})
 	if gap != nil {
 		s.unreadable(at, gap)
 	}

@@ -28,6 +28,8 @@ type field struct {
 	literal *ir.Const
 	// collated is set where a query's column has a COLLATE clause, which also counts in a set operation.
 	collated bool
+	// unstarred is set for a column that * leaves out.
+	unstarred bool
 	// missing, unless nil, says why the field cannot be read.
 	missing *missing
 }

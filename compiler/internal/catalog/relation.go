@@ -13,7 +13,7 @@ const (
 	Table RelationKind = iota
 	ForeignTable
 	MaterializedView
-	PlainView      // read through its Query; Columns may be empty
+	PlainView      // read through its Query; Columns is nil until binding needs its row type
 	MaintainedView // the target of a view that trellisc keeps
 	Sequence
 	CompositeType // only the attributes of a CREATE TYPE … AS

@@ -43,7 +43,7 @@ func (r *Replayer) createView(stmt *pg.ViewStmt) {
 	} else {
 		r.widen(view, query)
 	}
-	view.Query, view.Unknown = query, ""
+	view.Query, view.Columns, view.Unknown = query, nil, ""
 }
 
 // widen doubts the readers of a view whose * would take in columns that the new query adds.
@@ -67,7 +67,7 @@ func (r *Replayer) renameViewColumn(view *catalog.Relation, from, to string) {
 	names := columnNames(r.columnsOf(view, view.Query))
 	if i := slices.Index(names, from); i >= 0 {
 		names[i] = to
-		view.Query.Aliases = names
+		view.Query.Aliases, view.Columns = names, nil
 	}
 	for _, reader := range r.readers(view) {
 		if mentions(reader.Query, from) || mentions(reader.Query, to) || reader.Query.HasStar() {

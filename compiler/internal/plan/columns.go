@@ -16,6 +16,10 @@ func Columns(r Rel) []*ir.Column {
 		return slices.Clone(r.Columns)
 	case *SetOp:
 		return slices.Clone(r.Columns)
+	case *Recursive:
+		return slices.Clone(r.Columns)
+	case *Previous:
+		return slices.Clone(r.Columns)
 	case *Filter:
 		return Columns(r.Input)
 	case *Top:

@@ -160,6 +160,14 @@ func (m Mapper) Node(r Rel) Rel {
 		n := *r
 		n.Left, n.Right, n.Columns = m.input(n.Left), m.input(n.Right), m.columns(n.Columns)
 		return &n
+	case *Recursive:
+		n := *r
+		n.Seed, n.Step, n.Columns = m.input(n.Seed), m.input(n.Step), m.columns(n.Columns)
+		return &n
+	case *Previous:
+		n := *r
+		n.Columns = m.columns(n.Columns)
+		return &n
 	case *WithSubquery:
 		return &WithSubquery{Input: m.input(r.Input), Subquery: m.subquery(r.Subquery)}
 	}

@@ -106,6 +106,10 @@ const (
 	Inner JoinKind = iota
 	Left
 	Full
+	// Semi keeps each row of Left that has a match, once, and Anti each that has none. Only On reads Right.
+	// Rewriting makes them, and binding never does.
+	Semi
+	Anti
 )
 
 // Join gives the columns of Left, then those of Right. Right may read Left's columns, as LATERAL does.
@@ -192,6 +196,27 @@ type SetOp struct {
 	Span        ir.Span
 }
 
+// Recursive is a query of WITH RECURSIVE that reads itself. It gives the rows of Seed, then those that
+// Step makes of them, then those that Step makes of these, and so on until a round gives none. Without
+// All, a round leaves out rows that were given before. The columns of Seed and Step match Columns in
+// order and in type. SEARCH and CYCLE are spelled out as columns.
+type Recursive struct {
+	ID         int
+	Name       string
+	All        bool
+	Seed, Step Rel
+	Columns    []*ir.Column
+	Span       ir.Span
+}
+
+// Previous gives the rows of the last round of the nearest Recursive above it that has its ID, in
+// whose Step it stands. Its Columns are parallel to that node's. It may be shared like a CTE.
+type Previous struct {
+	ID      int
+	Columns []*ir.Column
+	Span    ir.Span
+}
+
 // WithSubquery gives the columns of Input, then the result of a subquery for
 // each row. It stands under the node whose expression held the subquery.
 type WithSubquery struct {
@@ -231,4 +256,6 @@ func (*Aggregate) rel()    {}
 func (*Window) rel()       {}
 func (*Top) rel()          {}
 func (*SetOp) rel()        {}
+func (*Recursive) rel()    {}
+func (*Previous) rel()     {}
 func (*WithSubquery) rel() {}

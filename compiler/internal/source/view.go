@@ -11,9 +11,11 @@ var trailers = [][]string{
 	{"with", "check", "option"}, {"with", "local", "check", "option"}, {"with", "cascaded", "check", "option"},
 }
 
-// ViewQuery returns the SELECT of a CREATE VIEW that has parsed.
+// ViewQuery returns the SELECT of a CREATE VIEW that has parsed. That of a RECURSIVE VIEW is spelled out.
 func (s Statement) ViewQuery() string {
-	tokens := afterAs(s.Tokens())
+	all := s.Tokens()
+	tokens := afterAs(all)
+	head := all[:len(all)-len(tokens)]
 	for _, trailer := range trailers {
 		rest := len(tokens) - len(trailer)
 		if rest > 0 && slices.EqualFunc(tokens[rest:], trailer, func(t Token, word string) bool { return t.Is(word) }) {
@@ -21,6 +23,16 @@ func (s Statement) ViewQuery() string {
 			break
 		}
 	}
+	query := s.text(tokens)
+	if view := slices.IndexFunc(head, func(t Token) bool { return t.Is("view") }); view < 1 || !head[view-1].Is("recursive") {
+		return query
+	}
+	open, end := slices.IndexFunc(head, func(t Token) bool { return t.Is("(") }), slices.IndexFunc(head, func(t Token) bool { return t.Is(")") })
+	name, columns := head[open-1].Text, s.text(head[open+1:end])
+	return "WITH RECURSIVE " + name + " (" + columns + ") AS (\n" + query + "\n)\nSELECT " + columns + " FROM " + name
+}
+
+func (s Statement) text(tokens []Token) string {
 	return s.File.Text[tokens[0].Start:tokens[len(tokens)-1].End()]
 }
 
