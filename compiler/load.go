@@ -77,6 +77,7 @@ func (c *compilation) schemaFiles(path string) ([]string, error) {
 		return []string{path}, nil
 	}
 	folder, err := migrate.Read(path)
+	c.problems.Problems = append(c.problems.Problems, folder.Doubts...)
 	for _, program := range folder.Code {
 		c.replayer.AddGap("the migration " + program)
 	}

@@ -15,7 +15,7 @@
 //
 // The views are installed after the data, and drained after each step. The headers are:
 //
-//	needs    the tier: core, repair, wide, clock or ops
+//	needs    the tier: core, repair, wide, clock, ops, trust or reach
 //	name     the view's SQL name, where it is not v
 //	compare  text compares numerics digit for digit, casefold ignores letter case; by default numerics compare by value
 //	ignore   a column to leave out, such as one that shows now()

@@ -38,7 +38,7 @@ func TestCases(t *testing.T) {
 			want := runPlain(t, c)
 			output := viewtest.Compile(t, c.Schema, c.View)
 			runMaintained(t, c, output, want, false)
-			if len(c.Steps) > 1 && !testing.Short() {
+			if !testing.Short() {
 				runMaintained(t, c, output, want, true)
 			}
 		})
@@ -80,9 +80,13 @@ func runPlain(t *testing.T, c conformance.Case) (want expectation) {
 	return want
 }
 
-// runMaintained drains after every step or, batched, only before the first and after the last.
+// runMaintained drains after every step with no shortcut that tiny tables
+// would make attractive or, batched, as usual and only before the first step and after the last.
 func runMaintained(t *testing.T, c conformance.Case, output viewtest.Output, want expectation, batched bool) {
 	db := setUp(t, c)
+	if !batched {
+		db.forceIncremental(t)
+	}
 	db.exec(t, "install", output.Install)
 	for number, step := range append([]string{""}, c.Steps...) {
 		stage := fmt.Sprintf("step %d", number)

@@ -47,6 +47,13 @@ func setUp(t *testing.T, c conformance.Case) *database {
 	return db
 }
 
+// forceIncremental turns off, for all later sessions, the choices that are made for cost alone.
+func (db *database) forceIncremental(t *testing.T) {
+	t.Helper()
+	db.ExecSuper(t, "ALTER DATABASE "+pgx.Identifier{db.Name}.Sanitize()+" SET trellis.force_incremental = on")
+	db.Pool.Reset()
+}
+
 // write runs a section in a session of its own, so that its settings end with it.
 func (db *database) write(t *testing.T, stage, section string) {
 	t.Helper()
