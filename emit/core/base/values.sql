@@ -44,6 +44,11 @@ RETURN CASE
   WHEN below > 0 THEN '-Infinity'
 END;
 
+-- Zero in place of a number too small for a float, which a cast would refuse.
+CREATE OR REPLACE FUNCTION trellis.without_underflow(value numeric, smallest numeric) RETURNS numeric
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN abs(value) < smallest THEN 0 ELSE value END;
+
 CREATE OR REPLACE FUNCTION trellis.interval_months(value interval) RETURNS numeric
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN extract(year FROM value) * 12 + extract(month FROM value);

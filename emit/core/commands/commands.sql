@@ -131,13 +131,13 @@ END $$;
 
 -- One attempt at a release or a repair. Returns false if it should be tried again.
 CREATE OR REPLACE FUNCTION trellis.try_mending(view_id integer, repair boolean, relation regclass, key jsonb) RETURNS boolean
-LANGUAGE plpgsql
+LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' SET jit = off SET row_security = off
 SET TimeZone = 'UTC' SET extra_float_digits = 1 AS $$
 DECLARE
   v constant trellis.view := trellis.require_running(view_id);
 BEGIN
-  PERFORM trellis.become_owner(v), trellis.make_room(v);
+  PERFORM trellis.make_room(v);
   IF NOT v.built AND trellis.build_lower(v) = 'paused' THEN
     RAISE object_not_in_prerequisite_state USING
       MESSAGE = v.name || ' cannot be built, as a view that it reads is unbuilt and paused or stopped';
@@ -145,11 +145,19 @@ BEGIN
   PERFORM trellis.lock_view(v.id, exclusive => repair OR NOT v.concurrent OR v.workers = 1, wait => true);
   IF NOT v.built OR v IS DISTINCT FROM trellis.require_running(view_id) THEN
     RETURN false;
-  ELSIF repair THEN
-    PERFORM trellis.repair_view(v);
-  ELSE
-    PERFORM trellis.release_keys(v, relation, key);
   END IF;
+  BEGIN
+    IF repair THEN
+      PERFORM trellis.repair_view(v);
+    ELSE
+      PERFORM trellis.release_keys(v, relation, key);
+    END IF;
+  EXCEPTION WHEN SQLSTATE 'TR003' THEN
+    -- A build does all that either would.
+    PERFORM trellis.lock_view(v.id, exclusive => true, wait => true);
+    PERFORM trellis.mark_costly(v.id, SQLERRM);
+    PERFORM trellis.build(v);
+  END;
   RETURN true;
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
   RETURN false;
@@ -201,11 +209,11 @@ BEGIN
     PERFORM trellis.require_running(view_id);
   END IF;
   IF command = 'pause' THEN
-    UPDATE trellis.view SET paused = true WHERE id = view_id;
+    PERFORM trellis.mark_paused(view_id, true);
   ELSIF command = 'rebuild' THEN
-    UPDATE trellis.view SET built = false, build_reason = 'asked for', error = NULL WHERE id = view_id;
+    PERFORM trellis.mark_unbuilt(view_id, 'asked for'), trellis.clear_error(view_id);
   ELSE
-    UPDATE trellis.view SET paused = false, error = NULL WHERE id = view_id;
+    PERFORM trellis.mark_paused(view_id, false), trellis.clear_error(view_id);
     PERFORM trellis.unseal(view_id);
     IF v.error IS NOT NULL AND EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND NOT drained) THEN
       PERFORM trellis.require_build(view_id, 'later changes were applied before the ones that stopped it');

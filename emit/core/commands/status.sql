@@ -63,7 +63,7 @@ CREATE OR REPLACE VIEW trellis.status AS
 SELECT v.target AS view, h.state, h.pending, greatest(clock_timestamp() - h.oldest, '0') AS lag, trellis.held_count(v.id) AS held,
   h.error, h.log_bytes, v.workers,
   CASE WHEN v.built AND v.successor IS NOT NULL THEN 'built; waiting to replace the old table' ELSE v.build_reason END AS build_reason,
-  v.name
+  v.name, v.builds_for_cost, v.cost_reason
 FROM trellis.view AS v, trellis.health(v) AS h
 ORDER BY v.name;
 

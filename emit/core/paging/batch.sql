@@ -6,7 +6,7 @@ DECLARE
   batch trellis.batch;
 BEGIN
   batch.view := v.id;
-  batch.kind := kind;
+  batch.kind := kind::trellis.batch_kind;
   batch.sources := sources;
   batch.concurrent := false;
   batch.small := false;

@@ -53,7 +53,7 @@ DECLARE
   marked boolean;
 BEGIN
   PERFORM trellis.fold_segments(view_id);
-  SELECT sealed, pg_current_snapshot() INTO previous, present FROM trellis.progress WHERE view = view_id;
+  SELECT sealed, trellis.without_self(pg_current_snapshot()) INTO previous, present FROM trellis.progress WHERE view = view_id;
   marked := EXISTS (SELECT FROM trellis.markers(view_id, previous, present));
   IF NOT marked AND NOT EXISTS (SELECT FROM trellis.source WHERE view = view_id AND trellis.has_changes(stem, previous, present)) THEN
     RETURN false;

@@ -21,7 +21,7 @@ BEGIN
   END LOOP;
   PERFORM trellis.count_held(v);
   PERFORM trellis.apply(v, batch);
-  UPDATE trellis.view SET littered = true WHERE id = v.id AND NOT littered;
+  PERFORM trellis.mark_littered(v.id, true);
 END $$;
 
 -- Applies a batch of changes, or else finds the rows that fail and applies the rest.
@@ -32,7 +32,7 @@ BEGIN
     BEGIN
       PERFORM trellis.apply(v, batch);
       RETURN;
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
       IF trellis.failure(SQLSTATE) <> 'row' THEN
         RAISE;
       END IF;
@@ -62,7 +62,7 @@ BEGIN
     oldest := NULL;
   END IF;
   SELECT * INTO p FROM trellis.progress WHERE view = v.id;
-  batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, pg_current_snapshot()));
+  batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, trellis.without_self(pg_current_snapshot())));
   IF p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
     batch.clock := greatest(clock_timestamp(), as_of);
   END IF;
@@ -95,7 +95,7 @@ BEGIN
   RETURN 'applied';
 END $$;
 
--- A page that holds the lock row FOR SHARE, beside others. It claims a segment in
+-- A page that shares the lock row with others. It claims a segment in
 -- front of the first barrier, or seals one. It leaves bad rows to an exclusive page.
 CREATE OR REPLACE FUNCTION trellis.concurrent_page(v trellis.view) RETURNS text
 LANGUAGE plpgsql AS $$
@@ -122,7 +122,7 @@ BEGIN
       PERFORM trellis.apply(v, batch), trellis.analyze_outgrown(v);
       UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = claimed.id;
       RETURN 'advanced';
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
       IF trellis.failure(SQLSTATE) <> 'row' THEN
         RAISE;
       END IF;

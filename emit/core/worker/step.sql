@@ -1,13 +1,5 @@
 -- What workers call, each in a transaction of its own at READ COMMITTED: due, chain, step and tidy.
 
--- Does maintenance as the role that installed the view, for the rest of the transaction.
-CREATE OR REPLACE FUNCTION trellis.become_owner(v trellis.view) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-  PERFORM set_config('role', pg_get_userbyid(nspowner), true)
-  FROM pg_namespace WHERE nspname = v.home AND pg_get_userbyid(nspowner) <> current_user;
-END $$;
-
 -- A build must not read a maintained view that has never been filled: readers would lose their old rows
 -- for none. If there is such a view under this one, steps it and returns the outcome for this one.
 CREATE OR REPLACE FUNCTION trellis.build_lower(v trellis.view) RETURNS text
@@ -42,7 +34,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.step(
   view_id integer, cut pg_snapshot DEFAULT NULL, as_of timestamptz DEFAULT NULL, even_paused boolean DEFAULT false
 ) RETURNS text
-LANGUAGE plpgsql
+LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' SET jit = off SET row_security = off
 SET TimeZone = 'UTC' SET extra_float_digits = 1 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -55,9 +47,9 @@ BEGIN
   IF NOT FOUND OR v.detached OR v.error IS NOT NULL OR (v.paused AND NOT even_paused) THEN
     RETURN CASE WHEN NOT FOUND THEN 'gone' WHEN v.detached THEN 'detached' WHEN v.error IS NOT NULL THEN 'stopped' ELSE 'paused' END;
   END IF;
-  PERFORM trellis.become_owner(v), trellis.make_room(v);
+  PERFORM trellis.make_room(v);
   BEGIN
-    IF trellis.audit(v) THEN
+    IF trellis.audit(v) OR trellis.audit_guard(v) THEN
       RETURN 'audited';
     END IF;
     IF NOT trellis.is_behind(v, coalesce(cut, pg_current_snapshot()), as_of) THEN
@@ -86,17 +78,19 @@ BEGIN
   EXCEPTION
     WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN
       RETURN 'busy';
-    WHEN OTHERS THEN
+    WHEN OTHERS OR assert_failure THEN
       IF trellis.failure(SQLSTATE) = 'transient' THEN
         RAISE;
+      ELSIF trellis.failure(SQLSTATE) = 'costly' AND v.built THEN
+        PERFORM trellis.mark_costly(v.id, SQLERRM);
+        RETURN 'advanced';
       ELSIF trellis.failure(SQLSTATE) = 'row' AND v.built THEN
         -- No one change is to blame, as when a truncate or the clock brings bad rows together. A build can hold them.
         RAISE WARNING '% will be rebuilt: %', v.target, SQLERRM;
-        UPDATE trellis.view SET built = false, build_reason = SQLERRM WHERE id = v.id;
+        PERFORM trellis.mark_unbuilt(v.id, SQLERRM);
         RETURN 'advanced';
       END IF;
-      UPDATE trellis.view SET error = SQLERRM WHERE id = v.id AND revision = v.revision;
-      RETURN CASE WHEN FOUND THEN 'stopped' ELSE 'advanced' END;
+      RETURN CASE WHEN trellis.mark_stopped(v, SQLERRM) THEN 'stopped' ELSE 'advanced' END;
   END;
 END $$;
 
@@ -133,7 +127,7 @@ BEGIN
     name := v.name;
     workers := CASE WHEN v.concurrent AND v.built THEN v.workers ELSE 1 END;
     BEGIN
-      due := trellis.is_behind(v, pg_current_snapshot(), NULL);
+      due := trellis.is_behind(v, pg_current_snapshot(), NULL) OR EXISTS (SELECT FROM trellis.edit WHERE relation = v.target);
     EXCEPTION WHEN OTHERS THEN
       due := true;  -- its step will meet the error, and deal with it
     END;

@@ -17,7 +17,7 @@ BEGIN
     EXECUTE format('DELETE FROM %I.%I WHERE %s', v.home, side.cells,
       trellis.each((trellis.layout(format('%I.%I', v.home, side.cells)::regclass)).partials, '%I = 0', ' AND '));
   END LOOP;
-  UPDATE trellis.view SET littered = false WHERE id = v.id;
+  PERFORM trellis.mark_littered(v.id, false);
   RETURN true;
 END $$;
 

@@ -94,16 +94,16 @@ func (c *call) expect(t *testing.T, answer string) {
 // nothing is where a call queues that runs to its end.
 const nothing = "nothing"
 
-// placeSQL names the table that a session waits on, or whose advisory lock it waits for.
-// Waiting for a row that is not committed leaves no table in pg_locks.
+// placeSQL names the table that a session waits on. Two waits leave no table in pg_locks: for a row that
+// is not committed, and for a stronger lock on a row that the session has, which only the lock row sees.
 const placeSQL = `
 	SELECT coalesce(
 	  (SELECT coalesce(w.role, c.relname)
-	   FROM pg_locks AS l JOIN pg_class AS c ON c.oid = coalesce(l.relation, l.classid)
+	   FROM pg_locks AS l JOIN pg_class AS c ON c.oid = l.relation
 	     LEFT JOIN interleave.watched AS w ON w.relation = c.oid
 	   WHERE l.pid = $1 AND (l.locktype = 'tuple' OR NOT l.granted) LIMIT 1),
 	  (SELECT nullif(application_name, '') FROM pg_stat_activity WHERE pid = $1),
-	  'a row of the registry')`
+	  'lock_row')`
 
 // blocks waits until the call has ended or is blocked by the holder, and says which.
 func blocks(t *testing.T, observer *pgx.Conn, holder *session, c *call) bool {

@@ -18,7 +18,7 @@ var workerMutants = []mutant{
 		"trellis.lock_view(v.id, exclusive, wait", "trellis.lock_view(v.id, exclusive AND v.workers > 1, wait",
 		"TestOneWorker"},
 	{"pages_pass_operators", core,
-		"ELSIF pg_try_advisory_xact_lock_shared(queue, view_id) THEN", "ELSE",
+		"ELSIF NOT trellis.pass_line(view_id, wait) THEN", "ELSIF false THEN",
 		"TestPagesLetOperatorsIn"},
 	{"collect_under_page", core,
 		"exclusive => v.littered", "exclusive => false",
