@@ -91,3 +91,10 @@ BEGIN
   PERFORM trellis.mark_unbuilt(id, 'its table was emptied or written to') FROM trellis.view WHERE id = v.id AND built AND FOUND;
   RETURN true;
 END $$;
+
+-- Gives a view of format 1 this guard in place of its own.
+CREATE OR REPLACE FUNCTION trellis.upgrade_guard(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM trellis.guard_target(relation) FROM unnest(ARRAY[v.target, v.successor]) AS relation WHERE trellis.is_target(relation);
+END $$;

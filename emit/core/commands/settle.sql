@@ -1,0 +1,1 @@
+-- What a migration calls to have its views built and switched before it ends.
