@@ -29,8 +29,8 @@ BEGIN
   RETURN snapshot;
 END $$;
 
--- The build for sources that hold a bad row: start from nothing, copy every source
--- and the snapshot in one statement, and apply the copies as changes.
+-- The build for sources that hold a bad row: copy every source and the snapshot in one statement, start from
+-- nothing, and apply the copies as changes. The copies come first, as a trigger on the target may write a source.
 CREATE OR REPLACE FUNCTION trellis.fill_carefully(v trellis.view) RETURNS pg_snapshot
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -39,15 +39,15 @@ DECLARE
   copies text[] := '{}';
   snapshot pg_snapshot;
 BEGIN
-  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND source IS NOT NULL LOOP
-    EXECUTE format('DELETE FROM %I.%I', v.home, side.cells);
-  END LOOP;
-  PERFORM trellis.fill(v, read_sources => false);
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
     copies := copies || format('%I AS (INSERT INTO %s SELECT NULL, 1, * FROM %s)',
       s.label, trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'source'));
   END LOOP;
   EXECUTE format('WITH %s SELECT pg_current_snapshot()', array_to_string(copies, ', ')) INTO snapshot;
+  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND source IS NOT NULL LOOP
+    EXECUTE format('DELETE FROM %I.%I', v.home, side.cells);
+  END LOOP;
+  PERFORM trellis.fill(v, read_sources => false);
   PERFORM trellis.apply_staged(v, failed => true);
   RETURN snapshot;
 END $$;
@@ -61,7 +61,7 @@ DECLARE
   side trellis.side;
 BEGIN
   PERFORM trellis.lock_sources(v);
-  PERFORM trellis.forget_history(v), trellis.refit_calls(v);
+  PERFORM trellis.forget_history(v), trellis.refit_calls(v), trellis.describe_release1_tables(v);
   UPDATE trellis.progress SET clock = greatest(clock, clock_timestamp()) WHERE view = v.id AND v.clock_tick IS NOT NULL;
   BEGIN
     snapshot := trellis.fill(v, read_sources => true);
@@ -75,6 +75,5 @@ BEGIN
     EXECUTE format('ANALYZE (SKIP_LOCKED) %I.%I', v.home, side.cells);
   END LOOP;
   PERFORM trellis.note_new_leaves(v);
-  UPDATE trellis.progress SET drained = snapshot, sealed = snapshot WHERE view = v.id;
-  UPDATE trellis.view SET built = true, build_reason = NULL, littered = false WHERE id = v.id;
+  PERFORM trellis.mark_built(v.id, snapshot);
 END $$;

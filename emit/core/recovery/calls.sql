@@ -2,6 +2,11 @@
 -- casts and domains through small functions in the view's schema, whose names start with an underscore and whose
 -- bodies are bound at install. The routines here fit those to what they call, which only the server knows.
 
+-- The search path of a view's query, which its function run_query has. NULL for a view of release 1, all of whose SQL has that path.
+CREATE OR REPLACE FUNCTION trellis.search_path(home name) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT substr(proconfig[1], length('search_path=') + 1) FROM pg_proc WHERE oid = to_regprocedure(format('%I.run_query()', home)));
+
 CREATE OR REPLACE FUNCTION trellis.words(phrase text) RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN array_remove(regexp_split_to_array(lower(phrase), '[^[:alnum:]_]+'), '');
@@ -63,10 +68,8 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.fit_calls(home name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-  path text;
   bound record;
 BEGIN
-  EXECUTE format('SELECT %I.search_path()', home) INTO path;
   FOR bound IN
     SELECT p.oid::regprocedure AS routine, bool_or(r.provolatile = 'v') AS volatile,
       bool_and(r.proparallel = 's') AS safe, bool_or(trellis.needs_search_path(r)) AS searches
@@ -76,7 +79,7 @@ BEGIN
   LOOP
     EXECUTE format('ALTER FUNCTION %s %s PARALLEL %s %s', bound.routine,
       CASE WHEN bound.volatile THEN 'VOLATILE' ELSE 'STABLE' END, CASE WHEN bound.safe THEN 'SAFE' ELSE 'UNSAFE' END,
-      CASE WHEN bound.searches THEN 'SET search_path = ' || path END);
+      CASE WHEN bound.searches THEN 'SET search_path = ' || trellis.search_path(home) END);
   END LOOP;
 END $$;
 
@@ -84,7 +87,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.refit_calls(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF v.definitions IS DISTINCT FROM v.fitted_for AND to_regprocedure(format('%I.search_path()', v.home)) IS NOT NULL THEN
+  IF v.definitions IS DISTINCT FROM v.fitted_for THEN
     PERFORM trellis.fit_calls(v.home);
     UPDATE trellis.view SET fitted_for = v.definitions WHERE id = v.id;
   END IF;

@@ -7,6 +7,11 @@ CREATE OR REPLACE FUNCTION trellis.row_key(s trellis.source, alias text) RETURNS
 LANGUAGE sql STABLE
 RETURN format('ROW(%s)::text', trellis.each(CASE WHEN s.key = '{}' THEN s.columns ELSE s.key END, alias || '.%I', ', '));
 
+-- The expression for how many of a source's rows one held row stands for in trellis.held.
+CREATE OR REPLACE FUNCTION trellis.held_weight(s trellis.source) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN trellis.has_unread_key(s) THEN 'greatest(_n, 1)' ELSE '1' END;
+
 -- Brings the registry's count of held rows up to date.
 CREATE OR REPLACE FUNCTION trellis.count_held(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -14,7 +19,8 @@ DECLARE
   s trellis.source;
 BEGIN
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
-    EXECUTE format('SELECT count(*), min(_retry_at), min(_tried_at) FILTER (WHERE _dependent) FROM %s', trellis.hidden(v, s.label, 'held'))
+    EXECUTE format('SELECT coalesce(sum(%s), 0), min(_retry_at), min(_tried_at) FILTER (WHERE _dependent) FROM %s',
+      trellis.held_weight(s), trellis.hidden(v, s.label, 'held'))
     INTO s.held, s.retry_at, s.tried_at;
     UPDATE trellis.source SET held = s.held, retry_at = s.retry_at, tried_at = s.tried_at
     WHERE view = v.id AND label = s.label AND (held, retry_at, tried_at) IS DISTINCT FROM (s.held, s.retry_at, s.tried_at);
@@ -48,13 +54,12 @@ BEGIN
   FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
     EXECUTE format($sql$
       WITH bad AS (DELETE FROM %1$s WHERE _id = $1 RETURNING *)
-      INSERT INTO %2$s (_n, _error, _dependent%3$s) SELECT _n, $2, $3%3$s FROM bad$sql$,
-      trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'held'), trellis.each(s.columns, ', %I'))
-    USING staged_id, error, dependent;
-    GET DIAGNOSTICS moved = ROW_COUNT;
+      INSERT INTO %2$s (_n, _error, _dependent%3$s) SELECT _n, $2, $3%3$s FROM bad RETURNING %4$s$sql$,
+      trellis.hidden(v, s.label, 'staged'), trellis.hidden(v, s.label, 'held'), trellis.each(s.columns, ', %I'), trellis.held_weight(s))
+    INTO moved USING staged_id, error, dependent;
     EXIT WHEN moved > 0;
   END LOOP;
-  UPDATE trellis.source SET held = held + moved WHERE view = v.id AND label = s.label;
+  UPDATE trellis.source SET held = held + coalesce(moved, 0) WHERE view = v.id AND label = s.label;
   IF (SELECT sum(held) FROM trellis.source WHERE view = v.id) > v.max_held THEN
     PERFORM trellis.stop(format(
       'more than %s rows cannot be applied, the latest in %s with: %s; mend them or raise trellis.view.max_held, then resume the view',
@@ -102,7 +107,7 @@ END $$;
 
 -- Counts an output value that failed for a row of the target. The row's removal fails alike, and cancels it.
 CREATE OR REPLACE FUNCTION trellis.quarantine_value(home name, output name, key jsonb, error text, n bigint) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
   view_id constant integer := (SELECT id FROM trellis.view WHERE view.home = quarantine_value.home);

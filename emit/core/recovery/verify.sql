@@ -6,27 +6,25 @@ CREATE OR REPLACE FUNCTION trellis.wrong_cells_query(v trellis.view, side trelli
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   stored constant regclass := format('%I.%I', v.home, side.cells);
-  layout constant record := trellis.layout(stored);
-  digested constant name[] := ARRAY(SELECT unnest(layout.columns) EXCEPT SELECT unnest(layout.identity || layout.partials));
+  digested constant name[] := trellis.columns_except(stored, side.identity || side.partials);
 BEGIN
   RETURN format($sql$
     SELECT (array_agg(cell) FILTER (WHERE sign > 0))[1] AS expected, (array_agg(cell) FILTER (WHERE sign < 0))[1] AS actual, max(place) AS place
     FROM (SELECT 1, ROW(e.*)::%1$s, NULL::tid FROM %2$I.%3$I AS e UNION ALL SELECT -1, ROW(s.*)::%1$s, s.ctid FROM %1$s AS s) AS c (sign, cell, place)
     GROUP BY %4$s, ROW(%5$s)::text HAVING %6$s$sql$,
-    stored, v.home, side.expected, trellis.each(layout.identity, '(cell).%I', ', '), trellis.each(digested, '(cell).%I', ', '),
-    trellis.each(layout.partials, 'sum(sign * (cell).%I) <> 0', ' OR '));
+    stored, v.home, side.expected, trellis.each(side.identity, '(cell).%I', ', '), trellis.each(digested, '(cell).%I', ', '),
+    trellis.each(side.partials, 'sum(sign * (cell).%I) <> 0', ' OR '));
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.side_differences(v trellis.view, side trellis.side) RETURNS SETOF trellis.difference
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   stored constant regclass := format('%I.%I', v.home, side.cells);
-  layout constant record := trellis.layout(stored);
 BEGIN
   RETURN QUERY EXECUTE format($sql$
     SELECT $1, coalesce(to_jsonb(expected), to_jsonb(actual)) - $2 - '{_part,_digest,_one}'::text[], to_jsonb(expected) - $3, to_jsonb(actual) - $3
     FROM (%s) AS wrong$sql$, trellis.wrong_cells_query(v, side))
-  USING stored::text, layout.partials::text[], ARRAY(SELECT unnest(layout.columns) EXCEPT SELECT unnest(layout.partials))::text[];
+  USING stored::text, side.partials::text[], trellis.columns_except(stored, side.partials)::text[];
 EXCEPTION WHEN OTHERS OR assert_failure THEN
   IF trellis.failure(SQLSTATE) <> 'row' THEN
     RAISE;
@@ -43,6 +41,18 @@ BEGIN ATOMIC
   WHERE t.attrelid = to_regclass(format('%I.target', v.home)) AND q.attrelid = to_regclass(format('%I.query', v.home)) AND q.attnum > 0;
 END;
 
+CREATE OR REPLACE FUNCTION trellis.name_on_path(relation regclass, path text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM set_config('search_path', path, true);
+  RETURN relation;
+END $$;
+
+-- The target's name as the view's own file would write it.
+CREATE OR REPLACE FUNCTION trellis.target_name(v trellis.view) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN trellis.search_path(v.home) IS NULL THEN v.target::text ELSE trellis.name_on_path(v.target, trellis.search_path(v.home)) END;
+
 -- Compares the target, digit for digit, with a relation that has its columns and a count _n.
 CREATE OR REPLACE FUNCTION trellis.target_differences(v trellis.view, expected text, columns name[]) RETURNS SETOF trellis.difference
 LANGUAGE plpgsql STABLE AS $$
@@ -57,7 +67,7 @@ BEGIN
       generate_series(1, abs(n))
     GROUP BY key$sql$,
     trellis.each(columns, ', %I'), expected, v.home)
-  USING v.target::text, ARRAY(SELECT unnest(columns) EXCEPT SELECT unnest(coalesce(v.key, columns)))::text[];
+  USING trellis.target_name(v), ARRAY(SELECT unnest(columns) EXCEPT SELECT unnest(coalesce(v.key, columns)))::text[];
 END $$;
 
 -- Compares the target with the rows below it. A quarantined value should be NULL; in a
@@ -82,7 +92,7 @@ EXCEPTION WHEN OTHERS OR assert_failure THEN
   IF trellis.failure(SQLSTATE) <> 'row' THEN
     RAISE;
   END IF;
-  RETURN NEXT ROW(v.target::text, '{}', jsonb_build_object('error', SQLERRM), NULL)::trellis.difference;
+  RETURN NEXT ROW(trellis.target_name(v), '{}', jsonb_build_object('error', SQLERRM), NULL)::trellis.difference;
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.query_differences(v trellis.view) RETURNS SETOF trellis.difference
@@ -160,7 +170,7 @@ END $$;
 
 -- A row for each cell or group that is not what it should be. It blocks no writer, and allows for pending changes and held rows.
 CREATE OR REPLACE FUNCTION trellis.verify(view regclass) RETURNS SETOF trellis.difference
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v constant trellis.view := trellis.find_view(view);
 BEGIN

@@ -1,6 +1,8 @@
 package sqlgen
 
 import (
+	"cmp"
+
 	"github.com/trellisc/trellisc/emit/internal/sql"
 	"github.com/trellisc/trellisc/ir"
 )
@@ -10,10 +12,26 @@ type hiddenTable struct {
 	label, suffix string
 	fed           *ir.Side // the side, if a source feeds it
 	index         []sql.Text
+	// identity tells its rows apart, and partials add up.
+	identity, partials []string
 }
 
 func (g *generator) cellsOf(side *ir.Side) hiddenTable {
-	return hiddenTable{label: side.Label(), suffix: "cells", index: sql.Map(g.shape(side).index(), indexEntry.ordered)}
+	s := g.shape(side)
+	table := hiddenTable{label: side.Label(), suffix: "cells", index: sql.Map(s.index(), indexEntry.ordered)}
+	for _, entry := range s.index() {
+		table.identity = append(table.identity, cmp.Or(s.names[entry.key], string(entry.name)))
+	}
+	table.partials = append([]string{"_n"}, s.plainNames(s.partials)...)
+	return table
+}
+
+func (j joiner) hiddenTable() hiddenTable {
+	table := hiddenTable{label: j.Label(), suffix: "matches", index: j.keyNames(), identity: j.a.shape.plainNames(j.joinKey(j.a))}
+	for _, counter := range j.counters() {
+		table.partials = append(table.partials, string(counter))
+	}
+	return table
 }
 
 // hiddenTables lists each table after those that its definition reads.
@@ -28,7 +46,7 @@ func (g *generator) hiddenTables() []hiddenTable {
 			tables = append(tables, table)
 		}
 		if p, joins := n.(*ir.Product); joins {
-			tables = append(tables, hiddenTable{label: n.Label(), suffix: "matches", index: g.joiner(p).keyNames()})
+			tables = append(tables, g.joiner(p).hiddenTable())
 		} else if results := stored(n); results != nil && ir.Node(results) != n {
 			tables = append(tables, g.cellsOf(results))
 		}

@@ -49,8 +49,7 @@ func (g *generator) bindings() sql.Text {
 		calls = sql.Lines(
 			sql.Comment("What the view uses from outside pg_catalog, bound here so that nothing made later takes its place."),
 			sql.Lines(g.bound.objects...),
-			sql.Comment("A function that is written as a string looks its own names up, and is given this path if it needs one."),
-			"CREATE FUNCTION "+g.object("search", "path")+"() RETURNS text LANGUAGE sql IMMUTABLE RETURN "+sql.Literal(string(g.searchPath()))+";",
+			sql.Comment("A function whose body is a string looks its own names up, and is given the view's search path if it needs one."),
 			"PERFORM trellis.fit_calls("+sql.Literal(g.home)+");")
 	}
 	query := sql.Fill(`

@@ -51,11 +51,14 @@ func (g *generator) node(n ir.Node) sql.Text {
 func (g *generator) registerTables() (calls []sql.Text) {
 	home := sql.Literal(g.home)
 	for _, table := range g.hiddenTables() {
-		args := []sql.Text{home, sql.Literal(table.label), sql.Literal(table.suffix)}
+		args := []sql.Text{
+			home, sql.Literal(table.label), sql.Literal(table.suffix),
+			"identity => " + sql.Literals(table.identity), "partials => " + sql.Literals(table.partials),
+		}
 		if side := table.fed; side != nil {
 			args = append(args, "source => "+sql.Literal(side.Source().Label()), "locators => "+sql.Literals(g.shape(side).plainNames(side.Locators)))
 		}
-		calls = append(calls, "trellis.add_side("+sql.Commas(args)+")")
+		calls = append(calls, "trellis.add_table("+sql.Commas(args[:3])+",\n"+sql.Indent(wrapped(args[3:], ", "))+")")
 	}
 	return calls
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
-	"github.com/trellisc/trellisc/ir"
 )
 
 // afterNetting ties conditions to a test of the row's count. The planner would otherwise move them below
@@ -19,20 +18,6 @@ func probe(b branch) sql.Text {
 	values := slices.Concat(b.keys, sql.Map(b.terms, term.perRow))
 	counts := sql.Map(values, func(value sql.Text) sql.Text { return "count(" + value + ")" })
 	return "PERFORM" + sql.Select{Items: counts, From: b.from, Where: b.where}.Text()[len("SELECT"):]
-}
-
-// namedView returns the view of the locators of a source's staged rows.
-func (g *generator) namedView(side *ir.Side) sql.Text {
-	staged := g.object(side.Source().Label(), "staged")
-	values := g.feedBranch(side.Feeds[0], staged, true).keys
-	items := []sql.Text{"_n"}
-	for i, key := range side.Keys {
-		if slices.Contains(side.Locators, key.Column) {
-			items = append(items, sql.As(values[i], g.shape(side).name(key.Column)))
-		}
-	}
-	return createView("The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.",
-		g.object(side.Label(), "named"), sql.Select{Items: items, From: staged + " AS " + sql.Ident(side.Source().Label())}.Text())
 }
 
 func (g *generator) repairFunction() sql.Text {

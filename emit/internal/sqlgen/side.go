@@ -13,7 +13,7 @@ func (g *generator) side(side *ir.Side, about sql.Text) sql.Text {
 	if source := side.Source(); source != nil {
 		applied := g.feedBranch(side.Feeds[0], g.object(source.Label(), "applied"), true)
 		applied.where = afterNetting(sql.Ident(source.Label())+"._n <> 0", applied.where)
-		parts = append(parts, g.expected(side, applied), g.namedView(side), g.scanFunction(side), g.readFunction(side))
+		parts = append(parts, g.expected(side, applied), g.correctFunction(side), g.scanFunction(side), g.readFunction(side))
 	} else {
 		var branches []branch
 		for _, feed := range side.Feeds {
@@ -87,7 +87,7 @@ func (g *generator) readFunction(side *ir.Side) sql.Text {
 		Options: " SET enable_seqscan = off SET enable_sort = off",
 		Body: sql.Fill(`
 IF _batch.kind = 'recompute' THEN
-  RETURN QUERY SELECT * FROM trellis.corrections(NULL::{cells}, _batch);
+  RETURN QUERY SELECT * FROM {correct}();
 ELSIF _batch.kind = 'probe' THEN
   {probe};
 ELSIF _batch.kind = 'clear' THEN
@@ -96,7 +96,7 @@ ELSIF _batch.kind = 'clear' THEN
 ELSE
   RETURN QUERY
   {changes};
-END IF;`, sql.Args{"cells": g.rows(side), "probe": probe(changes), "negated": negated.Text(), "changes": s.cells(changes)}),
+END IF;`, sql.Args{"correct": g.object("correct", side.Label()), "probe": probe(changes), "negated": negated.Text(), "changes": s.cells(changes)}),
 	}.Text()
 }
 

@@ -193,7 +193,7 @@ func TestVerifyAndWritersDoNotWaitForEachOther(t *testing.T) {
 func TestVerifyRefusesASnapshotThatCannotTell(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tables, oneJoin)
-	wantError(t, w, "DELETE FROM a; SELECT trellis.verify('v')", "by a transaction that has written a")
+	wantError(t, w, "DELETE FROM a; SELECT trellis.verify('v')", "by a transaction that has written public.a")
 
 	late := w.Connect(t)
 	exec(t, late, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")

@@ -3,10 +3,10 @@ package main
 // recoveryMutants break the rules of builds, recomputes and releases.
 var recoveryMutants = []mutant{
 	{"late_build_snapshot", core,
-		"SET drained = snapshot, sealed = snapshot", "SET drained = pg_current_snapshot(), sealed = pg_current_snapshot()",
+		"PERFORM trellis.mark_built(v.id, snapshot);", "PERFORM trellis.mark_built(v.id, pg_current_snapshot());",
 		"TestBuild/writers"},
 	{"skip_recompute", core,
-		"PERFORM trellis.recompute_keys(v, s, trellis.key_scope(v, s, keys), images);", "NULL;",
+		"PERFORM trellis.recompute_keys(v, s, trellis.key_scope(v, s, keys || (trellis.stray_rows(v, s)).images), images);", "NULL;",
 		"TestRecompute"},
 	{"release_does_nothing", core,
 		"PERFORM trellis.release_keys(v, relation, key);", "NULL;",
