@@ -119,15 +119,18 @@ func subjectsSource(program *ir.Program, shared string) string {
 	names := regexp.MustCompile(`(?m)^\t(\S+),$`).FindAllStringSubmatch(shared, -1)
 	source := "package views\n\nvar subjects = []subject{\n"
 	for i, view := range program.Views {
-		name, get := names[i][1], "nil"
+		name, get, after := names[i][1], "nil", "nil"
 		if view.Target.Keyed {
 			get = "Get" + name
+		}
+		if len(view.Target.Key) > 0 {
+			after = "List" + name + "After"
 		}
 		var columns [][2]string
 		for _, column := range view.Target.Columns {
 			columns = append(columns, [2]string{ir.QuoteIdent(column.Name), column.Type.String()})
 		}
-		source += fmt.Sprintf("{%s, List%[1]s, %s, %#v, %#v},\n", name, get, view.Target.Key, columns)
+		source += fmt.Sprintf("{%s, List%[1]s, %s, %s, %#v, %#v},\n", name, get, after, view.Target.Key, columns)
 	}
 	return source + "}\n"
 }

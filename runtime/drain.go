@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -34,20 +35,40 @@ func (r *Runtime) drain(ctx context.Context, views []View) error {
 	if err != nil {
 		return err
 	}
-	var failures []error
-	for _, v := range chain {
-		err := r.retry(ctx, maxAttempts, func() error {
-			if err := r.catchUp(ctx, v, false); err != nil {
-				return err
+	// A view whose page keeps being cancelled is tried again only after the others have had their turn.
+	// Those after it take another too, as they may read it.
+	failures := make([]error, len(chain))
+	from := 0
+	err = r.retry(ctx, maxAttempts, func() error {
+		for i := from; i < len(chain); i++ {
+			failures[i] = about(chain[i].Name, r.drainView(ctx, chain[i], views))
+			if hopeless(ctx, failures[i]) {
+				break
 			}
-			return r.obstacle(ctx, v)
-		})
-		failures = append(failures, about(v.Name, err))
-		if hopeless(ctx, err) {
-			break
 		}
+		if from = slices.IndexFunc(failures, transient); from >= 0 {
+			return failures[from]
+		}
+		return nil
+	})
+	if err != nil && !slices.Contains(failures, err) {
+		failures[from] = about(chain[from].Name, err) // ctx ended between two attempts
 	}
 	return joinWorst(failures...)
+}
+
+// drainView returns what keeps a view from being exact, or from being read as one of views describes it.
+func (r *Runtime) drainView(ctx context.Context, v installed, views []View) error {
+	if err := r.catchUp(ctx, v, false); err != nil {
+		return err
+	}
+	// Only now, as catching up may have switched the view to a table of another shape.
+	if i := slices.IndexFunc(views, func(view View) bool { return view.Name == v.Name }); i >= 0 {
+		if err := r.checkColumns(ctx, views[i], v); err != nil {
+			return err
+		}
+	}
+	return r.obstacle(ctx, v)
 }
 
 // cut is the transactions to wait for, and the time to advance the clock to.

@@ -18,6 +18,7 @@ var (
 	// ErrNotInstalled means that the database lacks the view, or the trellis schema.
 	ErrNotInstalled = errors.New("not installed")
 	// ErrMismatch means that the view was installed from another compile than this program's.
+	// With [Config.Rolling] it also means that this compile lacks a column that the program reads.
 	ErrMismatch = errors.New("installed from another compile")
 	// ErrStopped means that a fault stopped the view. Mend it, then resume the view.
 	ErrStopped = errors.New("stopped")
@@ -65,6 +66,11 @@ func (e noSchemaError) Error() string {
 }
 
 func (e noSchemaError) Unwrap() []error { return []error{ErrNotInstalled, e.cause} }
+
+func noSchema(err error) bool {
+	_, missing := errors.AsType[noSchemaError](err)
+	return missing
+}
 
 // explainMissingSchema relies on our statements naming no relation outside trellis.
 func explainMissingSchema(err error) error {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -18,7 +20,9 @@ const installAttempts = 5
 //
 // Any number of processes may call it at once, and a view that is already
 // installed is left alone. One installed from another compile is replaced, even
-// by an older program, as a fingerprint has no order.
+// by an older program, unless [Config.Rolling] is set.
+//
+// An older trellis schema is upgraded first, in a transaction of its own.
 func (r *Runtime) Install(ctx context.Context) error {
 	if len(r.views) == 0 {
 		return errors.New("the configuration has no views to install")
@@ -27,6 +31,9 @@ func (r *Runtime) Install(ctx context.Context) error {
 	for _, view := range r.views {
 		if slices.Contains(done, view.InstallSQL) {
 			continue
+		}
+		if view.InstallSQL == "" {
+			return about(view.Name, errors.New("there is no SQL to install: compile with install among --emit, or leave it to migrations"))
 		}
 		if err := r.InstallScript(ctx, view.InstallSQL); err != nil {
 			return about(view.Name, err)
@@ -48,20 +55,50 @@ func (r *Runtime) InstallScript(ctx context.Context, sql string) error {
 		return errors.New("there is no SQL to install")
 	}
 	defer r.announce(ctx, "still installing, or waiting for a lock")()
-	err := r.retry(ctx, installAttempts, func() error {
+	if core := r.pendingUpgrade(ctx, sql); core != "" {
+		if err := r.runScript(ctx, core); err != nil {
+			return fmt.Errorf("upgrade: %w", err)
+		}
+	}
+	if err := r.runScript(ctx, sql); err != nil {
+		return fmt.Errorf("install: %w", err)
+	}
+	return nil
+}
+
+// coreOfScript matches an install.sql as far as the end of its trellis schema, whose version it captures.
+var coreOfScript = regexp.MustCompile(`(?ms)\A.*?^-- The trellis schema, version (\d+)\..*?^END \$trellis\$;`)
+
+// pendingUpgrade returns the part of a script that upgrades the trellis schema, if the database has an older one.
+// An upgrade holds the writers of every captured table until it commits, so it should not wait for the script's views.
+func (r *Runtime) pendingUpgrade(ctx context.Context, sql string) string {
+	installed, err := queryRow(ctx, r.pool, read, pgx.RowTo[int], "SELECT trellis.format_version()")
+	if err != nil {
+		return "" // The script makes the schema, or says better what is wrong.
+	}
+	if match := coreOfScript.FindStringSubmatch(sql); match != nil {
+		if version, _ := strconv.Atoi(match[1]); version > installed {
+			return match[0]
+		}
+	}
+	return ""
+}
+
+func (r *Runtime) runScript(ctx context.Context, sql string) error {
+	opening := writeOnPath
+	if r.rolling {
+		opening = append(slices.Clone(opening), keepNewer)
+	}
+	return r.retry(ctx, installAttempts, func() error {
 		return withConn(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) error {
 			// The server decodes and parses a message whole, so the settings must come before it. No
 			// lock waits for a COMMIT to travel: it is in the script's message.
-			if err := conn.PgConn().Exec(ctx, strings.Join(writeOnPath, "; ")).Close(); err != nil {
+			if err := conn.PgConn().Exec(ctx, strings.Join(opening, "; ")).Close(); err != nil {
 				return err
 			}
 			return conn.PgConn().Exec(ctx, sql+"\n;COMMIT").Close()
 		})
 	})
-	if err != nil {
-		return fmt.Errorf("install: %w", err)
-	}
-	return nil
 }
 
 // storeWorkers stores Config.WorkersPerView, if it is set, with the named views.

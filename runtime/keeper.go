@@ -27,11 +27,31 @@ func (k *keeper) covers(name string) bool {
 	return len(k.views) == 0 || slices.Contains(*k.scope.Load(), name)
 }
 
+// beginWhenReady waits for a server that is out of reach, and in a rolling deploy for the first install.
+func (k *keeper) beginWhenReady(ctx context.Context) error {
+	const untilReachable = -1
+	waiting := outage{log: k.log, what: "starting"}
+	for {
+		err := k.retry(ctx, untilReachable, func() error { return k.begin(ctx) })
+		if !k.rolling || !noSchema(err) {
+			return err
+		}
+		waiting.failed(ctx, err)
+		if err := sleep(ctx, choreInterval); err != nil {
+			return err
+		}
+	}
+}
+
 // begin checks the configured views, and makes the first survey.
 func (k *keeper) begin(ctx context.Context) error {
 	k.configured = nil
 	for _, view := range k.views {
 		v, err := k.findOrAdopt(ctx, view)
+		if k.rolling && errors.Is(err, ErrNotInstalled) && !noSchema(err) {
+			k.log.WarnContext(ctx, "not installed; it will be maintained once it is", "view", view.Name)
+			v, err = installed{Name: view.Name}, nil
+		}
 		if err != nil {
 			return err
 		}

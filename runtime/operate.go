@@ -167,7 +167,7 @@ func (r *Runtime) RecomputeTx(ctx context.Context, tx pgx.Tx, view View, row Row
 	if err := row.check(); err != nil {
 		return about(view.Name, err)
 	}
-	v, err := view.resolve(func(sql string) ([]installed, error) {
+	v, err := r.resolve(view, func(sql string) ([]installed, error) {
 		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeExec, view.Name) // Collecting reports the error.
 		found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[installed])
 		return found, explainMissingSchema(err)

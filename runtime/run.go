@@ -13,7 +13,7 @@ const choreInterval = time.Second
 // Run keeps the runtime's views, and the maintained views that they read, up to
 // date until ctx ends. It then cancels its statements and returns nil.
 //
-// It fails only at its start, as when a view is not installed or does not match.
+// It fails only at its start, as when a view is not installed or does not match; see [Config.Rolling].
 // It waits for a server that is out of reach, and logs and outlasts later errors.
 // Any number of processes may run it, but a Runtime only once at a time.
 func (r *Runtime) Run(ctx context.Context) error {
@@ -23,8 +23,7 @@ func (r *Runtime) Run(ctx context.Context) error {
 	defer r.running.Store(false)
 
 	k := &keeper{Runtime: r}
-	const untilReachable = -1
-	err := r.retry(ctx, untilReachable, func() error { return k.begin(ctx) })
+	err := k.beginWhenReady(ctx)
 	if ctx.Err() != nil {
 		return nil
 	}

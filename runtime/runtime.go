@@ -24,6 +24,10 @@ type Config struct {
 	// processes together. It is stored with the views; zero leaves what is
 	// stored, at first 1. Above 1, a read may see part of a transaction.
 	WorkersPerView int
+	// Rolling lets this program work beside an older or a newer one, on whichever version of a view is installed.
+	// Await and Drain then return [ErrMismatch] only if a column that this program reads is missing or has another type,
+	// Run waits for views that are not installed yet, and Install never replaces a view by a version that it has superseded.
+	Rolling bool
 	// Logger receives builds, changes of state and errors. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -34,6 +38,7 @@ type Runtime struct {
 	views          []View
 	workers        int
 	workersPerView int
+	rolling        bool
 	log            *slog.Logger
 
 	running atomic.Bool
@@ -63,6 +68,7 @@ func New(pool *pgxpool.Pool, config Config) (*Runtime, error) {
 		views:          slices.Clone(config.Views),
 		workers:        cmp.Or(config.Workers, max(size/2, 1)),
 		workersPerView: config.WorkersPerView,
+		rolling:        config.Rolling,
 		log:            cmp.Or(config.Logger, slog.Default()),
 	}, nil
 }

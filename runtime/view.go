@@ -18,10 +18,12 @@ type View struct {
 	// Name is the view's schema-qualified name, as SQL.
 	Name string
 	// Fingerprint identifies the SQL that maintains the view. The runtime
-	// refuses a view that was installed with another.
+	// refuses a view that was installed with another, unless [Config.Rolling] is set.
 	Fingerprint string
 	// InstallSQL is the whole install.sql of the view's package.
 	InstallSQL string
+	// Columns is a JSON object with the SQL type of each column that the program reads, by name. It may be empty.
+	Columns string
 }
 
 // String returns the view's name.
@@ -34,14 +36,23 @@ type installed struct {
 	Fingerprint string
 }
 
+// differsFrom reports whether another compile than this view's is installed.
+func (v View) differsFrom(other installed) bool {
+	return v.Fingerprint != "" && v.Fingerprint != other.Fingerprint
+}
+
 // These run on the session's search path, so they qualify every name of their own.
 const (
+	// readBySQL is what readers of the view v name: its table, or a live view. Format 1 has no column for the latter.
+	readBySQL = "coalesce((pg_catalog.to_jsonb(v) OPERATOR(pg_catalog.->>) 'live_view')::pg_catalog.regclass, v.target)"
+
 	byNameSQL     = "SELECT id, name, fingerprint FROM trellis.view WHERE name OPERATOR(pg_catalog.=) $1"
-	byRelationSQL = "SELECT id, name, fingerprint FROM trellis.view WHERE target OPERATOR(pg_catalog.=) pg_catalog.to_regclass($1)"
+	byRelationSQL = "SELECT id, name, fingerprint FROM trellis.view AS v " +
+		"WHERE pg_catalog.to_regclass($1) OPERATOR(pg_catalog.=) ANY (ARRAY[v.target, " + readBySQL + "])"
 )
 
 // resolve finds the view with ask, which runs a statement that takes the view's name.
-func (v View) resolve(ask func(sql string) ([]installed, error)) (installed, error) {
+func (r *Runtime) resolve(v View, ask func(sql string) ([]installed, error)) (installed, error) {
 	found, err := ask(byNameSQL)
 	if err == nil && len(found) == 0 && v.Fingerprint == "" {
 		found, err = ask(byRelationSQL)
@@ -50,7 +61,7 @@ func (v View) resolve(ask func(sql string) ([]installed, error)) (installed, err
 	case err != nil:
 	case len(found) == 0:
 		err = ErrNotInstalled
-	case v.Fingerprint != "" && v.Fingerprint != found[0].Fingerprint:
+	case v.differsFrom(found[0]) && !r.rolling:
 		err = fmt.Errorf("%w: the database has %s, this program %s", ErrMismatch, found[0].Fingerprint, v.Fingerprint)
 	default:
 		return found[0], nil
@@ -59,7 +70,7 @@ func (v View) resolve(ask func(sql string) ([]installed, error)) (installed, err
 }
 
 func (r *Runtime) find(ctx context.Context, view View) (installed, error) {
-	return view.resolve(func(sql string) ([]installed, error) {
+	return r.resolve(view, func(sql string) ([]installed, error) {
 		return query(ctx, r.pool, lookUp, pgx.RowToStructByPos[installed], sql, view.Name)
 	})
 }

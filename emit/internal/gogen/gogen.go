@@ -17,8 +17,17 @@ const (
 	runtimePath = "github.com/trellisc/trellisc/runtime"
 )
 
-// Package returns the files of a Go package by name. They embed an install.sql beside them.
-func Package(program *ir.Program, name string, fingerprint func(*ir.View) string) (map[string][]byte, error) {
+// Options describes a Go package.
+type Options struct {
+	Name        string
+	Fingerprint func(*ir.View) string
+	// Install has the package embed an install.sql that lies beside its files.
+	Install bool
+}
+
+// Package returns the files of a Go package by name.
+func Package(program *ir.Program, options Options) (map[string][]byte, error) {
+	name := options.Name
 	if !token.IsIdentifier(name) || name == "_" {
 		return nil, fmt.Errorf("%q cannot be the name of a Go package", name)
 	}
@@ -29,12 +38,12 @@ func Package(program *ir.Program, name string, fingerprint func(*ir.View) string
 		return files[file]
 	}
 	for _, v := range p.views {
-		v.write(add(v.file), fingerprint(v.View))
+		v.write(add(v.file), options)
 	}
 	if len(p.enums) > 0 {
 		p.writeEnums(add("enums.go"))
 	}
-	p.writeShared(add("trellis.go"), name)
+	p.writeShared(add("trellis.go"), options)
 	return render(files)
 }
 
@@ -57,12 +66,15 @@ func render(files map[string]*jen.File) (map[string][]byte, error) {
 	return rendered, nil
 }
 
-func (p *goPackage) writeShared(f *jen.File, name string) {
-	f.PackageComment(fmt.Sprintf("Package %s installs and reads views that trellisc maintains.", name))
-	f.Anon("embed")
-
-	f.Comment("//go:embed install.sql")
-	f.Var().Id("installSQL").String().Line()
+func (p *goPackage) writeShared(f *jen.File, options Options) {
+	if options.Install {
+		f.PackageComment(fmt.Sprintf("Package %s installs and reads views that trellisc maintains.", options.Name))
+		f.Anon("embed")
+		f.Comment("//go:embed install.sql")
+		f.Var().Id("installSQL").String().Line()
+	} else {
+		f.PackageComment(fmt.Sprintf("Package %s reads views that trellisc maintains.", options.Name))
+	}
 
 	f.Comment("All lists the package's views, each after those that it reads.")
 	f.Var().Id("All").Op("=").Index().Qual(runtimePath, "View").CustomFunc(onePerLine("{", "}"), func(g *jen.Group) {

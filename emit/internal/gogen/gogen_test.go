@@ -25,7 +25,7 @@ func newView(schema, name string, columns ...string) *ir.View {
 
 func generate(t *testing.T, views ...*ir.View) map[string][]byte {
 	t.Helper()
-	files, err := Package(&ir.Program{Views: views}, "views", func(*ir.View) string { return "f" })
+	files, err := Package(&ir.Program{Views: views}, Options{Name: "views", Fingerprint: func(*ir.View) string { return "f" }, Install: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,8 +75,28 @@ func TestCollisionsDoNotDependOnOrder(t *testing.T) {
 	}
 }
 
+func TestPagingTakesNoNameOfAView(t *testing.T) {
+	views := newPackage(&ir.Program{Views: []*ir.View{newView("public", "sales", "k"), newView("public", "sales_after", "k")}}).views
+	if got, want := [2]string{views[0].listAfter, views[1].name}, [2]string{"ListSalesAfter_2", "SalesAfter"}; got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestPackageWithoutInstallEmbedsNothing(t *testing.T) {
+	program := &ir.Program{Views: []*ir.View{newView("public", "sales", "k")}}
+	files, err := Package(program, Options{Name: "views", Fingerprint: func(*ir.View) string { return "f" }})
+	if err != nil || len(files) != 2 {
+		t.Fatal(len(files), err)
+	}
+	for name, source := range files {
+		if regexp.MustCompile(`(?i)embed|install`).Match(source) {
+			t.Errorf("%s:\n%s", name, source)
+		}
+	}
+}
+
 func TestANewColumnOnlyAddsLines(t *testing.T) {
-	changed, other := newView("public", "a", "key1", "key2"), newView("public", "b", "k")
+	changed, other := newView("public", "a", "key1", "some_key"), newView("public", "b", "k")
 	before := generate(t, changed, other)
 	changed.Target.Key = []int{0, 2}
 	changed.Target.Columns = slices.Insert(changed.Target.Columns, 1, ir.Output{Name: "more", Type: ir.Integer})
@@ -91,7 +111,7 @@ func TestANewColumnOnlyAddsLines(t *testing.T) {
 
 func TestRefusesAnInvalidPackageName(t *testing.T) {
 	for _, name := range []string{"", "_", "type", "my-views", "a\nb"} {
-		if _, err := Package(&ir.Program{}, name, nil); err == nil {
+		if _, err := Package(&ir.Program{}, Options{Name: name}); err == nil {
 			t.Errorf("%q is accepted", name)
 		}
 	}

@@ -19,6 +19,8 @@ type view struct {
 	name, file string
 	columns    []*column
 	key        []*column
+	// listAfter names the function that pages through the view, if its key has an order.
+	listAfter string
 }
 
 type column struct {
@@ -58,7 +60,23 @@ func newPackage(program *ir.Program) *goPackage {
 		v.nameKey()
 		p.views = append(p.views, v)
 	}
+	p.namePaging(declared)
 	return p
+}
+
+// namePaging comes after all other names, so that a view called sales_after keeps ListSalesAfter beside one called sales.
+func (p *goPackage) namePaging(declared scope) {
+	var paged []*view
+	var wishes []wish
+	for _, v := range p.views {
+		if len(v.key) > 0 && !slices.ContainsFunc(v.key, func(c *column) bool { return !c.Type.Sortable }) {
+			paged = append(paged, v)
+			wishes = append(wishes, wish{sql: v.Name.String(), identifier: "List" + v.name + "After"})
+		}
+	}
+	for i, name := range declared.grant(wishes, alone) {
+		paged[i].listAfter = name
+	}
 }
 
 // nameEnums names the enums that columns have, sorted by name.

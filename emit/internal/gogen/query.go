@@ -7,8 +7,10 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// selectSQL has a column on each line, so that a new column is a small diff.
-func (v *view) selectSQL() string {
+func (v *view) selectSQL() string { return v.columnsSQL() + "\nFROM " + v.Name.String() }
+
+// columnsSQL has a column on each line, so that a new column is a small diff.
+func (v *view) columnsSQL() string {
 	var sql strings.Builder
 	sql.WriteString("SELECT")
 	for i, c := range v.columns {
@@ -20,7 +22,7 @@ func (v *view) selectSQL() string {
 			sql.WriteString("::" + c.wire.String())
 		}
 	}
-	return sql.String() + "\nFROM " + v.Name.String()
+	return sql.String()
 }
 
 // orderSQL is empty where no column of the key has an order.
@@ -48,27 +50,54 @@ func (v *view) whereSQL() string {
 	}
 	terms := make([]string, len(v.key))
 	for i, c := range v.key {
-		terms[i] = c.matchSQL(fmt.Sprintf("$%d", i+1))
+		terms[i] = c.matchSQL(placeholder(i))
 	}
 	return "\nWHERE " + strings.Join(terms, "\n  AND ")
 }
 
+// placeholder stands for the argument at an index.
+func placeholder(index int) string { return fmt.Sprintf("$%d", index+1) }
+
 // matchSQL spells out IS NOT DISTINCT FROM, which no index serves.
 func (c *column) matchSQL(parameter string) string {
-	name := ir.QuoteIdent(c.Name)
-	equal := c.equalSQL(name, parameter)
+	equal := c.compareSQL("=", parameter)
 	if c.NotNull {
 		return equal
 	}
-	isNull := "IS NULL"
-	if c.Type.Base().Kind == ir.CompositeType {
-		// IS NULL would also take a row of NULLs.
-		isNull = "IS NOT DISTINCT FROM NULL"
-	}
-	return fmt.Sprintf("(%s OR (%s %s AND %s IS NULL))", equal, name, isNull, parameter)
+	return fmt.Sprintf("(%s OR (%s AND %s IS NULL))", equal, c.isNullSQL(), parameter)
 }
 
-func (c *column) equalSQL(name, parameter string) string {
+func (c *column) isNullSQL() string {
+	if c.Type.Base().Kind == ir.CompositeType {
+		// IS NULL would also take a row of NULLs.
+		return ir.QuoteIdent(c.Name) + " IS NOT DISTINCT FROM NULL"
+	}
+	return ir.QuoteIdent(c.Name) + " IS NULL"
+}
+
+// compareSQL compares the column with a parameter, as the column's own type does.
+func (c *column) compareSQL(operator, parameter string) string {
+	return c.operandSQL() + " " + c.operatorSQL(operator) + " " + c.parameterSQL(parameter)
+}
+
+func (c *column) operandSQL() string {
+	if base := c.Type.Bare(); base.Kind == ir.EnumType && c.Type.Kind == ir.DomainType {
+		// No operator takes a domain over an enum.
+		return ir.QuoteIdent(c.Name) + "::" + base.String()
+	}
+	return ir.QuoteIdent(c.Name)
+}
+
+func (c *column) operatorSQL(operator string) string {
+	if base := c.Type.Bare(); base.Kind == ir.BaseType && base.Name.Schema != ir.CatalogSchema {
+		// Off the reader's search path, citext would silently be compared as text.
+		return fmt.Sprintf("OPERATOR(%s.%s)", ir.QuoteIdent(base.Name.Schema), operator)
+	}
+	return operator
+}
+
+// parameterSQL casts a parameter from the type that pgx sends to the column's.
+func (c *column) parameterSQL(parameter string) string {
 	base := c.Type.Bare()
 	if c.encodeAs != "" {
 		parameter += "::text"
@@ -79,14 +108,5 @@ func (c *column) equalSQL(name, parameter string) string {
 	if c.cast || c.encodeAs != "" {
 		parameter += "::" + base.String()
 	}
-	operator := "="
-	switch {
-	case base.Kind == ir.EnumType && c.Type.Kind == ir.DomainType:
-		// No operator takes a domain over an enum.
-		name += "::" + base.String()
-	case base.Kind == ir.BaseType && base.Name.Schema != ir.CatalogSchema:
-		// Off the reader's search path, citext would silently be compared as text.
-		operator = fmt.Sprintf("OPERATOR(%s.=)", ir.QuoteIdent(base.Name.Schema))
-	}
-	return name + " " + operator + " " + parameter
+	return parameter
 }

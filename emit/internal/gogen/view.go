@@ -1,6 +1,7 @@
 package gogen
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -9,11 +10,14 @@ import (
 
 func (v *view) row() *jen.Statement { return jen.Id(v.name + "Row") }
 
-func (v *view) write(f *jen.File, fingerprint string) {
-	v.writeHandle(f, fingerprint)
+func (v *view) write(f *jen.File, options Options) {
+	v.writeHandle(f, options)
 	v.writeRow(f)
 	f.Const().Id("select" + v.name).Op("=").Add(sqlLiteral(v.selectSQL())).Line()
 	v.writeList(f)
+	if v.listAfter != "" {
+		v.writeListAfter(f)
+	}
 	if v.Target.Keyed {
 		v.writeGet(f)
 	}
@@ -24,17 +28,30 @@ func comment(f *jen.File, format string, args ...any) {
 	f.Comment(printable(fmt.Sprintf(format, args...)))
 }
 
-func (v *view) writeHandle(f *jen.File, fingerprint string) {
+func (v *view) writeHandle(f *jen.File, options Options) {
 	comment(f, "%s is the maintained view %s:", v.name, v.Name)
 	f.Comment("//")
 	for _, line := range codeComment(v.Query) {
 		f.Comment(line)
 	}
-	f.Var().Id(v.name).Op("=").Qual(runtimePath, "View").Custom(onePerLine("{", "}"),
-		jen.Id("Name").Op(":").Lit(v.Name.String()),
-		jen.Id("Fingerprint").Op(":").Lit(fingerprint),
-		jen.Id("InstallSQL").Op(":").Id("installSQL"),
-	).Line()
+	f.Var().Id(v.name).Op("=").Qual(runtimePath, "View").CustomFunc(onePerLine("{", "}"), func(g *jen.Group) {
+		g.Id("Name").Op(":").Lit(v.Name.String())
+		g.Id("Fingerprint").Op(":").Lit(options.Fingerprint(v.View))
+		if options.Install {
+			g.Id("InstallSQL").Op(":").Id("installSQL")
+		}
+		g.Id("Columns").Op(":").Add(sqlLiteral(v.columnsJSON()))
+	}).Line()
+}
+
+// columnsJSON gives each column's type by its name, a column on each line.
+func (v *view) columnsJSON() string {
+	types := map[string]string{}
+	for _, c := range v.columns {
+		types[c.Name] = c.Type.String()
+	}
+	text, _ := json.MarshalIndent(types, "\t", "\t") // Strings always encode.
+	return string(text)
 }
 
 func (v *view) writeRow(f *jen.File) {
@@ -64,21 +81,17 @@ func (v *view) writeList(f *jen.File) {
 		comment(f, "List%s returns all rows, in the order of their keys.", v.name)
 	}
 	f.Func().Id("List"+v.name).Params(commonParameters()...).Params(jen.Index().Add(v.row()), jen.Error()).
-		Block(v.body(query, nil, jen.Nil(), "CollectRows")...).Line()
+		Block(v.body([]jen.Code{jen.Id(query)}, jen.Nil(), "CollectRows")...).Line()
 }
 
 func (v *view) writeGet(f *jen.File) {
 	query := "get" + v.name
 	v.writeQuery(f, query, v.whereSQL())
 	parameters := commonParameters()
-	var arguments []jen.Code
+	arguments := []jen.Code{jen.Id(query)}
 	for _, c := range v.key {
 		parameters = append(parameters, jen.Id(c.parameter).Add(c.goType()))
-		argument := jen.Id(c.parameter)
-		if c.encodeAs != "" {
-			argument = jen.Id("asText").Values(pgtype(c.encodeAs), argument)
-		}
-		arguments = append(arguments, argument)
+		arguments = append(arguments, c.argument(jen.Id(c.parameter)))
 	}
 	if len(v.key) == 0 {
 		comment(f, "Get%s returns the only row, or pgx.ErrNoRows.", v.name)
@@ -89,16 +102,24 @@ func (v *view) writeGet(f *jen.File) {
 		f.Comment("NULL is a key like any other.")
 	}
 	f.Func().Id("Get"+v.name).Params(parameters...).Params(v.row(), jen.Error()).
-		Block(v.body(query, arguments, v.row().Values(), "CollectOneRow")...).Line()
+		Block(v.body(arguments, v.row().Values(), "CollectOneRow")...).Line()
+}
+
+// argument passes a value of a key's column to a query.
+func (c *column) argument(value jen.Code) jen.Code {
+	if c.encodeAs == "" {
+		return value
+	}
+	return jen.Id("asText").Values(pgtype(c.encodeAs), value)
 }
 
 func commonParameters() []jen.Code {
 	return []jen.Code{jen.Id("ctx").Qual("context", "Context"), jen.Id("db").Id("DBTX")}
 }
 
-// body runs a query and hands its rows to one of pgx's collectors.
-func (v *view) body(query string, arguments []jen.Code, zero jen.Code, collector string) []jen.Code {
-	arguments = append([]jen.Code{jen.Id("ctx"), jen.Id(query)}, arguments...)
+// body runs a query, which is given with its arguments, and hands its rows to one of pgx's collectors.
+func (v *view) body(query []jen.Code, zero jen.Code, collector string) []jen.Code {
+	arguments := append([]jen.Code{jen.Id("ctx")}, query...)
 	return []jen.Code{
 		jen.List(jen.Id("rows"), jen.Err()).Op(":=").Id("db").Dot("Query").Call(arguments...),
 		jen.If(jen.Err().Op("!=").Nil()).Block(jen.Return(zero, jen.Err())),

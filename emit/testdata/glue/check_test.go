@@ -30,9 +30,9 @@ var (
 const rowsChecked = 5
 
 type subject struct {
-	view      runtime.View
-	list, get any
-	key       []int
+	view             runtime.View
+	list, get, after any
+	key              []int
 	// columns holds each column's name and type, as SQL.
 	columns [][2]string
 }
@@ -96,6 +96,9 @@ func (s subject) read(t *testing.T, conn *pgx.Conn) (table [][]pgtype.Text) {
 	for i := range min(rows.Len(), rowsChecked) {
 		row := rows.Index(i)
 		table = append(table, db.texts(t, row))
+		if s.after != nil {
+			s.assertFollowers(t, db, rows, i)
+		}
 		if s.get == nil {
 			continue
 		}
@@ -108,6 +111,25 @@ func (s subject) read(t *testing.T, conn *pgx.Conn) (table [][]pgtype.Text) {
 		}
 	}
 	return table
+}
+
+// assertFollowers pages on from one of the listed rows, and from the start as far as that row.
+func (s subject) assertFollowers(t *testing.T, db *spy, rows reflect.Value, i int) {
+	last := rows.Index(i).Addr()
+	for from, want := range map[reflect.Value]reflect.Value{
+		last:                      rows.Slice(i+1, min(2*i+2, rows.Len())),
+		reflect.Zero(last.Type()): rows.Slice(0, i+1),
+	} {
+		got := db.call(t, s.after, from, reflect.ValueOf(i+1))
+		if got.Len() != want.Len() {
+			t.Fatalf("%d rows follow %v, want %d", got.Len(), from, want.Len())
+		}
+		for j := range got.Len() {
+			if got, want := db.texts(t, got.Index(j)), db.texts(t, want.Index(j)); !slices.Equal(got, want) {
+				t.Errorf("row %d after %v is %v, want %v", j, from, got, want)
+			}
+		}
+	}
 }
 
 // assertStored asks the server whether each value of a row prints like one that its column holds.
@@ -208,5 +230,51 @@ func TestNullKeysAreFoundByIndex(t *testing.T) {
 		if err := tx.QueryRow(t.Context(), "SELECT pg_stat_get_xact_numscans('by_place'::regclass)").Scan(&scans); err != nil || scans > 0 {
 			t.Errorf("with %s the table was scanned %d times (%v)", plan, scans, err)
 		}
+	}
+}
+
+// wantPages pages through a view, and compares that with its list.
+func wantPages[Row any](t *testing.T, db DBTX, limit int, all []Row, after func(context.Context, DBTX, *Row, int) ([]Row, error)) {
+	t.Helper()
+	var last *Row
+	for want := range slices.Chunk(all, limit) {
+		if got := must(after(t.Context(), db, last, limit))(t); !reflect.DeepEqual(got, want) {
+			t.Fatalf("after %v come %v, want %v", last, got, want)
+		}
+		last = &want[len(want)-1]
+	}
+	if got := must(after(t.Context(), db, last, limit))(t); len(all) == 0 || len(got) > 0 {
+		t.Errorf("after all %d rows come %v", len(all), got)
+	}
+}
+
+func TestPagingFollowsEveryMixOfNulls(t *testing.T) {
+	conn := connect(t, "DIRECT_URL", pgx.QueryExecModeCacheStatement)
+	wantPages(t, conn, 1, must(ListByCell(t.Context(), conn))(t), ListByCellAfter)
+}
+
+func TestPagingReadsByIndex(t *testing.T) {
+	all := must(ListByPlace(t.Context(), connect(t, "DIRECT_URL", pgx.QueryExecModeCacheStatement)))(t)
+	for _, plan := range []string{"force_custom_plan", "force_generic_plan"} {
+		tx := must(connect(t, "DIRECT_URL", pgx.QueryExecModeCacheStatement).Begin(t.Context()))(t)
+		must(tx.Exec(t.Context(), "SET LOCAL plan_cache_mode = "+plan))(t)
+		wantPages(t, tx, 37, all, ListByPlaceAfter)
+		var read int
+		err := tx.QueryRow(t.Context(), "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'by_place'").Scan(&read)
+		if err != nil || read > 5*len(all) {
+			t.Errorf("with %s, paging through %d rows read %d (%v)", plan, len(all), read, err)
+		}
+	}
+}
+
+func TestColumnsAreThoseInstalled(t *testing.T) {
+	views := slices.DeleteFunc(slices.Clone(All), func(view runtime.View) bool { return view == Ratio })
+	for i := range views {
+		views[i].Fingerprint = "another"
+	}
+	pool := must(pgxpool.New(t.Context(), os.Getenv("DIRECT_URL")))(t)
+	defer pool.Close()
+	if err := must(runtime.New(pool, runtime.Config{Views: views, Rolling: true}))(t).Await(t.Context()); err != nil {
+		t.Error(err)
 	}
 }

@@ -19,3 +19,9 @@ INSERT INTO items (id, kind, mood, email) VALUES (-1, 1, 'HAPPY', 'Ann@Example.c
 
 CREATE TABLE stock (id integer PRIMARY KEY, shelf integer, label text);
 INSERT INTO stock SELECT n, nullif(n % 50, 0), nullif(n / 50, 0) FROM generate_series(0, 4999) AS n;
+
+CREATE TABLE grid (a integer, b integer NOT NULL, c text, d mood, e integer NOT NULL, f integer NOT NULL);
+INSERT INTO grid
+SELECT a, b, c, d, e, f
+FROM unnest('{1,NULL}'::integer[]) AS a, generate_series(1, 2) AS b, unnest('{x,NULL}'::text[]) AS c,
+  unnest('{sad,HAPPY,NULL}'::mood[]) AS d, generate_series(1, 2) AS e, generate_series(1, 2) AS f;

@@ -5,6 +5,7 @@ CREATE VIEW ratio AS SELECT kind, 10 / (count(*) - 1) AS ratio FROM items GROUP 
 CREATE VIEW by_mood AS SELECT mood, count(*) AS n FROM items GROUP BY mood;
 CREATE VIEW by_email AS SELECT email, count(*) AS n FROM items GROUP BY email;
 CREATE VIEW by_place AS SELECT shelf, label, count(*) AS n FROM stock GROUP BY shelf, label;
+CREATE VIEW by_cell AS SELECT a, b, c, d, e, f, count(*) AS n FROM grid GROUP BY a, b, c, d, e, f;
 
 CREATE VIEW "all" AS SELECT other_mood, nothing, count(*) AS n FROM items GROUP BY 1, 2;
 CREATE VIEW x_test AS
