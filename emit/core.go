@@ -45,15 +45,36 @@ func routineFiles(module string) []string {
 	return paths
 }
 
-// queueInstalls makes installs and uninstalls take turns.
-const queueInstalls = "PERFORM pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);"
+// queueInstalls makes installs, upgrades and uninstalls take turns. Format 1 has only an advisory lock for that, which
+// any role can take, so nothing waits for it in a later format or before the first install. There CREATE SCHEMA queues.
+// Like requireOwner it may run on the caller's search path.
+const queueInstalls = `IF pg_catalog.to_regnamespace('trellis') IS NULL THEN
+  PERFORM pg_catalog.pg_try_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);
+ELSIF NOT ` + hasInstallQueue + ` THEN
+  PERFORM pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);
+END IF;
+IF ` + hasInstallQueue + ` THEN
+  BEGIN
+    PERFORM trellis.queue_install();
+  EXCEPTION WHEN undefined_table OR invalid_schema_name OR insufficient_privilege THEN
+    NULL;  -- the last view has been uninstalled meanwhile, or this role is about to be refused
+  END;
+END IF;`
+
+const hasInstallQueue = `EXISTS (
+  SELECT FROM pg_catalog.pg_class
+  WHERE relname OPERATOR(pg_catalog.=) 'install_queue' AND relnamespace OPERATOR(pg_catalog.=) pg_catalog.to_regnamespace('trellis')
+)`
 
 // requireOwner says who has to run the file, where PostgreSQL would only deny access to a schema.
-const requireOwner = `IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'), 'USAGE') THEN
+const requireOwner = `IF NOT pg_catalog.pg_has_role(` + schemaOwner + `, 'USAGE') THEN
   RAISE insufficient_privilege USING
-    MESSAGE = 'the views of this database are maintained by role ' || (SELECT nspowner::regrole FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'),
+    MESSAGE = pg_catalog.format('the views of this database are maintained by role %I', pg_catalog.pg_get_userbyid(
+      ` + schemaOwner + `)),
     HINT = 'Run this as that role. It must own the tables that the views read, or be a member of their owners.';
 END IF;`
+
+const schemaOwner = "(SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname OPERATOR(pg_catalog.=) 'trellis')"
 
 // Core returns the part of every install.sql that all views share: the trellis schema.
 // It installs the schema, upgrades an older version of it, and leaves any other alone.
@@ -63,44 +84,41 @@ func Core() string { return core(migrations[:], 0) }
 // It is to be run in one transaction. Installed views keep their SQL and their rows.
 func Upgrade() string { return core(migrations[:], 1) }
 
-// coreBlock is the statement that brings the schema to a version. An upgrade that cannot get a lock undoes all that
-// it has done, so that it holds nothing while it waits to try again.
+// coreBlock is the statement that brings the schema to a version. An attempt that cannot get a lock is undone
+// whole, so that nothing is held while it waits to try again.
 const coreBlock = `-- The trellis schema, version {{.Version}}. It is the same for all views; theirs follow it.
 DO $trellis$
 DECLARE
-  installed integer := 0;
+  installed integer;
   attempt integer := 0;
   deadline timestamptz;
-  search_path constant text := pg_catalog.current_setting('search_path');
   role constant text := pg_catalog.current_setting('role');
+  search_path constant text := pg_catalog.current_setting('search_path');
   messages constant text := pg_catalog.current_setting('client_min_messages');
-  jit constant text := pg_catalog.current_setting('jit');
   lock_timeout constant text := pg_catalog.current_setting('lock_timeout');
+  jit constant text := pg_catalog.current_setting('jit');
 BEGIN
 SET LOCAL search_path = pg_catalog, pg_temp;
-{{.RequireOwner}}
+SET LOCAL client_min_messages = warning;
+SET LOCAL jit = off;
+LOOP
+BEGIN
+installed := 0;
 {{.QueueInstalls}}
+{{.RequireOwner}}
 IF EXISTS (SELECT FROM pg_proc WHERE proname = 'format_version' AND pronamespace = to_regnamespace('trellis')) THEN
   installed := trellis.format_version();
 END IF;
-IF installed NOT BETWEEN {{.Oldest}} AND {{.Version}} - 1 THEN
-  PERFORM set_config('search_path', search_path, true);
-  RETURN;
-END IF;
-SET LOCAL client_min_messages = warning;
-SET LOCAL jit = off;
+EXIT WHEN installed < {{.Oldest}} OR installed >= {{.Version}};
+CONTINUE WHEN installed = 1 AND NOT pg_try_advisory_xact_lock(hashtext('trellis'), 0);  -- it was installed after the look above
 
 IF installed > 0 THEN
+deadline := coalesce(deadline, clock_timestamp() + interval '1 minute');
 PERFORM set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace WHERE nspname = 'trellis';
 CREATE SCHEMA trellisc_upgrade;
-{{.Upgrade}}deadline := clock_timestamp() + interval '1 minute';
-END IF;
-
-LOOP
-BEGIN
-IF installed > 0 THEN
-  PERFORM trellisc_upgrade.prepare('{{.Interface}}', deadline);
-  SET LOCAL lock_timeout = '50ms';
+{{.Upgrade -}}
+PERFORM trellisc_upgrade.prepare('{{.Interface}}', deadline);
+SET LOCAL lock_timeout = '50ms';
 END IF;
 
 {{range $version, $migration := .Migrations -}}
@@ -117,17 +135,27 @@ ELSE
   PERFORM trellis.make_private('trellis'), trellis.make_private('trellis_log');
 END IF;
 EXIT;
-EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-  IF installed = 0 THEN
+
+EXCEPTION
+WHEN unique_violation OR duplicate_schema THEN
+  -- Another first install may have come in between.
+  IF installed > 0 OR NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'format_version' AND pronamespace = to_regnamespace('trellis')) THEN
     RAISE;
   END IF;
+WHEN lock_not_available OR deadlock_detected THEN
+  IF installed = 0 THEN
+    RAISE;
+  ELSIF clock_timestamp() >= deadline THEN
+    RAISE lock_not_available USING
+      MESSAGE = 'could not upgrade the trellis schema: ' || SQLERRM,
+      HINT = 'A build or a long transaction is using a view or one of its tables. Try again when it has ended.';
+  END IF;
   attempt := attempt + 1;
-  PERFORM trellisc_upgrade.pause(attempt, deadline, SQLERRM);
+  PERFORM pg_sleep(least(0.05 * attempt, 1));
 END;
 END LOOP;
-
-PERFORM set_config('role', role, true), set_config('search_path', search_path, true), set_config('jit', jit, true),
-  set_config('client_min_messages', messages, true), set_config('lock_timeout', lock_timeout, true);
+PERFORM set_config('role', role, true), set_config('client_min_messages', messages, true), set_config('lock_timeout', lock_timeout, true),
+  set_config('jit', jit, true), set_config('search_path', search_path, true);
 END $trellis$;
 `
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trellisc/trellisc/emit"
 	"github.com/trellisc/trellisc/internal/testkit/oracle"
@@ -64,5 +65,41 @@ func TestCoreUpgradesAndNeverDowngrades(t *testing.T) {
 	viewtest.Install(t, f.DB, schema, "CREATE VIEW pages AS SELECT count(*) AS n FROM visits;").Step(t, writes)
 	if version := pgtest.Value[int](t, f.Pool, "SELECT trellis.format_version()"); version != emit.FormatVersion+1 {
 		t.Errorf("the schema has version %d, want %d", version, emit.FormatVersion+1)
+	}
+}
+
+func TestAdvisoryLockStopsNoInstall(t *testing.T) {
+	t.Parallel()
+	db := pgtest.Database(t)
+	pgtest.Value[string](t, db.Connect(t), "SELECT pg_advisory_lock(hashtext('trellis'), 0)::text")
+
+	// Without that lock, two first installs still take turns.
+	first, second := db.Connect(t), db.Connect(t)
+	if _, err := first.Exec(t.Context(), "BEGIN;"+emit.Core()); err != nil {
+		t.Fatal(err)
+	}
+	ended := make(chan error, 1)
+	go func() {
+		_, err := second.Exec(t.Context(), emit.Core())
+		ended <- err
+	}()
+	for len(ended) == 0 && !pgtest.Value[bool](t, db.Pool, "SELECT pg_blocking_pids($1) = ARRAY[$2::int]", second.PgConn().PID(), first.PgConn().PID()) {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if _, err := first.Exec(t.Context(), "COMMIT"); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-ended; err != nil {
+		t.Fatal(pgtest.Describe(err))
+	}
+	db.Exec(t, "SET LOCAL lock_timeout = '1ms';"+emit.Core())
+}
+
+func TestCoreLeavesAnotherSchemaOfItsNameAlone(t *testing.T) {
+	t.Parallel()
+	db := pgtest.Database(t)
+	db.Exec(t, "CREATE SCHEMA trellis")
+	if _, err := db.Pool.Exec(t.Context(), emit.Core()); err == nil || !strings.Contains(err.Error(), `schema "trellis" already exists`) {
+		t.Errorf("got %v", err)
 	}
 }

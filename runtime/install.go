@@ -112,9 +112,7 @@ func (r *Runtime) storeWorkers(ctx context.Context, names []string) error {
 
 const readersSQL = "SELECT name FROM trellis.view WHERE id <> $1 AND $1 = ANY (trellis.chain(target)) ORDER BY name"
 
-// The lock makes it take turns with installs.
-const uninstallSQL = `
-SELECT trellis.uninstall(home) FROM pg_advisory_xact_lock(hashtext('trellis'), 0), trellis.view WHERE id = $1`
+const uninstallSQL = "SELECT trellis.uninstall(home) FROM trellis.view WHERE id = $1"
 
 // Uninstall drops one view's table, capture and state. It fails, and drops nothing, if something
 // else depends on the table. The trellis schema stays, even after the last view.

@@ -22,7 +22,9 @@ BEGIN
       MESSAGE = format('cannot upgrade the capture of %s, which belongs to role %s', foreign_table.oid::regclass, foreign_table.relowner::regrole),
       HINT = format('Make %I its owner, or GRANT %s TO %1$I.', current_user, foreign_table.relowner::regrole);
   END IF;
-  PERFORM trellis.displace_autovacuum(relations::oid[] || sources::oid[] || ARRAY(SELECT unnest(trellis.leaves(s)) FROM unnest(sources) AS s));
+  PERFORM trellis.displace_autovacuum(relations::oid[] || sources::oid[] || ARRAY(
+    SELECT unnest(trellis.leaves(source)) FROM unnest(sources) AS source
+    UNION ALL SELECT unnest(ARRAY[target, successor]) FROM trellis.view));
 
   SET LOCAL lock_timeout = '100ms';
   PERFORM trellis.lock_relation(oid) FROM pg_class WHERE oid = ANY (relations) AND relkind = 'v' ORDER BY oid;
@@ -34,16 +36,4 @@ BEGIN
   SET LOCAL lock_timeout = '50ms';
   PERFORM trellis.lock_captures(sources, patience => '0');
   PERFORM trellis.lock_relation(relation) FROM unnest(relations) AS relation;
-END $$;
-
--- Lets others through between two attempts, for longer as time goes by, or gives up.
-CREATE FUNCTION trellisc_upgrade.pause(attempt integer, deadline timestamptz, failure text) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-  IF clock_timestamp() >= deadline THEN
-    RAISE lock_not_available USING
-      MESSAGE = 'could not upgrade the trellis schema: ' || failure,
-      HINT = 'A build or a long transaction is using a view or one of its tables. Try again when it has ended.';
-  END IF;
-  PERFORM pg_sleep(least(0.05 * attempt, 1));
 END $$;

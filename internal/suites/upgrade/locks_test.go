@@ -109,7 +109,7 @@ func TestUpgradeSaysWhyItCannotRun(t *testing.T) {
 
 	slow := f.Connect(t)
 	run(t, slow, "BEGIN; INSERT INTO customers VALUES (7, 'slow')")
-	refused(strings.Replace(emit.Upgrade(), "deadline := clock_timestamp() + interval '1 minute'", "deadline := clock_timestamp()", 1),
+	refused(strings.Replace(emit.Upgrade(), "coalesce(deadline, clock_timestamp() + interval '1 minute')", "clock_timestamp()", 1),
 		"could not upgrade the trellis schema: could not lock public.customers")
 	run(t, slow, "COMMIT")
 
