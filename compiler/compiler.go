@@ -31,12 +31,34 @@ type Input struct {
 	Schemas []string
 	// DatabaseURL, when set, is a server whose catalog is read too.
 	DatabaseURL string
+	// Server, when set, is a catalog that has been read already. DatabaseURL is then not used.
+	Server *Server
+	// Texts holds the text of those of Files that are not to be read from disk. No schema.sql is sought beside one.
+	Texts map[string]string
+	// Variables are the psql variables with which each file starts, as psql --set gives them.
+	Variables map[string]string
+}
+
+// Server is the catalog of a database at one moment. Any number of compiles can share it, also at the same time.
+type Server struct {
+	snapshot *live.Snapshot
+}
+
+// ReadServer reads the catalog of the database at url, in one read-only transaction.
+func ReadServer(ctx context.Context, url string) (*Server, error) {
+	snapshot, err := live.Read(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{snapshot}, nil
 }
 
 // Result is the outcome of a compile that ran.
 type Result struct {
 	// Program is nil when any diagnostic is more than a warning.
 	Program *ir.Program
+	// Partial holds, where Program is nil, the views that compiled. One may read another that did not.
+	Partial []*ir.View
 	// Diagnostics are sorted by position and hold no duplicates.
 	Diagnostics []Diagnostic
 	// Inputs lists the files that were read, in order.
@@ -57,20 +79,26 @@ func Compile(ctx context.Context, in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	result := &Result{Program: program, Inputs: c.inputs}
 	if c.problems.Errors() > 0 {
-		program = nil
+		if result.Program = nil; program != nil {
+			result.Partial = program.Views
+		}
 		c.warnSkipped()
 	}
-	return &Result{Program: program, Diagnostics: diagnostics(c.problems.Problems, c.files, in.Files[0]), Inputs: c.inputs}, nil
+	result.Diagnostics = diagnostics(c.problems.Problems, c.files, in.Files[0])
+	return result, nil
 }
 
 // compilation is the state of one Compile.
 type compilation struct {
+	in       Input
 	catalog  *catalog.Catalog
 	replayer *ddl.Replayer
 	problems diag.List
 
 	files      map[string]*source.File
+	scripts    map[string][]source.Statement // of each file, as written
 	inputs     []string
 	including  []string       // the files whose \i is being followed
 	skipped    []diag.Problem // of statements in the schemas
@@ -99,11 +127,16 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 
 // load fills the catalog, and returns the views to maintain.
 func (c *compilation) load(ctx context.Context, in Input) ([]*viewfile.View, error) {
-	if in.DatabaseURL != "" {
-		database, err := live.Read(ctx, in.DatabaseURL)
-		if err != nil {
+	c.in, c.scripts = in, map[string][]source.Statement{}
+	server := in.Server
+	if server == nil && in.DatabaseURL != "" {
+		var err error
+		if server, err = ReadServer(ctx, in.DatabaseURL); err != nil {
 			return nil, err
 		}
+	}
+	if server != nil {
+		database := server.snapshot.Database()
 		c.catalog = database.Catalog
 		for _, file := range database.Files {
 			c.files[file.Name] = file
@@ -116,7 +149,7 @@ func (c *compilation) load(ctx context.Context, in Input) ([]*viewfile.View, err
 	c.skipped = slices.Clone(c.replayer.Skipped)
 	views, err := c.readViews(in.Files)
 	c.replayer.Finish()
-	if in.DatabaseURL != "" {
+	if server != nil {
 		// Whatever the files hide, the server has shown.
 		c.catalog.Gaps = nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/internal/lib/printable"
+	"github.com/trellisc/trellisc/ir"
 )
 
 // Class says whose fault a diagnostic is.
@@ -42,6 +43,10 @@ type Diagnostic struct {
 	// Excerpt is two lines that are safe to print: the source line, shortened
 	// if it is long, and the marks under the part at fault.
 	Excerpt string `json:"excerpt,omitempty"`
+	// View is the maintained view in whose query it was found, with its schema. Where several share the fault, it is the first.
+	View string `json:"view,omitempty"`
+	// Materialized is set where the fault is to read a materialized view, which could be maintained too. It has its schema.
+	Materialized string `json:"materialized,omitempty"`
 }
 
 // String renders the diagnostic for a terminal, without a final newline.
@@ -65,6 +70,7 @@ func diagnostics(problems []diag.Problem, files map[string]*source.File, fallbac
 		d := Diagnostic{
 			File: cmp.Or(problem.Span.File, fallback), Line: 1, Column: 1,
 			Class: classes[problem.Class], Message: problem.Message, Remedy: problem.Remedy,
+			View: spelled(problem.View), Materialized: spelled(problem.Materialized),
 		}
 		if file := files[problem.Span.File]; file != nil {
 			d.Line, d.Column = file.Position(problem.Span.Start)
@@ -74,6 +80,13 @@ func diagnostics(problems []diag.Problem, files map[string]*source.File, fallbac
 	}
 	slices.SortStableFunc(list, compareDiagnostics)
 	return slices.CompactFunc(list, func(a, b Diagnostic) bool { return compareDiagnostics(a, b) == 0 })
+}
+
+func spelled(name ir.Name) string {
+	if name == (ir.Name{}) {
+		return ""
+	}
+	return name.String()
 }
 
 func compareDiagnostics(a, b Diagnostic) int {

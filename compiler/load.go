@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/migrate"
@@ -21,7 +20,8 @@ const maxIncludeDepth = 8
 
 func (c *compilation) readSchemas(in Input) error {
 	schemas := in.Schemas
-	if beside := filepath.Join(filepath.Dir(in.Files[0]), "schema.sql"); len(schemas) == 0 && isFile(beside) {
+	_, given := in.Texts[in.Files[0]]
+	if beside := filepath.Join(filepath.Dir(in.Files[0]), "schema.sql"); len(schemas) == 0 && !given && isFile(beside) {
 		schemas = []string{beside}
 	}
 	for _, schema := range schemas {
@@ -34,7 +34,7 @@ func (c *compilation) readSchemas(in Input) error {
 			if containsFile(in.Files, path) {
 				continue
 			}
-			statements, err := c.read(path)
+			statements, err := c.read(path, source.NewPsql(c.in.Variables))
 			if err != nil {
 				return err
 			}
@@ -92,7 +92,7 @@ func (c *compilation) readViews(paths []string) ([]*viewfile.View, error) {
 			continue
 		}
 		errorsBefore := c.problems.Errors()
-		statements, err := c.read(path)
+		statements, err := c.read(path, source.NewPsql(c.in.Variables))
 		if err != nil {
 			return nil, err
 		}
@@ -113,16 +113,37 @@ func (c *compilation) readViews(paths []string) ([]*viewfile.View, error) {
 	return reader.Views, nil
 }
 
-// read returns the SQL statements of a file and of the files that it includes.
-func (c *compilation) read(path string) ([]source.Statement, error) {
-	file, problem, err := source.Read(path)
+// read returns the SQL statements of a file and of the files that it includes, as psql would send them.
+func (c *compilation) read(path string, psql *source.Psql) ([]source.Statement, error) {
+	written, err := c.script(path)
+	if err != nil {
+		return nil, err
+	}
+	var statements []source.Statement
+	for _, statement := range written {
+		sql, includes := psql.Run(statement, &c.problems)
+		statements = append(statements, sql...)
+		for _, include := range includes {
+			included, err := c.include(statement, include, psql)
+			if err != nil {
+				return nil, err
+			}
+			statements = append(statements, included...)
+		}
+	}
+	return statements, nil
+}
+
+// script returns the statements and psql commands of a file, without the parts that a migration does not run on its way up.
+func (c *compilation) script(path string) ([]source.Statement, error) {
+	if written, known := c.scripts[path]; known {
+		return written, nil
+	}
+	file, problem, err := c.open(path)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
-	c.files[path] = file
-	if !slices.Contains(c.inputs, path) {
-		c.inputs = append(c.inputs, path)
-	}
+	c.files[path], c.scripts[path], c.inputs = file, nil, append(c.inputs, path)
 	if problem != nil {
 		c.problems.Problems = append(c.problems.Problems, *problem)
 		c.unreadable = true
@@ -132,46 +153,34 @@ func (c *compilation) read(path string) ([]source.Statement, error) {
 	if generated {
 		c.replayer.AddGap("what trellisc generated in " + path)
 	}
-	var statements []source.Statement
-	for _, statement := range written {
-		if !strings.HasPrefix(statement.Text(), `\`) {
-			statements = append(statements, statement)
-			continue
-		}
-		included, err := c.command(statement)
-		if err != nil {
-			return nil, err
-		}
-		statements = append(statements, included...)
-	}
-	return statements, nil
+	c.scripts[path] = written
+	return written, nil
 }
 
-// command follows a psql command that includes a file. The others define nothing.
-func (c *compilation) command(statement source.Statement) ([]source.Statement, error) {
-	name, argument := statement.Command()
-	switch name {
-	case "if":
-		c.problems.Add(diag.Warning, statement.Span(), `\if is not followed: every branch is read`,
-			"keep only the branch that applies")
-	case "i", "include", "ir", "include_relative":
-		path := strings.Trim(argument, "'; ")
-		beside := filepath.Join(filepath.Dir(statement.File.Name), path)
-		if !filepath.IsAbs(path) && (name == "ir" || name == "include_relative" || !isFile(path)) {
-			path = beside
-		}
-		switch {
-		case !isFile(path):
-			c.problems.Add(diag.Warning, statement.Span(), "the included file is not found, so nothing in it is known",
-				"correct the path, or name the file with --schema")
-		case len(c.including) >= maxIncludeDepth || containsFile(c.including, path):
-			c.problems.Add(diag.Invalid, statement.Span(),
-				fmt.Sprintf("files include one another in a circle, or more than %d deep", maxIncludeDepth), "remove this line")
-		default:
-			c.including = append(c.including, statement.File.Name)
-			defer func() { c.including = c.including[:len(c.including)-1] }()
-			return c.read(path)
-		}
+func (c *compilation) open(path string) (*source.File, *diag.Problem, error) {
+	if text, given := c.in.Texts[path]; given {
+		file, problem := source.Decode(path, []byte(text))
+		return file, problem, nil
+	}
+	return source.Read(path)
+}
+
+func (c *compilation) include(command source.Statement, include source.Include, psql *source.Psql) ([]source.Statement, error) {
+	path := include.Path
+	if !filepath.IsAbs(path) && (include.Relative || !isFile(path)) {
+		path = filepath.Join(filepath.Dir(command.File.Name), path)
+	}
+	switch {
+	case !isFile(path):
+		c.problems.Add(diag.Warning, command.Span(), "the included file is not found, so nothing in it is known",
+			"correct the path, or name the file with --schema")
+	case len(c.including) >= maxIncludeDepth || containsFile(c.including, path):
+		c.problems.Add(diag.Invalid, command.Span(),
+			fmt.Sprintf("files include one another in a circle, or more than %d deep", maxIncludeDepth), "remove this line")
+	default:
+		c.including = append(c.including, command.File.Name)
+		defer func() { c.including = c.including[:len(c.including)-1] }()
+		return c.read(path, psql)
 	}
 	return nil, nil
 }

@@ -17,7 +17,8 @@ import (
 // target is a maintained view on its way through binding.
 type target struct {
 	view     *viewfile.View
-	relation *catalog.Relation
+	// relation is its table. For a live view, named is the plain view over that.
+	relation, named *catalog.Relation
 	visited  bool
 	// kept is nil until the view is lowered, and if it is refused.
 	kept *ir.View
@@ -38,9 +39,9 @@ func (c *compilation) bindViews(views []*viewfile.View, lower func(*plan.View) *
 	s := sorter{compilation: c, lower: lower, targets: map[*catalog.Relation]*target{}}
 	var targets []*target
 	for _, view := range views {
-		if relation := c.register(view); relation != nil {
-			s.targets[relation] = &target{view: view, relation: relation}
-			targets = append(targets, s.targets[relation])
+		if t := c.register(view); t != nil {
+			s.targets[t.relation], s.targets[t.named] = t, t
+			targets = append(targets, t)
 		}
 	}
 	for _, t := range targets {
@@ -48,16 +49,32 @@ func (c *compilation) bindViews(views []*viewfile.View, lower func(*plan.View) *
 	}
 }
 
-// register puts a view's target into the catalog. A table or view of its name is
-// that target as installed earlier, or what it takes over, and its readers read the new one.
-func (c *compilation) register(view *viewfile.View) *catalog.Relation {
-	schema, name := c.catalog.EnsureSchema(view.Name.Schema), view.Name.Name
-	old := schema.Relations[name]
+// register puts a view's target into the catalog, or returns nil.
+func (c *compilation) register(view *viewfile.View) *target {
+	t := &target{view: view, named: c.claim(view, view.Name.Name)}
+	if t.relation = t.named; t.named != nil && view.Declared.Live {
+		t.relation = c.claim(view, view.Name.Name+catalog.StoredSuffix)
+		t.named.Kind, t.named.Stored = catalog.PlainView, t.relation
+	}
+	if t.relation == nil {
+		return nil
+	}
+	return t
+}
+
+// claim returns an empty target with a name in a view's schema. A table or view of that name is
+// the target as installed earlier, or what it takes over, and its readers read the new one.
+func (c *compilation) claim(view *viewfile.View, name string) *catalog.Relation {
+	schema := c.catalog.EnsureSchema(view.Name.Schema)
+	old, qualified := schema.Relations[name], ir.Name{Schema: schema.Name, Name: name}
 	switch {
 	case old == nil && schema.Types[name] == nil:
 		return schema.AddRelation(&catalog.Relation{Object: catalog.Object{Name: name}, Kind: catalog.MaintainedView})
 	case old == nil || old.Kind == catalog.CompositeType || old.Kind == catalog.Sequence:
-		c.problems.Add(diag.Invalid, view.Span, fmt.Sprintf("a type or sequence is already named %s", view.Name), "give the view another name")
+		c.problems.Add(diag.Invalid, view.Span, fmt.Sprintf("a type or sequence is already named %s", qualified), "give the view another name")
+		return nil
+	case old.Kind == catalog.MaintainedView || old.Stored != nil:
+		c.problems.Add(diag.Invalid, view.Span, fmt.Sprintf("%s would name both a view and the table of a live view", qualified), "give one of the views another name")
 		return nil
 	}
 	*old = catalog.Relation{Object: catalog.Object{Schema: schema, Name: name}, Kind: catalog.MaintainedView, RowType: old.RowType}
@@ -77,11 +94,15 @@ func (s *sorter) visit(t *target) {
 	if t.sound = sound; !sound {
 		return
 	}
+	known := len(s.problems.Problems)
 	s.guard(t.view.Span, func() {
 		if bound := bind.View(s.catalog, t.view.Statement, t.view.Declared, &s.problems); bound != nil {
 			t.kept = s.lower(bound)
 		}
 	})
+	for i := known; i < len(s.problems.Problems); i++ {
+		s.problems.Problems[i].View = t.view.Name
+	}
 }
 
 // prepare gives columns to the maintained views that a query reads, directly or
@@ -96,7 +117,7 @@ func (s *sorter) prepare(query *catalog.Query, seen map[*catalog.Relation]bool) 
 		if t := s.targets[relation]; t != nil {
 			s.visit(t)
 			ok = s.fillColumns(t) && ok
-			if pinned != nil {
+			if pinned != nil && relation == t.relation {
 				repin(pinned)
 			}
 		} else if relation != nil && relation.Kind == catalog.PlainView && relation.Query != nil && !seen[relation] {

@@ -83,15 +83,14 @@ func (s *scope) wholeRow(owner *scope, e *entry, at node) value {
 	t := builtin("record")
 	if e.scan != nil {
 		// A plain view may remember fewer columns, but the row has the table's present ones.
-		t, fields = plain(e.relation.RowType), fieldsOf(plain(e.relation.RowType))
-		if !s.known(at, t.Type) {
+		if t = plain(e.relation.RowType); !s.known(at, t.Type) {
 			return poison(at)
 		}
+		fields = fieldsOf(t)
 		for i, column := range e.scan.Columns {
 			fields[i].expr = column
 		}
-	}
-	if e.relation != nil && e.relation.Kind == catalog.PlainView && len(s.viewColumns(e.relation)) == len(fields) {
+	} else if e.relation != nil && e.relation.Kind == catalog.PlainView && len(s.viewColumns(e.relation)) == len(fields) {
 		t = plain(e.relation.RowType)
 	}
 	row := s.rowOf(at, t, fields)

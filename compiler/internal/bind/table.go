@@ -31,12 +31,17 @@ func (s *scope) namedItem(ref *pg.RangeVar) item {
 		pinned = relation.Pin()
 	}
 	switch relation := pinned.Relation; {
+	case relation.StoredIn() != nil:
+		s.checkSource(ref, relation.StoredIn())
+		it := s.tableItem(ref, relation.StoredIn().Pin())
+		it.top().relation = relation
+		return it
 	case relation.Unknown != "":
 		s.undefined(ref, name.String(), relation.Unknown)
 	case relation.Kind == catalog.Sequence:
 		s.unsupported(ref, name.String()+" is a sequence, whose changes cannot be captured", "read the table that it numbers")
 	case relation.Kind == catalog.MaterializedView:
-		s.unsupported(ref, name.String()+" is a materialized view, and REFRESH fires no trigger", "maintain it with trellisc too, or make it a plain view")
+		s.refuseMaterialized(ref, relation)
 	case relation.Kind == catalog.CompositeType:
 		s.invalid(ref, name.String()+" is a composite type, not a table", "")
 	case relation.Kind == catalog.PlainView:
@@ -46,6 +51,15 @@ func (s *scope) namedItem(ref *pg.RangeVar) item {
 		return s.tableItem(ref, pinned)
 	}
 	return failedItem(ref.Relname, ref.Alias)
+}
+
+func (s *scope) refuseMaterialized(ref *pg.RangeVar, view *catalog.Relation) {
+	known := len(s.problems.Problems)
+	s.unsupported(ref, ir.QuoteIdent(view.Name)+" is a materialized view, and REFRESH fires no trigger",
+		"take it over too: copy its CREATE MATERIALIZED VIEW into the view file, after `SET trellis.take_over = on;`")
+	if len(s.problems.Problems) > known {
+		s.problems.Problems[known].Materialized = view.QualifiedName()
+	}
 }
 
 func (s *scope) noRelation(ref *pg.RangeVar, name ir.Name) {
@@ -198,6 +212,9 @@ func (s *scope) viewItem(ref *pg.RangeVar, view *catalog.Relation) item {
 
 // viewColumns returns the columns of a plain view, which are worked out when its row type is first needed. It is empty if they cannot be.
 func (b *binder) viewColumns(view *catalog.Relation) []*catalog.Column {
+	if stored := view.StoredIn(); stored != nil {
+		view.Columns = stored.Columns
+	}
 	if view.Columns == nil && view.Query != nil {
 		view.Columns = []*catalog.Column{} // for a view that faulty DDL makes need its own
 		view.Columns = append(view.Columns, Columns(b.catalog, *view.Query, &diag.List{})...)

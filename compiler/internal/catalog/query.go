@@ -22,6 +22,8 @@ type Query struct {
 	Offset int
 	// Text is the SELECT of a plain view, without the statement around it.
 	Text string
+	// Names lists the names of relations and CTEs that Select reads.
+	Names []*pg.RangeVar
 	// Pinned holds what the names of relations meant when Pin was called.
 	Pinned map[*pg.RangeVar]*Pinned
 }
@@ -37,13 +39,11 @@ type Pinned struct {
 // PostgreSQL, a plain view then follows renames, and its * does not grow.
 func (q *Query) Pin(c *Catalog) {
 	q.Pinned = map[*pg.RangeVar]*Pinned{}
-	Walk(q.Select.ProtoReflect(), func(node protoreflect.ProtoMessage) {
-		if name, ok := node.(*pg.RangeVar); ok {
-			if r := c.Relation(q.SearchPath, ir.Name{Schema: name.Schemaname, Name: name.Relname}); r != nil {
-				q.Pinned[name] = r.Pin()
-			}
+	for _, name := range q.Names {
+		if r := c.Relation(q.SearchPath, ir.Name{Schema: name.Schemaname, Name: name.Relname}); r != nil {
+			q.Pinned[name] = r.Pin()
 		}
-	})
+	}
 }
 
 // IsAsWritten reports whether the names of the query's relations and their columns still mean what they did when it was pinned.

@@ -29,6 +29,9 @@ type Relation struct {
 	Indexes     []Index
 	Query       *Query // of a plain view
 
+	// Stored is the table of a live view of this compile.
+	Stored *Relation
+
 	Partitioned bool
 	PartitionOf *Relation
 	// Inherits lists the parents under table inheritance, which excludes partitioning.

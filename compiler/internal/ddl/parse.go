@@ -84,7 +84,7 @@ func isIrrelevant(statement source.Statement) bool {
 	if verb == "" {
 		return head[0].Is(otherVerbs...) || (head[0].Is("select") && head[1].Is("pg_catalog") && !head[3].Is("set_config"))
 	}
-	return slices.Contains(otherKinds, kind) || (verb == "create" && IsReserved(name.Schema)) || onlySetsOwner(head)
+	return slices.Contains(otherKinds, kind) || (verb == "create" && catalog.IsReserved(name.Schema)) || onlySetsOwner(head)
 }
 
 func onlySetsOwner(head []source.Token) bool {

@@ -43,7 +43,7 @@ func readServer(t *testing.T, db *pgtest.DB) *catalog.Catalog {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return database.Catalog
+	return database.Database().Catalog
 }
 
 func compare(t *testing.T, what string, got, want []string) {

@@ -11,9 +11,7 @@ import (
 )
 
 // IsReserved reports whether a schema is trellisc's own.
-func IsReserved(schema string) bool {
-	return schema == "trellis" || strings.HasPrefix(schema, "trellis_")
-}
+func IsReserved(schema string) bool { return catalog.IsReserved(schema) }
 
 // IsSystem reports whether a schema is PostgreSQL's own.
 func IsSystem(schema string) bool {
@@ -36,7 +34,7 @@ func CreationSchema(cat *catalog.Catalog, path []string) string {
 // home returns the schema for a new object, or nil if the object is not to be kept.
 func (r *Replayer) home(name ir.Name) *catalog.Schema {
 	schema := cmp.Or(name.Schema, CreationSchema(r.cat, r.path))
-	if schema == "" || IsReserved(schema) || IsSystem(schema) {
+	if schema == "" || catalog.IsReserved(schema) || IsSystem(schema) {
 		return nil
 	}
 	return r.cat.EnsureSchema(schema)

@@ -16,7 +16,7 @@ import (
 // NewQuery returns the query that a parsed statement holds.
 func NewQuery(statement source.Statement, query *pg.SelectStmt, aliases []*pg.Node, path []string) *catalog.Query {
 	return &catalog.Query{
-		Select: query, Aliases: words(aliases), SearchPath: path,
+		Select: query, Aliases: words(aliases), SearchPath: path, Names: nodesOf[*pg.RangeVar](query),
 		Source: statement.Text(), File: statement.File.Name, Offset: statement.Start,
 	}
 }

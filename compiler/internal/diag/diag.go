@@ -20,6 +20,8 @@ type Problem struct {
 	Span    ir.Span
 	Message string // names the cause, in lower case and without a full stop
 	Remedy  string // what to write or do instead
+	// View is the maintained view in which it was found, and Materialized the materialized view that it refuses as a source.
+	View, Materialized ir.Name
 }
 
 // List gathers problems, so that one compile reports them all.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	pg "github.com/pganalyze/pg_query_go/v5"
+
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 )
@@ -19,6 +21,17 @@ type functionRow struct {
 	Support                 []oid
 	Language, Body, SQLBody string
 	Settings                []string
+
+	parsedBody *pg.Node
+}
+
+func (row *functionRow) parse() {
+	if row.SQLBody != "" {
+		file := &source.File{Text: "CREATE FUNCTION f() RETURNS void " + row.SQLBody}
+		// A body that does not parse is as opaque as one in C.
+		node, _ := source.Statement{File: file, End: len(file.Text)}.Parse()
+		row.parsedBody = node.GetCreateFunctionStmt().GetSqlBody()
+	}
 }
 
 var (
@@ -35,15 +48,9 @@ func (b *builder) addFunction(row functionRow) {
 		Object: catalog.Object{Schema: b.Catalog.Schemas[row.Schema], Name: row.Name},
 		Kind:   functionKinds[row.Kind], Defaults: row.Defaults, DirectArgs: row.DirectArgs,
 		Result: b.typeOf(row.Result), ReturnsSet: row.ReturnsSet, Strict: row.Strict, Volatility: volatilities[row.Volatility],
-		Language: row.Language, Body: row.Body, Settings: row.Settings,
+		Language: row.Language, Body: row.Body, SQLBody: row.parsedBody, Settings: row.Settings,
 	}
 	b.setParameters(f, row)
-	if row.SQLBody != "" {
-		file := &source.File{Text: "CREATE FUNCTION f() RETURNS void " + row.SQLBody}
-		// A body that does not parse is as opaque as one in C.
-		node, _ := source.Statement{File: file, End: len(file.Text)}.Parse()
-		f.SQLBody = node.GetCreateFunctionStmt().GetSqlBody()
-	}
 	switch {
 	case f.Schema == nil:
 		return

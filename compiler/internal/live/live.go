@@ -4,11 +4,13 @@ package live
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/ddl"
@@ -19,8 +21,9 @@ import (
 var queries embed.FS
 
 const (
-	oldestVersion  = 150000
-	connectTimeout = 15 * time.Second
+	oldestVersion    = 150000
+	lockNotAvailable = "55P03"
+	connectTimeout   = 15 * time.Second
 )
 
 // prologue makes the server print definitions the same way for everyone.
@@ -44,7 +47,7 @@ type Database struct {
 }
 
 // Read reads the catalog of the database at url, in one read-only transaction.
-func Read(ctx context.Context, url string) (*Database, error) {
+func Read(ctx context.Context, url string) (*Snapshot, error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to the database: %w", err)
@@ -55,7 +58,13 @@ func Read(ctx context.Context, url string) (*Database, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the database's catalog: %w", err)
 	}
-	return build(rows), nil
+	for i := range rows.relations {
+		rows.relations[i].parse()
+	}
+	for i := range rows.functions {
+		rows.functions[i].parse()
+	}
+	return rows, nil
 }
 
 func connect(ctx context.Context, url string) (*pgx.Conn, error) {
@@ -72,8 +81,8 @@ func connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	return pgx.ConnectConfig(ctx, config)
 }
 
-// snapshot is the rows of the queries in sql/.
-type snapshot struct {
+// Snapshot is the rows of the queries in sql/. Nothing changes it once it is read.
+type Snapshot struct {
 	schemas    []string
 	collations []collationRow
 	relations  []relationRow
@@ -86,7 +95,7 @@ type snapshot struct {
 	casts      []castRow
 }
 
-func readSnapshot(ctx context.Context, conn *pgx.Conn) (*snapshot, error) {
+func readSnapshot(ctx context.Context, conn *pgx.Conn) (*Snapshot, error) {
 	tx, err := conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
 	if err != nil {
 		return nil, err
@@ -94,7 +103,7 @@ func readSnapshot(ctx context.Context, conn *pgx.Conn) (*snapshot, error) {
 	if _, err := tx.Exec(ctx, prologue, pgx.QueryExecModeSimpleProtocol); err != nil {
 		return nil, err
 	}
-	var s snapshot
+	var s Snapshot
 	var version int
 	err = tx.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, array_agg(nspname::text) FROM pg_namespace`).
 		Scan(&version, &s.schemas)
@@ -104,9 +113,9 @@ func readSnapshot(ctx context.Context, conn *pgx.Conn) (*snapshot, error) {
 	if version < oldestVersion {
 		return nil, fmt.Errorf("the server runs PostgreSQL %d, and trellisc needs %d or later", version/10000, oldestVersion/10000)
 	}
-	s.schemas = slices.DeleteFunc(s.schemas, func(name string) bool { return ddl.IsReserved(name) || ddl.IsSystem(name) })
+	s.schemas = slices.DeleteFunc(s.schemas, func(name string) bool { return catalog.IsReserved(name) || ddl.IsSystem(name) })
 	for _, step := range []step{
-		into(&s.collations, "collations"), into(&s.relations, "relations", s.schemas), into(&s.types, "types"),
+		into(&s.collations, "collations"), s.readRelations, into(&s.types, "types"),
 		into(&s.columns, "columns", s.schemas), into(&s.keys, "keys", s.schemas), into(&s.indexes, "indexes", s.schemas),
 		into(&s.functions, "functions", s.schemas), into(&s.operators, "operators", s.schemas), into(&s.casts, "casts"),
 	} {
@@ -134,6 +143,16 @@ func into[Row any](kept *[]Row, name string, args ...any) step {
 	}
 }
 
+// readRelations waits for the locks that printing the views needs. When that takes too long, as beside
+// the REFRESH of a large materialized view, it leaves out the text of those views that would wait again.
+func (s *Snapshot) readRelations(ctx context.Context, tx pgx.Tx) error {
+	err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return into(&s.relations, "relations", s.schemas, false)(ctx, tx) })
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == lockNotAvailable {
+		return into(&s.relations, "relations", s.schemas, true)(ctx, tx)
+	}
+	return err
+}
+
 type oid = uint32
 
 // builder turns rows into a catalog. It has each object by its OID.
@@ -145,7 +164,8 @@ type builder struct {
 	functions  map[oid]*catalog.Function
 }
 
-func build(s *snapshot) *Database {
+// Database returns a new catalog, which the caller may change.
+func (s *Snapshot) Database() *Database {
 	b := builder{
 		Database:   Database{Catalog: catalog.New()},
 		collations: map[oid]*catalog.Collation{}, relations: map[oid]*catalog.Relation{},

@@ -6,6 +6,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/ddl"
 	"github.com/trellisc/trellisc/compiler/internal/source"
+	"github.com/trellisc/trellisc/ir"
 )
 
 type relationRow struct {
@@ -14,6 +15,31 @@ type relationRow struct {
 	RowSecurity, Unlogged, IsPartition bool
 	Parents                            []oid
 	Query                              string
+
+	// file and query are a plain view's text and what it parses to. Without a query, unknown says why.
+	file    *source.File
+	query   *catalog.Query
+	unknown string
+}
+
+func (row *relationRow) parse() {
+	if relationKinds[row.Kind] != catalog.PlainView {
+		return
+	}
+	if row.Query == "" {
+		row.unknown = "it was dropped, or another session kept it or one of its tables locked, while the catalog was read"
+		return
+	}
+	row.file = &source.File{Name: "database view " + ir.Name{Schema: row.Schema, Name: row.Name}.String(), Text: strings.TrimSuffix(row.Query, ";")}
+	statement := source.Statement{File: row.file, End: len(row.file.Text)}
+	node, problem := statement.Parse()
+	if problem != nil {
+		row.unknown = catalog.Unparsed + " (" + problem.Message + ")"
+		return
+	}
+	// The server has qualified every name that is not built in.
+	row.query = ddl.NewQuery(statement, node.GetSelectStmt(), nil, []string{})
+	row.query.Text = strings.TrimSpace(row.file.Text)
 }
 
 var relationKinds = map[string]catalog.RelationKind{
@@ -41,21 +67,11 @@ func (b *builder) linkRelation(row relationRow) {
 			relation.Inherits = append(relation.Inherits, parent)
 		}
 	}
-	if relation.Kind != catalog.PlainView {
-		return
+	if relation.Unknown = row.unknown; row.query != nil {
+		relation.Query = new(*row.query)
+		relation.Query.Pin(b.Catalog)
+		b.Files = append(b.Files, row.file)
 	}
-	file := &source.File{Name: "database view " + relation.QualifiedName().String(), Text: strings.TrimSuffix(row.Query, ";")}
-	statement := source.Statement{File: file, End: len(file.Text)}
-	node, problem := statement.Parse()
-	if problem != nil {
-		relation.Unknown = "its definition does not parse (" + problem.Message + ")"
-		return
-	}
-	// The server has qualified every name that is not built in.
-	relation.Query = ddl.NewQuery(statement, node.GetSelectStmt(), nil, []string{})
-	relation.Query.Text = strings.TrimSpace(file.Text)
-	relation.Query.Pin(b.Catalog)
-	b.Files = append(b.Files, file)
 }
 
 type columnRow struct {

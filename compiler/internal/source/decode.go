@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 )
@@ -49,17 +50,11 @@ func Decode(name string, data []byte) (*File, *diag.Problem) {
 	case bytes.HasPrefix(data, []byte("\x1f\x8b")), bytes.HasPrefix(data, []byte("PK\x03\x04")):
 		return file, file.problem(diag.Invalid, 0, 0, "the file is compressed", "unpack it first")
 	}
-	if wide := wideEncoding(data); wide != nil {
-		decoded, err := wide.NewDecoder().Bytes(data)
-		if err != nil || isDamaged(wide, data, decoded) {
-			return file, file.problem(diag.Invalid, 0, 0, "the file starts as UTF-16 or UTF-32, but does not go on so",
-				"save it as UTF-8")
-		}
-		data = decoded
-	} else if declared := declaredEncoding(data); declared != nil {
-		data = decodeSingleByte(declared, data)
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(unmarkedEncoding(data).NewDecoder()), data)
+	if err != nil || isDamaged(data, decoded) {
+		return file, file.problem(diag.Invalid, 0, 0, "the file starts as UTF-16, but does not go on so", "save it as UTF-8")
 	}
-	file.Text = tidy(strings.TrimLeft(string(data), byteOrderMark))
+	file.Text = tidy(strings.TrimLeft(string(decoded), byteOrderMark))
 	if at := strings.IndexByte(file.Text, 0); at >= 0 {
 		return file, file.problem(diag.Invalid, at, at+1, "the file holds a NUL byte, which SQL text cannot",
 			"remove it, or save the file as UTF-8 text")
@@ -71,60 +66,39 @@ func (f *File) problem(class diag.Class, start, end int, message, remedy string)
 	return &diag.Problem{Class: class, Span: f.Span(start, end), Message: message, Remedy: remedy}
 }
 
-// wideEncoding knows UTF-16 and UTF-32 by their marks. Without one, UTF-16 shows
-// by its zero bytes, as SQL starts with ASCII.
-func wideEncoding(data []byte) encoding.Encoding {
-	head := string(data[:min(len(data), 4)])
+// unmarkedEncoding returns the encoding of a file that has no byte order mark. SQL starts with ASCII
+// and holds no NUL, so zeros there are halves of UTF-16 characters. A dump declares its encoding.
+func unmarkedEncoding(data []byte) encoding.Encoding {
 	switch {
-	case len(head) < 2:
-		return nil
-	case head == "\xff\xfe\x00\x00":
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case head == "\x00\x00\xfe\xff":
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
-	case head[:2] == "\xff\xfe", len(head) == 4 && head[0] != 0 && head[1] == 0 && head[3] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case head[:2] == "\xfe\xff", len(head) == 4 && head[0] == 0 && head[1] != 0 && head[2] == 0:
+	case len(data) < 4:
+	case data[0] == 0 && data[2] == 0:
 		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case data[1] == 0 && data[3] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	}
-	return nil
+	if !utf8.Valid(data) {
+		if match := encodingPattern.FindSubmatch(data); match != nil {
+			return cmp.Or(charmaps[strings.ToUpper(string(match[1]))], encoding.Nop)
+		}
+	}
+	return encoding.Nop
 }
 
-// isDamaged reports whether the decoder had to replace anything, which it does without an error.
-func isDamaged(wide encoding.Encoding, data, decoded []byte) bool {
-	again, err := wide.NewEncoder().Bytes(decoded)
-	return err != nil || !bytes.Equal(again, data)
+// isDamaged reports whether the UTF-16 decoder put U+FFFD in place of what it could not read, which it does without an error.
+func isDamaged(data, decoded []byte) bool {
+	count := func(in []byte, part string) int { return bytes.Count(in, []byte(part)) }
+	return count(data, "\x00") > count(decoded, "\x00") && count(decoded, "\uFFFD") > count(data, "\xff\xfd")+count(data, "\xfd\xff")
 }
 
 var (
 	encodingPattern = regexp.MustCompile(`(?im)^(?:SET\s+client_encoding\s*(?:=|TO)|\\encoding)\s*'?(\w+)`)
-	charmaps        = map[string]*charmap.Charmap{
+	charmaps        = map[string]encoding.Encoding{
 		"LATIN1": charmap.ISO8859_1, "LATIN2": charmap.ISO8859_2, "LATIN5": charmap.ISO8859_9,
 		"LATIN9": charmap.ISO8859_15, "KOI8R": charmap.KOI8R, "WIN1250": charmap.Windows1250,
 		"WIN1251": charmap.Windows1251, "WIN1252": charmap.Windows1252, "WIN1253": charmap.Windows1253,
 		"WIN1254": charmap.Windows1254, "WIN1257": charmap.Windows1257,
 	}
 )
-
-// declaredEncoding returns the encoding that a file which is not UTF-8 declares, as a dump does.
-func declaredEncoding(data []byte) *charmap.Charmap {
-	if utf8.Valid(data) {
-		return nil
-	}
-	match := encodingPattern.FindSubmatch(data)
-	if match == nil {
-		return nil
-	}
-	return charmaps[strings.ToUpper(string(match[1]))]
-}
-
-func decodeSingleByte(from *charmap.Charmap, data []byte) []byte {
-	decoded := make([]byte, 0, len(data))
-	for _, c := range data {
-		decoded = utf8.AppendRune(decoded, from.DecodeByte(c))
-	}
-	return decoded
-}
 
 // tidy makes every line end an LF and every comment valid UTF-8. In a file
 // whose lines end in LF, a CR within quotes is data, and stays.

@@ -18,6 +18,8 @@ import (
 type File struct {
 	Name string
 	Text string
+
+	expanded *appendix
 }
 
 // Span returns the span of Text[start:end].
@@ -27,7 +29,8 @@ func (f *File) Span(start, end int) ir.Span {
 
 // Position returns the line and the column, in characters, of a byte offset. Both count from 1.
 func (f *File) Position(offset int) (line, column int) {
-	before := f.Text[:f.clamp(offset)]
+	text, offset, _ := f.asWritten(offset, offset)
+	before := text[:offset]
 	lineStart := strings.LastIndexByte(before, '\n') + 1
 	return strings.Count(before, "\n") + 1, utf8.RuneCountInString(before[lineStart:]) + 1
 }
@@ -38,8 +41,6 @@ func (f *File) Place(offset int) string {
 	return fmt.Sprintf("%s:%d", f.Name, line)
 }
 
-func (f *File) clamp(offset int) int { return min(max(offset, 0), len(f.Text)) }
-
 // An excerpt shows at most this many characters before the fault, and from the fault on.
 const (
 	excerptBefore = 72
@@ -49,9 +50,9 @@ const (
 // Excerpt returns the line that holds start and, on a second line, marks under
 // the text up to end. It is empty for a blank line.
 func (f *File) Excerpt(start, end int) string {
-	start = f.clamp(start)
-	before := f.Text[strings.LastIndexByte(f.Text[:start], '\n')+1 : start]
-	after, _, _ := strings.Cut(f.Text[start:], "\n")
+	text, start, end := f.asWritten(start, end)
+	before := text[strings.LastIndexByte(text[:start], '\n')+1 : start]
+	after, _, _ := strings.Cut(text[start:], "\n")
 	if strings.Trim(before+after, " \t") == "" {
 		return ""
 	}

@@ -4,6 +4,8 @@ package source
 const (
 	MaxFileSize      = 256 << 20
 	MaxStatementSize = 1 << 20
+	// maxExpanded bounds the text that the psql variables of a file stand for, which could otherwise grow exponentially.
+	maxExpanded = 16 << 20
 	// MaxDepth bounds the height of a parse tree. The parser's C code recurses
 	// over the tree, and takes the process down when it runs out of stack.
 	MaxDepth = 1000

@@ -132,6 +132,10 @@ func (s Statement) syntaxError(err error) *diag.Problem {
 			"use the jsonb operators and jsonb_path_query functions, or AT TIME ZONE")
 	}
 	token := (&lexer{text: s.File.Text[:s.End], pos: at}).next()
+	if v, found := variableAt(s.File.Text[at:s.End]); found {
+		return s.File.problem(diag.Invalid, at, at+len(v.written), "psql variable "+v.name+" has no value",
+			"give it one with --set "+v.name+"=VALUE, or with \\set; no shell command or query is run to find it")
+	}
 	message := failure.Message
 	if short := firstRunes(message, 120); short != message {
 		message = short + "..."
@@ -174,8 +178,8 @@ func syntaxRemedy(tokens []Token, at Token) string {
 		return "remove the comma before it"
 	case at.Kind == End && open > 0:
 		return "close the open parenthesis"
-	case at.Is(`\`, ":"):
-		return "psql commands and variables cannot be part of a statement: write plain SQL"
+	case at.Is(`\`):
+		return "psql commands cannot be part of a statement: write plain SQL"
 	case at.Kind == Symbol && unicode.IsControl(rune(at.Text[0])):
 		return "delete the control character; text copied from a terminal may hold escape codes"
 	case at.Is("`") || before.Is("`"):

@@ -10,7 +10,6 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v5"
 	"golang.org/x/text/encoding"
 	wide "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 )
@@ -38,7 +37,6 @@ func TestDecodeGivesTheSameText(t *testing.T) {
 		"UTF-16BE":       encode(t, wide.UTF16(wide.BigEndian, wide.UseBOM), clean),
 		"UTF-16LE, bare": encode(t, wide.UTF16(wide.LittleEndian, wide.IgnoreBOM), clean),
 		"UTF-16BE, bare": encode(t, wide.UTF16(wide.BigEndian, wide.IgnoreBOM), crlf),
-		"UTF-32":         encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
 	} {
 		if file, problem := Decode("f", []byte(data)); problem != nil || file.Text != clean {
 			t.Errorf("%s: got %q, %v", name, file.Text, problem)
@@ -50,6 +48,8 @@ func TestDecodeKeepsWhatIsData(t *testing.T) {
 	for data, want := range map[string]string{
 		"SELECT\n'a\r\nb';\n":                        "SELECT\n'a\r\nb';\n",
 		"SELECT\r\n'a\r\r\nb';\r\n":                  "SELECT\n'a\r\nb';\n",
+		"\xff\xfe'\x00\xfd\xff'\x00":                 "'\uFFFD'",
+		"\xef\xbb\xbf'caf\xe9'":                      "'caf\xe9'",
 		"SELECT 1 -- caf\xe9\n":                      "SELECT 1 -- caf\uFFFD\n",
 		"SET client_encoding = 'LATIN1';\n'caf\xe9'": "SET client_encoding = 'LATIN1';\n'café'",
 	} {
@@ -128,7 +128,7 @@ func TestParseSaysWhereAndWhy(t *testing.T) {
 		{"SELECT 'a", "'", "never closed"},
 		{"SELECT 1 /* a", "/", "never closed"},
 		{"SELECT \x1b[31m1", "\x1b", "control character"},
-		{"SELECT :x", ":", "psql"},
+		{"SELECT :'x'", ":'x'", "psql variable x has no value"},
 		{"SELECT json_value(a, '$' RETURNING int)", "json_value", "newer than"},
 	} {
 		problem := parse(c.text)

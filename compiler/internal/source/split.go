@@ -34,19 +34,9 @@ func (s Statement) Head(count int) []Token {
 
 func (s Statement) lexer() *lexer { return &lexer{text: s.File.Text[:s.End], pos: s.Start} }
 
-// Command returns the name and the argument of a psql command. The name is empty for SQL.
-func (s Statement) Command() (name, argument string) {
-	match := commandPattern.FindStringSubmatch(s.Text())
-	if match == nil {
-		return "", ""
-	}
-	return match[1], strings.TrimSpace(s.Text()[len(match[0]):])
-}
-
 var (
-	commandPattern = regexp.MustCompile(`^\\([A-Za-z_]+|.?)`)
-	sendPattern    = regexp.MustCompile(`^(g|gx|gset|gexec)\b`)
-	stdinPattern   = regexp.MustCompile(`(?i)^\\copy\s.*\sfrom\s+stdin\b`)
+	sendPattern  = regexp.MustCompile(`^(g|gx|gset|gexec)\b`)
+	stdinPattern = regexp.MustCompile(`(?i)^\\copy\s.*\sfrom\s+stdin\b`)
 )
 
 // Split returns the statements of Text[start:end], divided as psql would
