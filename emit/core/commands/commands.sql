@@ -104,31 +104,6 @@ BEGIN
   RETURN v;
 END $$;
 
--- Recomputes the cells of one held key, or of all. With several workers it runs beside their pages, and meets them at the J rows.
-CREATE OR REPLACE FUNCTION trellis.release_keys(v trellis.view, relation regclass, key jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  s trellis.source;
-  keys jsonb;
-  scope text;
-BEGIN
-  PERFORM trellis.begin_recompute(v);
-  IF relation IS NOT NULL THEN
-    s := trellis.find_source(v, relation);
-  END IF;
-  FOR s IN SELECT * FROM trellis.source WHERE view = v.id AND (relation IS NULL OR label = s.label) LOOP
-    IF key IS NULL THEN
-      EXECUTE trellis.region_query(coalesce(nullif(s.key, '{}'), ARRAY(SELECT unnest(s.columns) EXCEPT SELECT unnest(s.opaque))),
-        trellis.hidden(v, s.label, 'held')) INTO scope;
-    ELSE
-      keys := jsonb_build_array(trellis.import_key(v, s, key));
-      scope := trellis.key_scope(v, s, keys);
-    END IF;
-    CONTINUE WHEN scope IS NULL;
-    PERFORM trellis.recompute_keys(v, s, scope, keys);
-  END LOOP;
-END $$;
-
 -- One attempt at a release or a repair. Returns false if it should be tried again.
 CREATE OR REPLACE FUNCTION trellis.try_mending(view_id integer, repair boolean, relation regclass, key jsonb) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER
@@ -150,7 +125,7 @@ BEGIN
     IF repair THEN
       PERFORM trellis.repair_view(v);
     ELSE
-      PERFORM trellis.release_keys(v, relation, key);
+      PERFORM trellis.release_held(v, relation, key);
     END IF;
   EXCEPTION WHEN SQLSTATE 'TR003' THEN
     -- A build does all that either would.

@@ -67,28 +67,10 @@ SELECT v.target AS view, h.state, h.pending, greatest(clock_timestamp() - h.olde
 FROM trellis.view AS v, trellis.health(v) AS h
 ORDER BY v.name;
 
-CREATE OR REPLACE FUNCTION trellis.held_rows(v trellis.view, s trellis.source)
-RETURNS TABLE (key jsonb, error text, attempts integer, held_at timestamptz, retry_at timestamptz, image jsonb, n integer)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
-BEGIN
-  IF s.held = 0 THEN
-    RETURN;
-  END IF;
-  RETURN QUERY EXECUTE format($sql$
-    WITH names AS MATERIALIZED (
-      SELECT name, trellis.column_name(relation, attnum) AS present FROM trellis.anchored($1) WHERE attnum > 0)
-    SELECT shown.key, h._error, h._attempts, h._held_at, h._retry_at, shown.image, h._n
-    FROM %s AS h, LATERAL (
-      SELECT jsonb_object_agg(present, to_jsonb(h.*) -> name) FILTER (WHERE $2 = '{}' OR name = ANY ($2)),
-             jsonb_object_agg(present, to_jsonb(h.*) -> name)
-      FROM names) AS shown (key, image)$sql$, trellis.hidden(v, s.label, 'held'))
-  USING to_regclass(trellis.hidden(v, s.label, 'source')), s.key;
-END $$;
-
 -- A row per held row, which the view leaves out (or, with a negative n, still counts), and per quarantined value, which is NULL.
 CREATE OR REPLACE VIEW trellis.held AS
 SELECT v.target AS view, c.relation AS source, h.key, NULL::name AS output, h.error, h.attempts, h.held_at, h.retry_at, h.image, h.n
-FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem), trellis.held_rows(v, s) AS h
+FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem), trellis.list_held(v, s) AS h
 UNION ALL
 SELECT v.target, NULL, q.key, (SELECT declared FROM trellis.outputs(v) WHERE name = q.output), q.error, NULL, q.held_at, NULL, NULL, q.n::integer
 FROM trellis.view AS v JOIN trellis.quarantine AS q ON q.view = v.id;

@@ -13,9 +13,8 @@ BEGIN
     PERFORM trellis.fold_segments(v.id);
     RETURN false;
   END IF;
-  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND cells LIKE '%\_matches' LOOP
-    EXECUTE format('DELETE FROM %I.%I WHERE %s', v.home, side.cells,
-      trellis.each((trellis.layout(format('%I.%I', v.home, side.cells)::regclass)).partials, '%I = 0', ' AND '));
+  FOR side IN SELECT * FROM trellis.side WHERE view = v.id AND kind = 'matches' LOOP
+    EXECUTE format('DELETE FROM %I.%I WHERE %s', v.home, side.cells, trellis.each(side.partials, '%I = 0', ' AND '));
   END LOOP;
   PERFORM trellis.mark_littered(v.id, false);
   RETURN true;
