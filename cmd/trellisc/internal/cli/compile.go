@@ -18,16 +18,30 @@ import (
 	"github.com/trellisc/trellisc/cmd/trellisc/internal/migration"
 	"github.com/trellisc/trellisc/cmd/trellisc/internal/output"
 	"github.com/trellisc/trellisc/compiler"
-	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/ir"
 )
 
 type compileOptions struct {
 	input              compiler.Input
 	out, goPackage     string
+	emit               []string
 	tool, migrationDir string
+	migration          migration.Options
 	check              bool
 }
+
+// The parts of the output that --emit chooses among.
+const (
+	emitViews   = "views"
+	emitInstall = "install"
+	emitGo      = "go"
+)
+
+var emitAll = []string{emitViews, emitInstall, emitGo}
+
+// migrationFlags have no meaning without --migration.
+var migrationFlags = []string{"migrations-dir", "no-build", "build-wait", "reinstall", "keep"}
+
+const defaultBuildWait = 30 * time.Second
 
 type compileResult struct {
 	Views       []string              `json:"views"`
@@ -35,6 +49,10 @@ type compileResult struct {
 	Diagnostics []compiler.Diagnostic `json:"diagnostics"`
 	// Indexes are CREATE INDEX statements that make a recompute cheap.
 	Indexes []string `json:"indexes"`
+	// Removed lists the views that the new migration drops.
+	Removed []string `json:"removed,omitempty"`
+	// Notes say what else the user should know of the changes.
+	Notes []string `json:"notes,omitempty"`
 }
 
 type fileChange struct {
@@ -47,14 +65,20 @@ func (a *app) compileCommand() *cobra.Command {
 	var o compileOptions
 	command := &cobra.Command{
 		Use:   "compile FILE...",
-		Short: "Compile views into install.sql, uninstall.sql and a Go package",
+		Short: "Compile views into SQL, a Go package and migrations",
 		Long: `Compile each CREATE VIEW of the files into SQL that maintains it, and a Go package that reads it.
 A failed compile writes nothing. No database is needed.`,
 		Example: `  trellisc compile view.sql
   trellisc compile reports/*.sql --schema db/migrations --out internal/views
   trellisc compile view.sql --schema db/migrations --migration goose
+  trellisc compile view.sql --schema supabase/migrations --migration supabase --emit views
   trellisc compile view.sql --check`,
 		RunE: func(command *cobra.Command, files []string) error {
+			for _, flag := range migrationFlags {
+				if command.Flags().Changed(flag) && o.tool == "" {
+					return fmt.Errorf("--%s needs --migration, to name the tool", flag)
+				}
+			}
 			o.input.Files = files
 			return a.compile(command.Context(), o)
 		},
@@ -63,10 +87,16 @@ A failed compile writes nothing. No database is needed.`,
 	flags := command.Flags()
 	flags.StringVar(&o.out, "out", "", "write to `DIR` (default: views, beside the first FILE)")
 	flags.StringVar(&o.goPackage, "package", "", "`NAME` of the Go package (default: that of your files in --out, else from its name)")
+	flags.StringSliceVar(&o.emit, "emit", emitAll, "`LIST` of what to write to --out: views (each one's SQL and plan), install, go")
 	flags.BoolVar(&o.check, "check", false, "write nothing; print a diff and exit 1 if the output is stale")
 	flags.StringVar(&o.tool, "migration", "", "also write a migration for `TOOL`: "+strings.Join(migration.Names(), ", "))
 	flags.StringVar(&o.migrationDir, "migrations-dir", "",
 		"write it to `DIR` (default: the --schema folder, else migrations, beside the first FILE)")
+	flags.BoolVar(&o.migration.NoBuild, "no-build", false, "have the migration leave builds to the workers")
+	flags.DurationVar(&o.migration.BuildWait, "build-wait", defaultBuildWait, "how long the migration's build waits for other transactions")
+	flags.StringArrayVar(&o.migration.Reinstall, "reinstall", nil, "put `VIEW` in the migration although it has not changed; repeatable")
+	flags.StringArrayVar(&o.migration.Keep, "keep", nil, "leave `VIEW` in the database although it has left its file; repeatable")
+	offer(command, "emit", emitAll...)
 	offer(command, "migration", migration.Names()...)
 	return command
 }
@@ -114,7 +144,8 @@ func (a *app) compile(ctx context.Context, o compileOptions) error {
 	if compiled.Program == nil {
 		return errors.Join(a.printCompile(result, o), errFinding)
 	}
-	changes, err := o.plan(compiled.Program, migrations)
+	planned, err := o.plan(compiled.Program, migrations)
+	changes := planned.changes
 	if err = cmp.Or(err, ctx.Err()); err == nil && !o.check {
 		err = output.Apply(changes)
 	}
@@ -132,22 +163,25 @@ func (a *app) compile(ctx context.Context, o compileOptions) error {
 	for _, change := range changes {
 		result.Changes = append(result.Changes, describeChange(change, o.check))
 	}
+	if len(changes) > 0 {
+		result.Removed, result.Notes = planned.removed, planned.notes
+	}
 	if err := a.printCompile(result, o); err != nil || len(changes) == 0 {
 		return err
+	}
+	for _, note := range result.Notes {
+		a.note("%s", note)
 	}
 	if o.check {
 		a.note("trellisc: %s out of date; compile again without --check", count(len(changes), "file"))
 		return errFinding
 	}
-	a.adviseOnOutput(result.Indexes, changes)
+	a.suggestIndexes(result.Indexes)
 	return nil
 }
 
-// adviseOnOutput speaks only when something was written, so that a build that changes nothing stays quiet.
-func (a *app) adviseOnOutput(indexes []string, changes []output.Change) {
-	if slices.ContainsFunc(changes, func(c output.Change) bool { return c.New == nil && strings.HasSuffix(c.Path, "_view.go") }) {
-		a.note("warning: a view has left this output, but stays wherever it is installed until 'trellisc uninstall VIEW' removes it")
-	}
+// suggestIndexes speaks only when something was written, so that a build that changes nothing stays quiet.
+func (a *app) suggestIndexes(indexes []string) {
 	if len(indexes) > 0 {
 		a.note("hint: these indexes, if you lack them, make a recompute or a release cheap; ordinary changes need none")
 	}
@@ -158,6 +192,14 @@ func (a *app) adviseOnOutput(indexes []string, changes []output.Change) {
 
 // complete checks the options and fills in the defaults. It returns the migrations to add to, if any.
 func (o *compileOptions) complete() (*migration.Folder, error) {
+	for _, part := range o.emit {
+		if !slices.Contains(emitAll, part) {
+			return nil, fmt.Errorf("--emit has no %q: choose among %s", part, strings.Join(emitAll, ", "))
+		}
+	}
+	if len(o.emit) == 0 {
+		return nil, errors.New("--emit is empty")
+	}
 	beside := filepath.Dir(o.input.Files[0])
 	o.out = cmp.Or(o.out, filepath.Join(beside, "views"))
 	if o.goPackage == "" {
@@ -171,10 +213,10 @@ func (o *compileOptions) complete() (*migration.Folder, error) {
 		return nil, fmt.Errorf("--package %q is not a valid name for a Go package", o.goPackage)
 	}
 	if o.tool == "" {
-		if o.migrationDir != "" {
-			return nil, errors.New("--migrations-dir needs --migration, to name the tool")
-		}
 		return nil, nil
+	}
+	if o.migration.BuildWait < 0 {
+		return nil, errors.New("--build-wait is negative")
 	}
 	tool, err := migration.ToolNamed(o.tool)
 	if err != nil {
@@ -215,21 +257,6 @@ func packageName(folder string) string {
 		return "views" + name
 	}
 	return name
-}
-
-func (o *compileOptions) plan(program *ir.Program, migrations *migration.Folder) ([]output.Change, error) {
-	files, err := emit.Go(program, o.goPackage)
-	if err != nil {
-		return nil, err
-	}
-	files["install.sql"] = []byte(emit.Install(program))
-	files["uninstall.sql"] = []byte(emit.Uninstall(program))
-	changes, err := output.Plan(o.out, files)
-	if err != nil || migrations == nil {
-		return changes, err
-	}
-	added, err := migrations.Plan(program, time.Now())
-	return append(changes, added...), err
 }
 
 func describeChange(change output.Change, withDiff bool) fileChange {

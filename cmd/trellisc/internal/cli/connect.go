@@ -51,7 +51,13 @@ func (a *app) databaseFlag(command *cobra.Command) {
 }
 
 func (a *app) withRuntime(ctx context.Context, config runtime.Config, use func(*runtime.Runtime) error) error {
+	return a.withPool(ctx, config, func(rt *runtime.Runtime, _ *pgxpool.Pool) error { return use(rt) })
+}
+
+func (a *app) withPool(ctx context.Context, config runtime.Config, use func(*runtime.Runtime, *pgxpool.Pool) error) error {
+	warn := func(message string) { config.Logger.Warn(message) }
 	if config.Logger == nil {
+		warn = func(message string) { a.note("warning: %s", message) }
 		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
 	}
 	pool, err := a.connect(ctx, max(config.Workers, 1)+spareConnections, config.Logger)
@@ -59,11 +65,16 @@ func (a *app) withRuntime(ctx context.Context, config runtime.Config, use func(*
 		return err
 	}
 	defer pool.Close()
+	if warning, err := surplusRights(ctx, pool); err != nil {
+		return err
+	} else if warning != "" {
+		warn(warning)
+	}
 	rt, err := runtime.New(pool, config)
 	if err != nil {
 		return err
 	}
-	return use(rt)
+	return use(rt, pool)
 }
 
 // withoutTime trims log lines that a person reads as they come.

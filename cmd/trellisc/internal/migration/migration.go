@@ -1,32 +1,15 @@
-// Package migration writes a compile's SQL as the next migration of a migration tool.
+// Package migration writes what a compile changes as the next migration of a migration tool.
 package migration
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/trellisc/trellisc/cmd/trellisc/internal/output"
 	"github.com/trellisc/trellisc/emit"
 	"github.com/trellisc/trellisc/ir"
 )
-
-const (
-	timestampLayout = "20060102150405"
-	// viewPrefix starts the comments by which later migrations know what this one installed.
-	viewPrefix = "-- trellisc maintains "
-)
-
-var versioned = regexp.MustCompile(`^([0-9]+)(.*)$`)
 
 // Folder is a folder of migrations, as one generated package sees it.
 type Folder struct {
@@ -36,142 +19,127 @@ type Folder struct {
 	Package string
 }
 
-// entry is a file whose name starts with a version.
-type entry struct {
-	version      uint64
-	digits, rest string
+// Options are the user's wishes for the next migration.
+type Options struct {
+	// NoBuild leaves builds to the workers. Otherwise a build waits for other transactions for at most BuildWait.
+	NoBuild   bool
+	BuildWait time.Duration
+	// Reinstall names views to install although they have not changed, and Keep views not to remove.
+	Reinstall, Keep []string
 }
 
-// history is what our earlier migrations have left in the database.
-type history struct {
-	install string // of the newest
-	views   map[string]bool
+// Plan is the next migration. It has no changes if the folder is up to date.
+type Plan struct {
+	Changes []output.Change
+	// Removed lists the views that it drops.
+	Removed []ir.Name
+	// Conflicts are what it settles.
+	Conflicts []Conflict
+	// LeftToWorkers is set if it builds nothing only because the tool cannot.
+	LeftToWorkers bool
 }
 
-// Plan returns the files of a migration that installs program, or none if our newest one does.
-func (f Folder) Plan(program *ir.Program, now time.Time) ([]output.Change, error) {
-	entries, err := f.list()
+// Conflict is a view that two migrations have changed, each unaware of the other.
+type Conflict struct {
+	View  ir.Name
+	Paths [2]string
+}
+
+// Plan returns the migration that leads from what the folder installs to program.
+func (f Folder) Plan(program *ir.Program, options Options, now time.Time) (Plan, error) {
+	folder, err := f.Tool.open(f.Dir)
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
-	past, err := f.read(entries)
-	if err != nil {
-		return nil, err
-	}
-	install := emit.Install(program)
-	if normalise(install) == past.install {
-		return nil, nil
-	}
-	var preamble strings.Builder
+	var views []ir.Name
 	for _, view := range program.Views {
-		preamble.WriteString(viewPrefix + view.Name.String() + "\n")
+		views = append(views, view.Name)
 	}
-	files, err := f.Tool.files(preamble.String(), install, past.restore(program))
+	past, err := readHistory(f.Tool, folder.entries(), views)
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
-	stem := filepath.Join(f.Dir, f.nextVersion(entries, now)+f.title())
-	var changes []output.Change
-	for _, suffix := range slices.Sorted(maps.Keys(files)) {
-		changes = append(changes, output.Change{Path: stem + suffix, New: []byte(files[suffix])})
+	if err := options.checkNames(views, past.views); err != nil {
+		return Plan{}, err
 	}
-	return changes, nil
+	records := slices.Concat(f.changed(program, past, options), f.left(views, past, options))
+	scripts := f.scripts(records, past, options)
+	if len(scripts) == 0 {
+		return Plan{}, nil
+	}
+	for _, s := range scripts {
+		if err := f.Tool.refuseDirectives(s); err != nil {
+			return Plan{}, err
+		}
+	}
+	versions, err := f.Tool.nextVersions(folder.entries(), len(scripts), now)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{LeftToWorkers: f.Tool.noBuild && !options.NoBuild && len(having(installs, records)) > 0}
+	for _, r := range records {
+		if r.Action == removes {
+			plan.Removed = append(plan.Removed, r.view())
+		}
+		if a, b, found := past.rivals(r.view()); found {
+			plan.Conflicts = append(plan.Conflicts, Conflict{r.view(), [2]string{a.path, b.path}})
+		}
+	}
+	plan.Changes, err = folder.add(versions, scripts, now)
+	return plan, err
 }
 
-func (f Folder) title() string { return "_trellisc_" + f.Package }
-
-// list returns the folder's migrations, oldest first.
-func (f Folder) list() ([]entry, error) {
-	files, err := os.ReadDir(f.Dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+// changed returns a record for each view that the folder does not leave as the program has it.
+func (f Folder) changed(program *ir.Program, past history, options Options) []record {
+	var records []record
+	for _, view := range program.Views {
+		script, latest := emit.ViewScript(view), past.latest(view.Name)
+		_, _, contested := past.rivals(view.Name)
+		if contested || latest.Action != installs || !sameSQL(latest.sql, script.SQL) ||
+			!past.installedBy(f.Package, view.Name) || names(options.Reinstall, view.Name) {
+			records = append(records, newRecord(f.Package, installs, script, past.heads(view.Name)))
+		}
 	}
-	var entries []entry
-	for _, file := range files {
-		parts := versioned.FindStringSubmatch(file.Name())
-		if parts == nil || file.IsDir() {
+	return records
+}
+
+// left returns a record for each view that was this package's, and is no longer among its views.
+func (f Folder) left(views []ir.Name, past history, options Options) []record {
+	var records []record
+	for _, view := range past.views {
+		latest := past.latest(view)
+		_, _, contested := past.rivals(view)
+		if slices.Contains(views, view) || !latest.listed || latest.goPackage != f.Package || (latest.Action != installs && !contested) {
 			continue
 		}
-		version, err := strconv.ParseUint(parts[1], 10, 63)
-		if err != nil {
-			return nil, fmt.Errorf("the version of %s is too large to count on from", filepath.Join(f.Dir, file.Name()))
+		does := removes
+		if names(options.Keep, view) {
+			does = keeps
 		}
-		entries = append(entries, entry{version, parts[1], parts[2]})
+		records = append(records, newRecord(f.Package, does, emit.Script{View: view}, past.heads(view)))
 	}
-	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.version, b.version) })
-	return entries, nil
+	return records
 }
 
-func (f Folder) read(entries []entry) (history, error) {
-	past := history{views: map[string]bool{}}
-	for _, e := range entries {
-		if e.rest != f.title()+f.Tool.upSuffix {
-			continue
-		}
-		text, err := os.ReadFile(filepath.Join(f.Dir, e.digits+e.rest))
-		if err != nil {
-			return history{}, err
-		}
-		// Above the header may stand the user's own statements, such as a detach and an ALTER TABLE.
-		above, below, ours := strings.Cut(string(text), "-- "+output.Header)
-		if !ours {
-			continue
-		}
-		past.install = normalise("-- " + output.Header + f.Tool.upPart(below))
-		for line := range strings.Lines(above) {
-			if name, ok := strings.CutPrefix(strings.TrimSpace(line), viewPrefix); ok {
-				past.views[name] = true
-			}
-		}
-	}
-	return past, nil
+// names reports whether one of the words of a command line is the view's name, with or without its schema.
+func names(words []string, view ir.Name) bool {
+	return slices.Contains(words, view.String()) || slices.Contains(words, ir.QuoteIdent(view.Name))
 }
 
-// normalise allows for what editors and checkouts do to line ends.
-func normalise(sql string) string {
-	return strings.TrimSpace(strings.ReplaceAll(sql, "\r\n", "\n")) + "\n"
-}
-
-// restore returns the SQL that leads from program back to the history. Views that
-// program adds go first, except those that an older view reads until it is restored.
-func (h history) restore(program *ir.Program) string {
-	if h.install == "" {
-		return emit.Uninstall(program)
+// checkNames catches a slip in --keep, which would otherwise drop the view that it was to save.
+func (o Options) checkNames(compiled, migrated []ir.Name) error {
+	among := func(views []ir.Name, word string) bool {
+		return slices.ContainsFunc(views, func(view ir.Name) bool { return names([]string{word}, view) })
 	}
-	var first, last []*ir.View
-	read := map[ir.Name]bool{}
-	for _, view := range slices.Backward(program.Views) {
-		switch {
-		case h.views[view.Name.String()]:
-		case read[view.Name]:
-			last = slices.Insert(last, 0, view)
-		default:
-			first = slices.Insert(first, 0, view)
-			continue
-		}
-		for _, source := range view.Sources {
-			read[source.Table] = true
+	for _, word := range o.Reinstall {
+		if !among(compiled, word) {
+			return fmt.Errorf("--reinstall %s names no view of this compile", word)
 		}
 	}
-	sql := h.install
-	if len(first) > 0 {
-		sql = emit.Uninstall(&ir.Program{Views: first}) + "\n" + sql
+	for _, word := range o.Keep {
+		if !among(migrated, word) {
+			return fmt.Errorf("--keep %s names no view that these migrations could remove", word)
+		}
 	}
-	if len(last) > 0 {
-		sql += "\n" + emit.Uninstall(&ir.Program{Views: last})
-	}
-	return sql
-}
-
-// nextVersion follows the folder's habit, of timestamps or of a count.
-func (f Folder) nextVersion(entries []entry, now time.Time) string {
-	stamp := now.UTC().Format(timestampLayout)
-	if len(entries) == 0 {
-		return cmp.Or(f.Tool.first, stamp)
-	}
-	newest := entries[len(entries)-1]
-	if then, err := time.Parse(timestampLayout, newest.digits); err == nil {
-		return max(stamp, then.Add(time.Second).Format(timestampLayout))
-	}
-	return fmt.Sprintf("%0*d", len(newest.digits), newest.version+1)
+	return nil
 }

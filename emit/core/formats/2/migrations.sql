@@ -1,0 +1,2 @@
+-- The package whose migration last listed the view. Only that package's migrations remove it.
+ALTER TABLE trellis.view ADD package text;
