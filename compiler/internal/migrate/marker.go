@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -31,9 +32,13 @@ var tools = []markers{
 	{up: linePattern(`--\s*//\s*@DO\b`), down: linePattern(`--\s*//\s*@UNDO\b`)},
 	// Atlas's archives
 	{up: linePattern(`-- migration\.sql --$`), down: linePattern(`-- (down|checks(/\S+)?)\.sql --$`), needsUp: true},
-	// node-pg-migrate, and the runners that write a bare Up and Down
-	{up: linePattern(`--[\s-]*up(\s+migration|$)`), down: linePattern(`--[\s-]*down(\s+migration|$)`), needsUp: true},
+	// node-pg-migrate
+	{up: linePattern(`--[\s-]*up\s+migration`), down: linePattern(`--[\s-]*down\s+migration`), needsUp: true},
 }
+
+// bare are the markers of several small runners. A query about votes may well have such
+// comments, so they count only in a numbered file, and where the up line precedes all SQL.
+var bare = markers{up: linePattern(`--[\s-]*up$`), down: linePattern(`--[\s-]*down$`)}
 
 // separatorPattern matches what goose, sql-migrate, Drizzle, Migratus and Liquibase put between statements.
 var separatorPattern = linePattern(`--\s*(\+goose|\+migrate)\s+statement(begin|end)\b|--> statement-breakpoint|--\s?;;$|--\s?changeset\s+\S+:\S`)
@@ -53,7 +58,7 @@ func comments(text string) []string {
 }
 
 // markersOf returns those of the tool that wrote a file, or nil.
-func markersOf(text string) *markers {
+func markersOf(name, text string) *markers {
 	lines := comments(text)
 	for i, tool := range tools {
 		for _, line := range lines {
@@ -62,18 +67,25 @@ func markersOf(text string) *markers {
 			}
 		}
 	}
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" && !isComment(line) {
+			break
+		} else if bare.up.MatchString(line) && version(filepath.Base(name)) != "" {
+			return &bare
+		}
+	}
 	return nil
 }
 
 // hasLoneDownMarker reports whether SQL follows a down line that Up does not obey.
-func hasLoneDownMarker(text string) bool {
+func hasLoneDownMarker(name, text string) bool {
 	down, below := tools[len(tools)-1].down, false
 	for line := range strings.Lines(text) {
 		switch line = strings.TrimSpace(line); {
 		case isComment(line):
-			below = below || down.MatchString(line)
+			below = below || down.MatchString(line) || bare.down.MatchString(line)
 		case below && line != "":
-			return markersOf(text) == nil
+			return markersOf(name, text) == nil
 		}
 	}
 	return false

@@ -121,6 +121,7 @@ func TestUp(t *testing.T) {
 		{"-- Down Migration\nb;\n-- Up Migration\na;", "a", false},
 		{"-- Down migration is not needed.\na;", "a", false},
 		{"-- +goose Up\n-- Up migration\na;\n-- Down migration would lose b.\nb;", "a|b", false},
+		{"a\n-- up\nb\n-- down\nc;", "a\n-- up\nb\n-- down\nc", false},
 		{"-- Up\na;\n-- Down\nb;", "a", false},
 		{"-- // Create a.\na;\n-- //@UNDO\nb;", "a", false},
 		{"# Users\n\n# --- !Ups\na;\n# --- !Downs\nb;", "a", false},
@@ -132,7 +133,7 @@ func TestUp(t *testing.T) {
 		{"a;\n" + generatedLine + "\nb;", "a", true},
 		{"a $$\n" + generatedLine + "\n$$; b;", "a $$\n" + generatedLine + "\n$$|b", false},
 	} {
-		statements, generated := Up(&source.File{Text: c.text})
+		statements, generated := Up(&source.File{Name: "1_a.sql", Text: c.text})
 		var got []string
 		for _, statement := range statements {
 			got = append(got, statement.Text())

@@ -62,7 +62,7 @@ func (l *listing) flatOrder(top []string) []string {
 	if slices.ContainsFunc(top, func(name string) bool { return dependsPattern.MatchString(l.peek(name)) }) {
 		return l.afterDependencies(names)
 	}
-	if markersOf(first) != nil || upNamePattern.MatchString(versioned[0]) {
+	if markersOf(versioned[0], first) != nil || upNamePattern.MatchString(versioned[0]) {
 		return names
 	}
 	l.doubt(without(top, versioned), "this file has no number, and is read after those that have one")
@@ -83,7 +83,7 @@ func (l *listing) flatOrder(top []string) []string {
 }
 
 func (l *listing) doubtDownMarkers(names []string) {
-	l.doubt(keep(names, func(name string) bool { return hasLoneDownMarker(l.peek(name)) }),
+	l.doubt(keep(names, func(name string) bool { return hasLoneDownMarker(name, l.peek(name)) }),
 		"all of this file is read, as a comment opens a down part but none opens an up part")
 }
 

@@ -113,6 +113,7 @@ func (a *app) inputFlags(command *cobra.Command, input *compiler.Input) {
 	command.Flags().StringArrayVar(&input.Schemas, "schema", nil,
 		"`PATH` of a DDL file, a dump or a migrations folder; repeatable (default: schema.sql, beside the first FILE)")
 	command.Flags().StringVar(&input.DatabaseURL, "database-url", "", "also read the catalog of the server at `URL`")
+	variablesFlag(command, input)
 	a.jsonFlag(command)
 }
 

@@ -116,3 +116,11 @@ func TestCompileAndExplainSuggestTheIndexForRecomputes(t *testing.T) {
 	}
 	trellisc(t, 0, "explain", "view.sql").prints(index)
 }
+
+func TestSetGivesPsqlVariables(t *testing.T) {
+	project(t, "CREATE VIEW v AS SELECT count(*) FROM :source WHERE region = :'region';")
+	trellisc(t, 1, "explain", "view.sql").says("--set")
+	trellisc(t, 2, "explain", "view.sql", "--set", "region").says("NAME=VALUE")
+	trellisc(t, 0, "compile", "view.sql", "--set", "source=orders", "--set", "region=a,b='c'")
+	contains(t, readFile(t, "views/v.sql"), "region = 'a,b=''c'''")
+}

@@ -44,13 +44,11 @@ func TestNamesFollowTheToolAndTheFolder(t *testing.T) {
 
 func TestWhatAToolWouldRunWronglyIsRefused(t *testing.T) {
 	t.Parallel()
-	holding := func(line string) string {
-		return "CREATE VIEW v AS SELECT count(*), '\n" + line + "\n' AS t FROM orders;"
-	}
+	holding := func(comment string) string { return "CREATE VIEW v AS SELECT count(*)\n" + comment + "\nFROM orders;" }
 	for _, c := range []struct{ tool, existing, views, want string }{
-		{"goose", "", holding("  -- +goose Down"), "+goose Down"},
-		{"dbmate", "", holding("-- migrate:down"), "migrate:down"},
-		{"drizzle", "", holding(breakpoint), breakpoint},
+		{"goose", "", holding("  -- as in +goose Down"), "+goose Down"},
+		{"dbmate", "", holding("-- migrate:downstream"), "migrate:down"},
+		{"drizzle", "", holding("/* " + breakpoint + " */"), breakpoint},
 		{"supabase", "9_a.sql", total, "would run 10 before 9"},
 		{"drizzle", "meta/_journal.json", total, "cannot read"},
 	} {
