@@ -6,6 +6,7 @@ CREATE OR REPLACE FUNCTION trellis.mark_unbuilt(view_id integer, reason text) RE
 LANGUAGE plpgsql AS $$
 BEGIN
   UPDATE trellis.view SET built = false, build_reason = reason WHERE id = view_id;
+  DELETE FROM trellis.cut WHERE top = view_id;
 END $$;
 
 -- The same, after waiting for whatever is writing the view.
@@ -32,7 +33,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
   applied constant pg_snapshot := trellis.without_self(snapshot);
 BEGIN
-  UPDATE trellis.progress SET drained = applied, sealed = applied WHERE view = view_id;
+  UPDATE trellis.progress SET drained = applied, sealed = applied, shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
+  WHERE view = view_id;
   UPDATE trellis.view SET built = true, build_reason = NULL, littered = false WHERE id = view_id;
 END $$;
 
@@ -76,6 +78,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
   UPDATE trellis.view SET detached = true, built = false, error = NULL, successor = NULL, awaited = NULL, revision = revision + 1
   WHERE id = view_id;
+  DELETE FROM trellis.cut WHERE top = view_id;
 END $$;
 
 -- Records that the view has hidden objects, all empty, and which tables they are for.

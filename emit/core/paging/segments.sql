@@ -8,25 +8,29 @@ BEGIN
     OR EXISTS (SELECT FROM trellis.source WHERE view = view_id AND (retry_at <= coalesce(as_of, clock_timestamp()) OR tried_at < as_of));
 END $$;
 
+-- Whether the logs hold anything that cut sees and the view has not applied.
+CREATE OR REPLACE FUNCTION trellis.has_unapplied(view_id integer, cut pg_snapshot) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  sealed constant pg_snapshot := (SELECT sealed FROM trellis.progress WHERE view = view_id);
+BEGIN
+  RETURN EXISTS (SELECT FROM trellis.source WHERE view = view_id AND trellis.has_changes(stem, sealed, cut))
+    OR EXISTS (SELECT FROM trellis.markers(view_id, sealed, cut))
+    OR EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND NOT drained AND NOT trellis.covers(since, cut));
+END $$;
+
 -- Whether anything that cut sees is not applied yet, or the clock is earlier than as_of. Writes nothing.
 CREATE OR REPLACE FUNCTION trellis.is_behind(v trellis.view, cut pg_snapshot, as_of timestamptz) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  p trellis.progress;
-  s trellis.source;
 BEGIN
-  SELECT * INTO p FROM trellis.progress WHERE view = v.id;
-  IF NOT v.built OR v.successor IS NOT NULL OR p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
+  IF NOT v.built OR v.successor IS NOT NULL THEN
     RETURN true;
-  END IF;
-  FOR s IN SELECT * FROM trellis.source WHERE view = v.id LOOP
-    IF trellis.has_changes(s.stem, p.sealed, cut) THEN
+  ELSIF v.clock_tick IS NOT NULL THEN
+    IF (SELECT clock FROM trellis.progress WHERE view = v.id) < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
       RETURN true;
     END IF;
-  END LOOP;
-  RETURN EXISTS (SELECT FROM trellis.markers(v.id, p.sealed, cut))
-    OR EXISTS (SELECT FROM trellis.segment WHERE view = v.id AND NOT drained AND NOT trellis.covers(since, cut))
-    OR trellis.has_repairs(v.id, cut, as_of);
+  END IF;
+  RETURN trellis.has_unapplied(v.id, cut) OR trellis.has_repairs(v.id, cut, as_of);
 END $$;
 
 -- Moves the drained snapshot over the oldest segments that are drained. Takes the row that seals queue on.
@@ -39,7 +43,7 @@ BEGIN
     WHERE view = view_id AND drained
       AND NOT EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND id < g.id AND NOT drained)
     RETURNING id, until)
-  UPDATE trellis.progress SET drained = last.until
+  UPDATE trellis.progress SET drained = last.until, shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
   FROM (SELECT until FROM folded ORDER BY id DESC LIMIT 1) AS last
   WHERE view = view_id;
 END $$;

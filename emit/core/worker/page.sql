@@ -46,8 +46,8 @@ BEGIN
 END $$;
 
 -- A page that holds the lock row FOR UPDATE. It applies the oldest segment, or with
--- none stored everything committed so far, so readers go from one snapshot to the next.
-CREATE OR REPLACE FUNCTION trellis.exclusive_page(v trellis.view, as_of timestamptz) RETURNS text
+-- none stored everything that until sees, so readers go from one snapshot to the next.
+CREATE OR REPLACE FUNCTION trellis.exclusive_page(v trellis.view, until pg_snapshot, as_of timestamptz) RETURNS trellis.outcome
 LANGUAGE plpgsql AS $$
 DECLARE
   oldest trellis.segment;
@@ -62,7 +62,7 @@ BEGIN
     oldest := NULL;
   END IF;
   SELECT * INTO p FROM trellis.progress WHERE view = v.id;
-  batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, trellis.without_self(pg_current_snapshot())));
+  batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, until));
   IF p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
     batch.clock := greatest(clock_timestamp(), as_of);
   END IF;
@@ -81,7 +81,8 @@ BEGIN
     UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
     RETURN 'advanced';
   END IF;
-  UPDATE trellis.progress SET drained = batch.until, sealed = batch.until, clock = coalesce(batch.clock, clock)
+  UPDATE trellis.progress
+  SET drained = until, sealed = until, clock = coalesce(batch.clock, clock), shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
   WHERE view = v.id;
   IF NOT trellis.has_repairs(v.id, batch.until, as_of) THEN
     RETURN 'applied';
@@ -97,7 +98,7 @@ END $$;
 
 -- A page that shares the lock row with others. It claims a segment in
 -- front of the first barrier, or seals one. It leaves bad rows to an exclusive page.
-CREATE OR REPLACE FUNCTION trellis.concurrent_page(v trellis.view) RETURNS text
+CREATE OR REPLACE FUNCTION trellis.concurrent_page(v trellis.view) RETURNS trellis.outcome
 LANGUAGE plpgsql AS $$
 DECLARE
   claimed trellis.segment;
@@ -135,7 +136,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.needs_exclusive_page(v trellis.view, as_of timestamptz) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF v.workers = 1 OR NOT v.concurrent OR NOT v.built OR v.successor IS NOT NULL THEN
+  IF NOT trellis.is_parallel(v) OR NOT v.built OR v.successor IS NOT NULL THEN
     RETURN true;
   END IF;
   RETURN trellis.has_repairs(v.id, pg_current_snapshot(), as_of)

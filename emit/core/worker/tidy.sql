@@ -22,7 +22,7 @@ END $$;
 
 -- Does one piece of housekeeping, and says whether to commit and call again. With nothing to do it writes nothing.
 CREATE OR REPLACE FUNCTION trellis.tidy() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   v trellis.view;
   c trellis.capture;
@@ -35,7 +35,13 @@ BEGIN
       RETURN true;
     END IF;
   END LOOP;
-  FOR c IN SELECT * FROM trellis.capture LOOP
+  -- An unbuilt view keeps no log, but one that is about to be built at a cut needs what came after that.
+  FOR c IN
+    SELECT * FROM trellis.capture
+    WHERE stem NOT IN (
+      SELECT s.stem FROM trellis.cut JOIN trellis.view AS w ON w.id = cut.view JOIN trellis.source AS s ON s.view = w.id
+      WHERE NOT w.built AND made_at > clock_timestamp() - interval '1 minute')
+  LOOP
     IF trellis.tidy_log(c.stem) THEN
       RETURN true;
     END IF;
