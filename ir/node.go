@@ -24,7 +24,7 @@ type Source struct {
 	Table Name
 	// Columns are the columns read, under their names in the table.
 	Columns []*Column
-	// Key lists the primary key, whose columns are always read.
+	// Key lists the primary key if all its columns are read, and otherwise nothing.
 	Key []*Column
 	// Leaf is the partition that a row lies in; nil unless the table is partitioned.
 	Leaf *Column

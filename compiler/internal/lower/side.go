@@ -45,7 +45,8 @@ func (l *lowerer) scan(scan *plan.Scan, d demand) []ir.Feed {
 	return d.mapped(columns.Apply).feeds(t.Source)
 }
 
-// finishSources narrows each source to its key and the columns that are read.
+// finishSources narrows each source to the columns that are read. Reading a key that the view
+// does not name would keep it from being widened or replaced.
 func (l *lowerer) finishSources() {
 	var exprs []ir.Expr
 	for _, n := range l.view.Nodes {
@@ -58,9 +59,12 @@ func (l *lowerer) finishSources() {
 	read := scalar.SetOf(ir.Columns(exprs...)...)
 	for _, t := range l.tables {
 		for _, column := range t.all {
-			if read[column] || t.WholeRow || slices.Contains(t.Key, column) {
+			if read[column] || t.WholeRow {
 				t.Columns = append(t.Columns, column)
 			}
+		}
+		if !t.WholeRow && !read.HasAll(t.Key) {
+			t.Key = nil
 		}
 		l.view.Sources = append(l.view.Sources, t.Source)
 	}

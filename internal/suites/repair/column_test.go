@@ -31,7 +31,7 @@ func TestAValueThatFailsForOneGroupIsNullAndReported(t *testing.T) {
 	}
 
 	// The other groups' values are still verified, and so is the NULL.
-	w.Exec(t, "SET LOCAL trellis.maintaining = on; UPDATE grouped SET _ratio = 99 WHERE g IS NOT NULL")
+	w.damage(t, "UPDATE grouped SET _ratio = 99 WHERE g IS NOT NULL")
 	want(t, w, "SELECT key ->> 'g' FROM trellis.verify('grouped') ORDER BY 1", "p", "q")
 	w.Exec(t, "CALL trellis.repair('grouped')")
 	wantQuarantined("6")

@@ -142,6 +142,12 @@ func (w *world) writeUncaptured(t *testing.T, sql string) {
 	w.write(t, sql+"; DELETE FROM trellis_log.{side}_log WHERE _xid = pg_current_xact_id()")
 }
 
+// damage writes hidden tables or targets as maintenance would, so that the guard does not answer with a build.
+func (w *world) damage(t *testing.T, sql string) {
+	t.Helper()
+	w.Exec(t, "SELECT trellis.lock_view(id, exclusive => true, wait => true) FROM trellis.view;"+sql)
+}
+
 // each runs a statement for every view, which it calls {view}.
 func (w *world) each(t *testing.T, sql string) {
 	t.Helper()

@@ -80,10 +80,10 @@ func TestARemovalThatFailsIsHeldAndStillCounted(t *testing.T) {
 	w.write(t, "DELETE FROM a WHERE id = 1")
 	w.page(t)
 	for range 2 {
-		want(t, w, "SELECT format('%s %s', key, n) FROM trellis.held", `{"id": 1} -1`)
+		want(t, w, "SELECT format('%s %s', key, n) FROM trellis.held", `{"d": 1, "g": "p"} -1`)
 		want(t, w, "SELECT n::text FROM v WHERE g = 'p'", "2")
 		w.verify(t)
-		w.Exec(t, `CALL trellis.release('v', 'a', '{"id": 1}')`)
+		w.Exec(t, `CALL trellis.release('v', 'a', '{"d": 1, "g": "p"}')`)
 	}
 
 	// Only the held image names the cell that the row has left.

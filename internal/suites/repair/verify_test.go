@@ -42,7 +42,7 @@ func TestVerifyFindsAndRepairRewritesTheOneRowThatIsWrong(t *testing.T) {
 				ORDER BY attnotnull DESC, attnum DESC LIMIT 1`, table)
 			for _, corruption := range corruptions {
 				damage := fmt.Sprintf(corruption, table, number)
-				w.Exec(t, "SET LOCAL trellis.maintaining = on;"+damage)
+				w.damage(t, damage)
 				if !pgtest.Value[bool](t, w.Pool, "SELECT $2 IN ("+differing+")", view.Name, table) {
 					t.Fatalf("verify does not find %s", damage)
 				}
@@ -79,7 +79,7 @@ func TestVerifyNamesTheCellsAndGroupsThatDiffer(t *testing.T) {
 		}},
 		{"INSERT INTO trellis_v.join_b_matches VALUES (9, 2)", []string{`trellis_v.join_b_matches {"k": 9} {"_matches": 2}`}},
 	} {
-		w.Exec(t, "SET LOCAL trellis.maintaining = on;"+c.damage)
+		w.damage(t, c.damage)
 		want(t, w, report, c.report...)
 		w.Exec(t, "CALL trellis.repair('v')")
 		w.Check(t)
@@ -110,7 +110,7 @@ func TestRepairAppliesTheChangesThatMetTheDamage(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tables, "CREATE VIEW v AS SELECT g, d FROM a")
 	w.forbidBuilds(t)
-	w.Exec(t, "SET LOCAL trellis.maintaining = on; DELETE FROM v WHERE g IS NULL; DELETE FROM a WHERE id = 5")
+	w.damage(t, "DELETE FROM v WHERE g IS NULL; DELETE FROM a WHERE id = 5")
 	w.page(t)
 	w.wantHeld(t, 1, "is not there")
 	w.Exec(t, "CALL trellis.repair('v')")

@@ -9,7 +9,7 @@ var recoveryMutants = []mutant{
 		"PERFORM trellis.recompute_keys(v, s, trellis.key_scope(v, s, keys || (trellis.stray_rows(v, s)).images), images);", "NULL;",
 		"TestRecompute"},
 	{"release_does_nothing", core,
-		"PERFORM trellis.release_keys(v, relation, key);", "NULL;",
+		"PERFORM trellis.release_held(v, relation, key);", "NULL;",
 		left + "release/a_and_other_side"},
 	{"release_takes_no_j_lock", core,
 		"batch.concurrent := v.concurrent AND v.workers > 1;", "batch.concurrent := false;",
