@@ -97,6 +97,9 @@ func (g *generator) holistic(e expr, s scope) expr {
 // terminal is an aggregate that only the view's own select list may show: it is inexact, or has no equality.
 func (g *generator) terminal(from source) (sql string, ok bool) {
 	s := g.reach(from)
+	if tiny := s.of(tinyType.class); g.wide && len(tiny) > 0 {
+		return pick(g, "var_pop", "var_samp", "stddev") + "(" + pick(g, tiny...).sql + ")", true
+	}
 	if floats := s.of(float); len(floats) > 0 {
 		name := "avg"
 		if g.wide {

@@ -31,6 +31,8 @@ const (
 	BadHeader = "bad"
 	// HoldsHeader is present if the view's query can fail only on something that must then be held.
 	HoldsHeader = "holds"
+	// SessionHeader is a statement for every session to run first.
+	SessionHeader = "session"
 )
 
 type generator struct {
@@ -72,6 +74,10 @@ func Generate(tier Tier, seed uint64, variant int) Draft {
 
 	var text strings.Builder
 	fmt.Fprintf(&text, "-- about: generated from seed %d\n-- needs: %s\n-- compare: text\n", seed, tier)
+	if g.chance(85) {
+		// On tables this small, every page would otherwise give way to a build.
+		fmt.Fprintf(&text, "-- %s: SET trellis.force_incremental = on\n", SessionHeader)
+	}
 	if g.repair {
 		fmt.Fprintf(&text, "-- %s: %s\n", BadHeader, badRowsQuery())
 		if !g.wide {
@@ -86,6 +92,9 @@ func (g *generator) maintainedViews() string {
 	var text string
 	if g.wide && g.chance(15) {
 		text = g.namedView("below", g.maintain("below"))
+	}
+	if g.wide && g.chance(12) {
+		text += g.repeatedRollup()
 	}
 	g.budget = 2 + g.IntN(5)
 	top := request{depth: pick(g, 0, 1, 1, 2, 2, 3, 3), top: true, view: g.maintain("v")}

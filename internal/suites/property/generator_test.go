@@ -101,12 +101,13 @@ func TestWideCasesUseEveryConstruct(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		all.WriteString(c.View)
+		all.WriteString(c.Schema + c.View)
 	}
 	for _, construct := range []string{
 		"RIGHT JOIN", "FULL JOIN", "CROSS JOIN", "NATURAL", "USING", "LATERAL (", "unnest", "VALUES", "WITH cte", "plain AS", "below AS",
 		"NOT EXISTS", "NOT IN (SELECT", "ANY (", "ALL (", "min(", "count(DISTINCT", "bool_and", "variance", "string_agg", "percentile_cont",
 		"rank()", "lag(", "DISTINCT ON", "LIMIT", "WITH TIES", "UNION\n", "INTERSECT", "EXCEPT", "ROLLUP", "GROUPING SETS", "now()", "current_date",
+		"ROLLUP (other)", ".essay", ".slogan", ".speck", "CREATE INDEX",
 	} {
 		if !strings.Contains(all.String(), construct) {
 			t.Errorf("no view has %q", construct)

@@ -117,3 +117,12 @@ func (g *generator) bySets(s scope) grouping {
 	}
 	return by
 }
+
+// repeatedRollup is a view that selects a column twice, and groups the copies differently. It stands by itself,
+// as the copies are told apart only by their aliases.
+func (g *generator) repeatedRollup() string {
+	t := pick(g, g.tables...)
+	g.read = append(g.read, t)
+	return optional(fmt.Sprintf("CREATE VIEW twice AS SELECT %s AS one, %[1]s AS other, count(*) AS n, sum(qty) AS total FROM %s GROUP BY %s;\n",
+		pick(g, "label", "qty", "id"), t.name, pick(g, "one, ROLLUP (other)", "other, ROLLUP (one)", "ROLLUP (one, other)", "CUBE (1, 2)")))
+}

@@ -14,9 +14,12 @@ func (g *generator) data() string {
 			if g.chance(95) {
 				sql += optional(g.insert(t, 6+g.IntN(8)))
 			}
+			if t.has(checkedType) {
+				sql += optional("UPDATE " + t.name + " SET " + checkedType.name + " = 'b' WHERE id % 2 = 0;\n")
+			}
 		}
 	}
-	return sql
+	return sql + optional("ALTER DOMAIN shout ADD CHECK (VALUE = upper(VALUE)) NOT VALID;\n")
 }
 
 // history is a series of steps, each of which ends in a drain.

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/trellisc/trellisc/internal/suites/conformance"
+	"github.com/trellisc/trellisc/internal/suites/property"
 	"github.com/trellisc/trellisc/internal/testkit/oracle"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/script"
@@ -104,12 +105,13 @@ func maintained(ctx context.Context, r *trial) *failure {
 	if err != nil {
 		return r.fail("compile", err)
 	}
-	if _, err := r.worker.Exec(ctx, output.Install); err != nil {
+	session := r.Headers[property.SessionHeader] + ";"
+	if _, err := r.worker.Exec(ctx, session+output.Install); err != nil {
 		return r.fail("install", err)
 	}
 	for i, step := range append([]string{""}, r.Steps...) {
 		r.step = i
-		if err := script.Run(ctx, r.writer.PgConn(), step+";RESET ALL"); err != nil {
+		if err := script.Run(ctx, r.writer.PgConn(), session+step+";RESET ALL"); err != nil {
 			return r.fail("write", err)
 		}
 		if _, err := r.worker.Exec(ctx, "CALL trellis.drain()"); err != nil {

@@ -33,7 +33,7 @@ func (g *generator) schema() string {
 	for i := range count {
 		t := g.table(fmt.Sprint("t", i), shared)
 		g.tables = append(g.tables, t)
-		ddl += optional(g.createTable(t))
+		ddl += optional(g.createTable(t) + g.indexes(t))
 	}
 	return ddl
 }
@@ -92,6 +92,22 @@ func (g *generator) createTable(t *table) string {
 			"CREATE TABLE %[1]s_rest PARTITION OF %[1]s DEFAULT", t.name))
 	}
 	return ddl + ";\n"
+}
+
+// indexes lets the compiler look rows up in the table instead of storing them.
+func (g *generator) indexes(t *table) string {
+	names := each(slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.class == nil || c.name == longType.name }),
+		func(c column) string { return c.name })
+	var ddl string
+	for _, lead := range []string{"k", "id", t.columns[2].name, "label", pick(g, names...)} {
+		rest := slices.DeleteFunc(some(g, g.IntN(3), names), func(name string) bool { return name == lead })
+		ddl += g.maybe(45, fmt.Sprintf("CREATE INDEX ON %s (%s);\n", t.name, commas(append([]string{lead + g.maybe(15, " DESC")}, rest...))))
+	}
+	return ddl
+}
+
+func (t *table) has(c columnType) bool {
+	return slices.ContainsFunc(t.columns, func(own column) bool { return own.name == c.name })
 }
 
 // relation is the table as a FROM item.

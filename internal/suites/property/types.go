@@ -58,7 +58,10 @@ func plainType(name, ddl string, extremes bool, literals string) columnType {
 
 const userTypes = `⟦CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
 ¦⟧⟦CREATE DOMAIN score AS integer NOT NULL CHECK (VALUE >= 0);
+¦⟧⟦CREATE DOMAIN shout AS text;
 ¦⟧`
+
+const longText = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 200) AS i)"
 
 var (
 	smallValues = values("1 | 2 | 3 | 4")
@@ -78,7 +81,15 @@ var (
 	labelType    = columnType{name: "label", ddl: "text", class: text, values: values("'a' | 'a' | 'b' | 'B' | '' | 'it''s' | 'ü'")}
 	quantityType = columnType{name: "qty", ddl: "integer", class: integer, values: values("0 | 1 | 2 | 3 | 5 | 9 | -1 | -3")}
 
+	// longType has values that do not compress, and that no index has room for. Two differ only at their ends.
+	longType = columnType{name: "essay", ddl: "text", class: text, values: []string{"'a'", "'b'", longText, longText + " || 'z'"}}
+	// checkedType is of a domain that gains a NOT VALID check, which these values pass and older ones do not.
+	checkedType = columnType{name: "slogan", ddl: "shout", class: text, values: values("'B' | '' | 'NULL'")}
+	// tinyType has floats whose variance is too small for a float.
+	tinyType = plainType("speck", "double precision", true, "'1e-200' | '3e-200' | '-2e-200' | '0'")
+
 	measureTypes = []columnType{
+		longType, checkedType, tinyType,
 		{name: "small", ddl: "smallint", class: integer, values: values("0 | 1 | 2 | -2 | 7")},
 		{name: "points", ddl: "score", class: integer, values: values("0 | 1 | 2 | 6")},
 		{name: "vast", ddl: "bigint", class: huge, values: values("9223372036854775807 | 9223372036854775806 | -9223372036854775807 | 1 | 0")},
