@@ -25,15 +25,19 @@ CREATE OR REPLACE FUNCTION trellis.finding_columns(s trellis.source) RETURNS nam
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(nullif(s.key, '{}'), ARRAY(SELECT name FROM unnest(s.columns) AS name WHERE name <> ALL (s.opaque)));
 
+-- A value as its type prints it, and so reads it back. A user's cast to text may do anything.
+CREATE OR REPLACE FUNCTION trellis.printed(value anyelement) RETURNS text
+LANGUAGE sql STABLE AS 'SELECT CASE pg_catalog.num_nulls(value) WHEN 0 THEN pg_catalog.concat(value) END';
+
 -- The condition that a column has one of these values, NULL included. Constants let an index find the rows.
--- An extension's type is compared as text, as its operators are not on the search path.
+-- An extension's type has its operators in its own schema.
 CREATE OR REPLACE FUNCTION trellis.among(name name, type regtype, items text[]) RETURNS text
 LANGUAGE sql STABLE
 RETURN '(' || concat_ws(' OR ',
-  (SELECT format('%I::%s IN (', among.name, compared) || string_agg(format('%L::%s', item, compared), ', ') || ')'
-   FROM unnest(items) AS item, pg_type AS t,
-     format_type(CASE WHEN t.typtype = 'b' AND t.typnamespace <> 'pg_catalog'::regnamespace THEN 'text'::regtype ELSE type END, -1) AS compared
-   WHERE item IS NOT NULL AND t.oid = type GROUP BY compared),
+  (SELECT format(CASE WHEN t.typtype = 'b' AND t.typelem = 0 THEN '%1$I::%2$s OPERATOR(%4$s.=) ANY (ARRAY[%3$s])' ELSE '%1$I::%2$s IN (%3$s)' END,
+            among.name, format_type(type, -1), string_agg(format('%L::%s', item, format_type(type, -1)), ', '), t.typnamespace::regnamespace)
+   FROM unnest(items) AS item, pg_type AS t
+   WHERE item IS NOT NULL AND t.oid = type GROUP BY t.typtype, t.typelem, t.typnamespace),
   CASE WHEN array_position(items, NULL) > 0 THEN format('%I IS NULL', name) END,
   -- An image cannot tell a JSON null from none.
   CASE WHEN array_position(items, NULL) > 0 AND type = 'jsonb'::regtype THEN format('%I::jsonb = ''null''', name) END) || ')';
@@ -42,7 +46,7 @@ RETURN '(' || concat_ws(' OR ',
 CREATE OR REPLACE FUNCTION trellis.region_query(columns name[], relation text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('SELECT concat_ws('' AND '', ''true''%s) FROM %s AS r HAVING count(*) > 0',
-  trellis.each(columns, ', trellis.among(%1$L, pg_typeof(trellis.any_of(r.%1$I)), array_agg(DISTINCT r.%1$I::text))'), relation);
+  trellis.each(columns, ', trellis.among(%1$L, pg_typeof(trellis.any_of(r.%1$I)), array_agg(DISTINCT trellis.printed(r.%1$I)))'), relation);
 
 -- The condition that selects at least a source's rows with one of some keys. Without a primary key, a key is any of the columns.
 CREATE OR REPLACE FUNCTION trellis.key_scope(v trellis.view, s trellis.source, keys jsonb) RETURNS text
@@ -80,9 +84,9 @@ CREATE OR REPLACE FUNCTION trellis.image_expression(v trellis.view, s trellis.so
 LANGUAGE sql STABLE
 RETURN (
   SELECT format('(to_jsonb(r.*) - ''{_id,_n,_key}''::text[] || jsonb_object(%L::text[], ARRAY[%s]::text[]))',
-    coalesce(array_agg(attname ORDER BY attnum), '{}'), string_agg(format('r.%I::text', attname), ', ' ORDER BY attnum))
+    coalesce(array_agg(attname ORDER BY attnum), '{}'), string_agg(format('trellis.printed(r.%I)', attname), ', ' ORDER BY attnum))
   FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
-  WHERE attrelid = trellis.hidden(v, s.label, 'staged')::regclass AND t.typtype = 'b' AND t.typnamespace <> 'pg_catalog'::regnamespace);
+  WHERE attrelid = trellis.hidden(v, s.label, 'staged')::regclass AND t.typnamespace <> 'pg_catalog'::regnamespace);
 
 -- The query for the rows of a source's table that meet a condition: the unread key as _key, and the columns read.
 CREATE OR REPLACE FUNCTION trellis.keyed_rows_query(v trellis.view, s trellis.source, condition text) RETURNS text

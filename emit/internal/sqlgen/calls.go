@@ -118,13 +118,20 @@ func (s *scope) bind(e ir.Expr) sql.Text {
 	})
 	value := sql.Text(inside.Expr(e))
 	returns, text := typeName(e.Type().Bare()), "RETURN "+value
-	if call := s.g.tableCall(e); call != nil {
-		returns, text = tableFunction(*call, value)
+	table := s.g.tableCall(e)
+	if table != nil {
+		returns, text = tableFunction(*table, value)
 	}
 	options := sql.If(ir.Contains(e, looksUp), " SET search_path = "+s.g.searchPath())
 	types := sql.Map(params, func(param ir.Expr) sql.Text { return typeName(param.Type().Bare()) })
 	args := sql.Map(params, func(param ir.Expr) sql.Text { return sql.Text(s.printer().Expr(param)) })
-	return s.g.defineFunction(subject(e), types, returns, options, text) + "(" + sql.Commas(args) + ")"
+	call := s.g.defineFunction(subject(e), types, returns, options, text) + "(" + sql.Commas(args) + ")"
+	// The result takes its collation from the arguments, which do not have that of a domain inside.
+	collation := e.Type().Collation
+	if collation != (ir.Name{}) && table == nil && !slices.ContainsFunc(params, func(p ir.Expr) bool { return p.Type().Collation == collation }) {
+		return "(" + call + " COLLATE " + sql.Name(collation) + ")"
+	}
+	return call
 }
 
 // outrankedCollations returns the collations of e's operands that give way to a COLLATE clause, or that cancel each other.

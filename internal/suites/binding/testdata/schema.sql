@@ -20,6 +20,7 @@ CREATE FUNCTION steps(n bigint) RETURNS TABLE (place int, size numeric) LANGUAGE
 CREATE FUNCTION pairs(n bigint) RETURNS SETOF pair LANGUAGE sql IMMUTABLE AS 'VALUES (1, n::int), (2, twice(n)::int)';
 CREATE FUNCTION records(n bigint) RETURNS SETOF record LANGUAGE sql IMMUTABLE AS 'VALUES (1, twice(n))';
 CREATE DOMAIN small AS int CHECK (nested(VALUE) < 1000);
+CREATE DOMAIN bytewise AS text COLLATE "C";
 CREATE OPERATOR <+> (LEFTARG = numeric, RIGHTARG = numeric, FUNCTION = add_twice);
 CREATE AGGREGATE sum_twice(numeric) (SFUNC = add_twice, STYPE = numeric, INITCOND = '0');
 

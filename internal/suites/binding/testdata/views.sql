@@ -8,6 +8,7 @@ FROM t GROUP BY shop;
 CREATE VIEW extensions AS
 SELECT id, email IS DISTINCT FROM 'admin' AS other, nullif(email, 'admin') AS unless, email = ANY ('{admin,root}'::citext[]) AS listed,
   CASE email WHEN 'admin' THEN 1 END AS chosen, email IN ('admin', 'b') AS among, email LIKE 'ad%' AS begins, lower(email), is_admin(email),
+  (config || 'é')::bytewise AS bytes, upper((config || 'é')::bytewise) AS capitals,
   tags -> 'a' AS tag, tags['a'] AS subscripted, hstore(ROW(qty, mood)) -> 'f2' AS field,
   to_tsvector('house', plain)::text AS fixed, to_tsvector(config::regconfig, plain)::text AS searched
 FROM t;
