@@ -1,4 +1,4 @@
--- Locks on the user's tables, taken so that the application does not queue behind them for long.
+-- Locks on the user's tables and on logs, taken so that the application does not queue behind them for long.
 
 -- Autovacuum gives way only to a lock that has waited for deadlock_timeout, which is too long to
 -- stall writers. This waits for it with the one lock that it conflicts with and they do not.
@@ -16,10 +16,25 @@ BEGIN
   END LOOP;
 END $$;
 
+-- pg_dump --jobs aborts if an exclusive lock is so much as queued on a table that it dumps. Such a lock could not be had anyway.
+CREATE OR REPLACE FUNCTION trellis.yield_to_dump(relation oid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  dump integer;
+BEGIN
+  PERFORM pg_stat_clear_snapshot();
+  FOR dump IN SELECT pid FROM pg_stat_activity WHERE application_name = 'pg_dump' AND datname = current_database() LOOP
+    IF EXISTS (SELECT FROM pg_locks AS l WHERE l.pid = dump AND l.relation = yield_to_dump.relation) THEN
+      RAISE lock_not_available USING MESSAGE = format('pg_dump is reading %s', relation::regclass);
+    END IF;
+  END LOOP;
+END $$;
+
 -- Takes the exclusive lock of one relation. LOCK refuses a materialized view, and would take the tables under a plain one.
 CREATE OR REPLACE FUNCTION trellis.lock_relation(relation regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+  PERFORM trellis.yield_to_dump(relation);
   EXECUTE format('ALTER TABLE %s OWNER TO %s', relation, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
 END $$;
 
@@ -42,6 +57,7 @@ BEGIN
       LOOP
         busy := wanted.relation;
         IF wanted.stem IS NOT NULL THEN
+          PERFORM trellis.yield_to_dump(wanted.relation);
           EXECUTE format('LOCK %s, trellis_log.%I', wanted.relation, wanted.stem || '_log');
         ELSIF wanted.relkind IN ('v', 'm') OR trellis.is_target(wanted.relation) THEN
           PERFORM trellis.lock_relation(wanted.relation);  -- it may have to lend its name
@@ -60,4 +76,37 @@ BEGIN
     PERFORM pg_sleep(pause);
     pause := least(pause * 2, 1);
   END LOOP;
+END $$;
+
+-- The parent of a log's slots is their gate. Steps and live reads pass it with a shared lock before they read the slots, and
+-- trellis.lock_slot can close it for a moment. Writers and pg_dump take no lock that conflicts. Returns false if the log is gone.
+CREATE OR REPLACE FUNCTION trellis.pass_gate(stem name) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF to_regclass(trellis.log_object(stem, 'log')) IS NULL THEN
+    RETURN false;
+  END IF;
+  EXECUTE 'LOCK ONLY ' || trellis.log_object(stem, 'log') || ' IN ROW SHARE MODE';
+  RETURN true;
+END $$;
+
+-- Takes a slot's exclusive lock without ever queueing for it, which would abort pg_dump --jobs. Overlapping
+-- pages could keep it from that for ever, so a large slot is worth holding them at the gate for a moment.
+CREATE OR REPLACE FUNCTION trellis.lock_slot(stem name, slot regclass) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+BEGIN
+  IF pg_table_size(slot) >= 32 * 1024 * 1024 THEN
+    PERFORM trellis.yield_to_dump(slot);
+    EXECUTE format('LOCK ONLY %s IN EXCLUSIVE MODE', trellis.log_object(stem, 'log'));
+    -- Whoever only asks whether there is work goes round the gate, and is soon done.
+    FOR attempt IN 1..10 LOOP
+      BEGIN
+        EXECUTE format('LOCK %s NOWAIT', slot);
+        RETURN;
+      EXCEPTION WHEN lock_not_available THEN
+        PERFORM pg_sleep(0.001);
+      END;
+    END LOOP;
+  END IF;
+  EXECUTE format('LOCK %s NOWAIT', slot);
 END $$;

@@ -29,9 +29,18 @@ BEGIN
     END LOOP;
     PERFORM trellis.create_log(c.stem);
   END IF;
-  PERFORM setval(format('trellis_log.%I', c.stem || '_slot'), 0);
+  PERFORM trellis.create_sequences(c.stem);
   INSERT INTO trellis.capture (stem, relation) VALUES (c.stem, relation) RETURNING * INTO c;
   RETURN c;
+END $$;
+
+-- A log that a schema-only restore left has them already, without their values.
+CREATE OR REPLACE FUNCTION trellis.create_sequences(stem name) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+BEGIN
+  EXECUTE format('CREATE SEQUENCE IF NOT EXISTS %s MINVALUE 0 MAXVALUE 3; CREATE SEQUENCE IF NOT EXISTS %s; CREATE SEQUENCE IF NOT EXISTS %s',
+    trellis.log_object(stem, 'slot'), trellis.log_object(stem, 'position'), trellis.log_object(stem, 'retired'));
+  PERFORM setval(trellis.log_object(stem, 'slot'), 0), setval(trellis.log_object(stem, 'position'), trellis.first_position());
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.create_log(stem name) RETURNS void
@@ -41,7 +50,6 @@ DECLARE
   slots constant name[] := ARRAY[log || '_0', log || '_1', log || '_2'];
   slot name;
 BEGIN
-  EXECUTE format('CREATE SEQUENCE trellis_log.%I MINVALUE 0 MAXVALUE 3', stem || '_slot');
   EXECUTE format('CREATE TABLE trellis_log.%I (_xid xid8, _position pg_lsn, _logged_at timestamptz, _n integer, _packed integer)', log);
   -- The parent stays empty. Its index lets a plan do without sequential scans.
   EXECUTE format('CREATE INDEX ON trellis_log.%I (_xid)', log);
@@ -73,14 +81,15 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.add_log_column(log regclass, relation regclass, attnum smallint) RETURNS name
 LANGUAGE plpgsql AS $$
 DECLARE
-  place constant integer := (SELECT relnatts + 1 FROM pg_class WHERE oid = log);
+  -- Dropped columns do not count towards the name, as a restored log has none.
+  place constant integer := (
+    SELECT coalesce(max(substring(attname FROM '^c(\d+)_')::integer), 0) + 1 FROM pg_attribute WHERE attrelid = log);
   added constant name := 'c' || place || '_' || trellis.column_name(relation, attnum);
   packed constant text := trellis.bare_type(relation, attnum, packed => true);
 BEGIN
-  EXECUTE format('ALTER TABLE %s ADD %I %s', log, added, trellis.bare_type(relation, attnum));
-  IF packed IS NOT NULL AND place < 200 THEN
-    EXECUTE format('ALTER TABLE %1$s ADD %2$I %3$s; ALTER TABLE %1$s ALTER %2$I SET STORAGE EXTERNAL', log, trellis.pack_column(added), packed);
-  END IF;
+  EXECUTE format('ALTER TABLE %s ADD %I %s', log, added, trellis.bare_type(relation, attnum)) || CASE
+    WHEN packed IS NULL OR (SELECT relnatts FROM pg_class WHERE oid = log) >= 200 THEN ''
+    ELSE format(', ADD %1$I %2$s, ALTER %1$I SET STORAGE EXTERNAL', trellis.pack_column(added), packed) END;
   RETURN added;
 END $$;
 
@@ -89,78 +98,12 @@ LANGUAGE plpgsql SET client_min_messages = warning AS $$
 BEGIN
   EXECUTE format('DROP VIEW IF EXISTS trellis_log.%I CASCADE', stem || '_anchor');
   EXECUTE format('DROP FUNCTION IF EXISTS %s CASCADE',
-    trellis.each('{insert,update,delete,row,truncate,probe}', 'trellis_log.' || stem || '_%s', ', '));
+    trellis.each('{begin,insert,update,delete,row,truncate,probe}', 'trellis_log.' || stem || '_%s', ', '));
   EXECUTE format('DROP TABLE IF EXISTS trellis_log.%I CASCADE', stem || '_log');
-  EXECUTE format('DROP SEQUENCE IF EXISTS trellis_log.%I', stem || '_slot');
+  EXECUTE format('DROP SEQUENCE IF EXISTS %s', trellis.each('{slot,position,retired}', 'trellis_log.' || stem || '_%s', ', '));
   DELETE FROM trellis.marker WHERE marker.stem = drop_capture.stem;
   DELETE FROM trellis.survivor WHERE survivor.stem = drop_capture.stem;
   DELETE FROM trellis.capture WHERE capture.stem = drop_capture.stem;
-END $$;
-
--- The anchors of the views that read a captured table, but for any that has been dropped.
-CREATE OR REPLACE FUNCTION trellis.readers(stem name) RETURNS TABLE (view integer, label name, anchor regclass)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-  SELECT v.id, s.label, anchor
-  FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view, to_regclass(trellis.hidden(v, s.label, 'source')) AS anchor
-  WHERE s.stem = readers.stem AND anchor IS NOT NULL;
-END;
-
--- Makes a log hold the columns that its readers need, and makes the anchor and the
--- triggers anew. The caller holds the locks of trellis.lock_captures, so no
--- transaction that has written the table is open.
-CREATE OR REPLACE FUNCTION trellis.sync_capture(c trellis.capture) RETURNS void
-LANGUAGE plpgsql SET client_min_messages = warning AS $$
-DECLARE
-  log constant regclass := format('trellis_log.%I', c.stem || '_log');
-  anchor constant text := format('trellis_log.%I', c.stem || '_anchor');
-  intact constant boolean := trellis.is_intact(c) AND c.leaf_states = trellis.leaf_states(c);
-  wanted record;
-  kept name[] := '{}';
-  items text[] := '{}';
-BEGIN
-  c.relation := (SELECT trellis.anchored_table(r.anchor) FROM trellis.readers(c.stem) AS r LIMIT 1);
-  IF c.relation IS NULL THEN
-    PERFORM trellis.drop_capture(c.stem);
-    RETURN;
-  END IF;
-  FOR wanted IN
-    SELECT needed.attnum, logged.name, trellis.column_name(c.relation, needed.attnum) AS source_name
-    FROM (SELECT DISTINCT a.attnum FROM trellis.readers(c.stem) AS r, trellis.anchored(r.anchor) AS a) AS needed
-      LEFT JOIN trellis.anchored(to_regclass(anchor)) AS logged ON logged.attnum = needed.attnum AND logged.relation = c.relation
-    ORDER BY needed.attnum
-  LOOP
-    IF wanted.name IS NULL THEN
-      wanted.name := trellis.add_log_column(log, c.relation, wanted.attnum);
-    END IF;
-    kept := kept || wanted.name || trellis.pack_column(wanted.name);
-    items := items || format('%I AS %I', wanted.source_name, wanted.name);
-  END LOOP;
-  EXECUTE format('DROP VIEW IF EXISTS %s CASCADE', anchor);
-  EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', anchor, array_to_string(items, ', '), c.relation);
-  UPDATE trellis.capture SET relation = c.relation WHERE stem = c.stem;
-  PERFORM trellis.connect_log(r.view, r.label) FROM trellis.readers(c.stem) AS r;
-  FOR wanted IN SELECT attname FROM pg_attribute WHERE attrelid = log AND attnum > 5 AND NOT attisdropped AND attname <> ALL (kept) LOOP
-    EXECUTE format('ALTER TABLE %s DROP %I CASCADE', log, wanted.attname);
-  END LOOP;
-
-  IF NOT intact THEN
-    -- After a restore the log's transaction ids may be another cluster's.
-    EXECUTE format('TRUNCATE %s', log);
-    DELETE FROM trellis.marker WHERE stem = c.stem;
-    UPDATE trellis.view
-    SET built = false, build_reason = format(
-      CASE WHEN trellis.is_abandoned(c.stem) THEN 'nothing drained the log of %s, so writers gave it up' ELSE 'the capture of %s was interrupted' END,
-      c.relation)
-    WHERE built AND id IN (SELECT view FROM trellis.source WHERE stem = c.stem);
-  END IF;
-  IF trellis.is_abandoned(c.stem) THEN
-    -- RESTART gives the sequence new storage, so that a rollback undoes the setval too.
-    EXECUTE format('ALTER SEQUENCE trellis_log.%I RESTART', c.stem || '_slot');
-    PERFORM setval(format('trellis_log.%I', c.stem || '_slot'), 0);
-  END IF;
-  PERFORM trellis.write_capture_functions(c);
-  PERFORM trellis.create_triggers(c);
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.log_bytes(stem name) RETURNS bigint

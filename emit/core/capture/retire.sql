@@ -29,15 +29,18 @@ END $$;
 -- a lock on the slots, so none can be running with a snapshot that misses these rows.
 CREATE OR REPLACE FUNCTION trellis.retire_slot(stem name, slot regclass) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+DECLARE
+  latest bigint;
 BEGIN
   IF trellis.slot_needed(stem, slot) THEN
     RETURN false;
   END IF;
-  -- Busy pages could keep NOWAIT out for ever, so a large slot is worth holding them up a moment.
-  EXECUTE format('LOCK %s %s', slot, CASE WHEN pg_table_size(slot) < 32 * 1024 * 1024 THEN 'NOWAIT' END);
+  PERFORM trellis.lock_slot(stem, slot);
   IF trellis.slot_needed(stem, slot) THEN
     RETURN false;
   END IF;
+  EXECUTE format('SELECT _xid::text FROM %s AS l ORDER BY l._xid DESC LIMIT 1', slot) INTO latest;
+  PERFORM setval(trellis.log_object(stem, 'retired'), latest) WHERE latest > trellis.log_sequence(stem, 'retired');
   EXECUTE format('TRUNCATE %s', slot);
   DELETE FROM trellis.marker AS m
   WHERE m.stem = retire_slot.stem

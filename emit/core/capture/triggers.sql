@@ -3,161 +3,217 @@
 -- For a table orders, trellis_log holds:
 --
 --   orders_anchor         a plain view of the columns logged, which the triggers depend on
+--   orders_table()        the table, under whatever name it has
 --   orders_log            the parent of the slots orders_log_0, _1 and _2
---   orders_slot           a sequence that says which slot writers use; 3 once they have abandoned the log
+--   orders_slot ...       the log's sequences
 --   orders_insert() ...   the trigger functions
 --   orders_probe()        how many images the log has between two snapshots
+--
+-- None of them holds an OID or a column's number, so a dump of them is the same from any database.
 
--- Whether the columns still have these names, and the table no children. It is marked
+-- Whether the columns that an anchor reads still have these names, and the table no children. It is marked
 -- IMMUTABLE so that a trigger function asks once per plan: a plan that holds a table's
 -- OID as a constant is thrown away when that table is altered.
-CREATE OR REPLACE FUNCTION trellis.is_unaltered(relation oid, attnums smallint[], names text[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION trellis.is_unaltered(relation regclass, anchor regclass, names text[]) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-  RETURN NOT trellis.has_children(relation) AND NOT EXISTS (
-    SELECT FROM unnest(attnums, names) AS c (attnum, name)
-    WHERE trellis.column_name(relation, c.attnum) IS DISTINCT FROM c.name);
-END $$;
-
--- Reading a sequence locks it until the transaction ends. The log is locked first, as it is by whatever drops both.
-CREATE OR REPLACE FUNCTION trellis.active_slot(stem name) RETURNS bigint
-LANGUAGE plpgsql AS $$
 DECLARE
-  log constant text := format('trellis_log.%I', stem || '_log');
+  attnums constant smallint[] := trellis.read_columns(anchor);
 BEGIN
-  IF to_regclass(log) IS NOT NULL THEN
-    EXECUTE format('LOCK ONLY %s IN ACCESS SHARE MODE', log);
+  IF trellis.has_children(relation) THEN
+    RETURN false;
+  ELSIF attnums <> '{}' THEN
+    RETURN names = ARRAY(SELECT trellis.column_name(relation, attnum) FROM unnest(attnums) AS attnum WHERE attnum > 0);
   END IF;
-  RETURN coalesce(pg_sequence_last_value(to_regclass(format('trellis_log.%I', stem || '_slot'))), 0);
+  -- This snapshot is older than the anchor. The names were right when that was made, and are if nothing has touched them since the snapshot.
+  RETURN names <@ ARRAY(SELECT attname::text COLLATE "default" FROM pg_attribute WHERE attrelid = relation AND xmax = 0);
 END $$;
 
-CREATE OR REPLACE FUNCTION trellis.is_abandoned(stem name) RETURNS boolean
-LANGUAGE sql
-RETURN trellis.active_slot(stem) = 3;
-
--- Whether this transaction may point writers at another slot.
-CREATE OR REPLACE FUNCTION trellis.try_lock_slots(stem name) RETURNS boolean
-LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN pg_try_advisory_xact_lock('trellis.capture'::regclass::oid::integer, hashtext(stem));
-END $$;
-
--- Has writers stop logging once the active slot is twice as large as any view allows, which
--- workers would have prevented. A sequence is not rolled back, so the audit is sure to learn of it.
-CREATE OR REPLACE FUNCTION trellis.abandon_if_neglected(log_stem name) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  bytes constant bigint := pg_table_size(to_regclass(format('trellis_log.%I', log_stem || '_log_' || trellis.active_slot(log_stem))));
-BEGIN
-  IF bytes < 8 * 1024 * 1024 THEN
-    RETURN;
-  END IF;
-  IF bytes / 2 > (SELECT max(v.max_log_bytes) FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view WHERE s.stem = log_stem) THEN
-    IF trellis.try_lock_slots(log_stem) THEN
-      PERFORM setval(format('trellis_log.%I', log_stem || '_slot'), 3);
-    END IF;
-  END IF;
-END $$;
-
--- Marks a table or a leaf as emptied, then logs whatever it holds: another
--- TRUNCATE trigger may have put rows back, and a new leaf may come with some.
+-- Marks a table or a leaf as emptied, then logs whatever it holds: another TRUNCATE trigger may have put rows back.
 CREATE OR REPLACE FUNCTION trellis.log_restart(stem name, relation regclass, leaf oid) RETURNS void
 LANGUAGE plpgsql SET row_security = off AS $$
 BEGIN
-  INSERT INTO trellis.marker (stem, leaf) VALUES (stem, leaf);
+  INSERT INTO trellis.marker (stem, leaf, position) VALUES (stem, leaf, trellis.next_position(stem));
   IF pg_relation_size(relation) = 0 THEN
     RETURN;
   END IF;
   BEGIN
-    EXECUTE trellis.log_statement(stem, trellis.active_slot(stem),
-      ARRAY[['1', 'r', format(' FROM ONLY %s AS r', relation)]], 'r.tableoid');
+    EXECUTE trellis.copy_statement(stem, relation);
   EXCEPTION WHEN OTHERS THEN
     INSERT INTO trellis.marker (stem, gap) VALUES (stem, format('%s could not be read: %s', relation, SQLERRM));
   END;
 END $$;
 
--- Makes or replaces the trigger functions, with the columns' present names. A plan
--- is kept from the first statement, so with JIT one huge write would slow all later ones.
-CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  event text;
-  body text;
-  owner regrole;
+-- The setting in which a session counts its writes to a live view's source that have begun and are not
+-- logged yet. A rollback, also to a savepoint, takes back the count along with the writes.
+CREATE OR REPLACE FUNCTION trellis.unlogged_writes(stem name) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN 'trellis.writing_' || stem::text;
+
+-- The expression that adds to that count, or NULL where no live view needs it. It runs under the writer's search_path.
+CREATE OR REPLACE FUNCTION trellis.count_write(c trellis.capture, step integer) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN c.live THEN format(
+  $sql$pg_catalog.set_config(%1$L, pg_catalog.int8pl(CASE WHEN pg_catalog.textne(pg_catalog.current_setting(%1$L, true), '')
+    THEN pg_catalog.current_setting(%1$L)::bigint ELSE 0 END, %2$s)::pg_catalog.text, true)$sql$, trellis.unlogged_writes(c.stem), step) END;
+
+-- The body of a trigger function: static statements for each slot, and a dynamic one
+-- for when the table has been altered since. It never fails a write: what it cannot
+-- log it marks as a gap.
+CREATE OR REPLACE FUNCTION trellis.capture_body(c trellis.capture, columns trellis.logged_column[], event text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  FOR event, body IN
-    SELECT name, trellis.capture_body(c.stem, name) FROM unnest('{insert,update,delete,row}'::text[]) AS name
-    UNION ALL
-    -- A leaf's trigger has an argument, and outlives the leaf's DETACH until the next audit.
-    SELECT 'truncate', format($body$
+  RETURN format($body$
+DECLARE
+  slot constant bigint := CASE
+    -- Never true. It keeps the table in this expression's plan, which ALTER TABLE therefore ends.
+    WHEN num_nulls(TG_RELID, %2$s()) > 0 THEN NULL
+    WHEN trellis.is_unaltered(%2$s(), %3$L, %4$L) THEN pg_sequence_last_value(%5$L)
+  END;
+  started constant timestamptz := clock_timestamp();
+  logged bigint;
+BEGIN
+  IF slot = 0 THEN
+    %6$s
+  ELSIF slot = 1 THEN
+    %7$s
+  ELSIF slot = 2 THEN
+    %8$s
+  ELSIF NOT trellis.is_abandoned(%1$L) THEN
+    IF TG_LEVEL = 'STATEMENT' AND TG_OP <> 'INSERT' AND trellis.has_children(TG_RELID) THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES (%1$L, TG_RELID::regclass || ' was written together with its inheritance children');
+    END IF;
+    BEGIN
+      EXECUTE trellis.renamed_statement(%1$L, TG_LEVEL, TG_OP) USING OLD, NEW, TG_RELID;
+    EXCEPTION WHEN OTHERS THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES (%1$L, 'a change could not be logged: ' || SQLERRM);
+    END;
+  END IF;
+  -- Once in 10 ms spent logging, whatever the size of a statement or a row.
+  IF date_bin('10 ms', clock_timestamp(), to_timestamp(0)) > started THEN
+    PERFORM trellis.abandon_if_neglected(%1$L);
+  END IF;%9$s
+  RETURN NULL;
+END$body$,
+    c.stem, trellis.log_object(c.stem, 'table'), trellis.log_object(c.stem, 'anchor'),
+    ARRAY(SELECT present FROM unnest(columns) WHERE present IS NOT NULL), trellis.log_object(c.stem, 'slot'),
+    trellis.append_event(c.stem, columns, 0, event), trellis.append_event(c.stem, columns, 1, event),
+    trellis.append_event(c.stem, columns, 2, event), E'\n  logged := ' || trellis.count_write(c, -1) || ';');
+END $$;
+
+-- A leaf's trigger has an argument, and outlives the leaf's DETACH until the next audit.
+CREATE OR REPLACE FUNCTION trellis.truncate_body(c trellis.capture) RETURNS text
+LANGUAGE sql STABLE
+RETURN format($body$
 BEGIN
   IF TG_NARGS = 0 THEN
     PERFORM trellis.log_restart(%1$L, TG_RELID, 0);
-  ELSIF trellis.anchored_table(%2$L) IN (SELECT relid FROM pg_partition_ancestors(TG_RELID)) THEN
+  ELSIF %2$s() IN (SELECT relid FROM pg_partition_ancestors(TG_RELID)) THEN
     PERFORM trellis.log_restart(%1$L, TG_RELID, TG_RELID);
-  END IF;
+  END IF;%3$s
   RETURN NULL;
-END$body$, c.stem, format('trellis_log.%I', c.stem || '_anchor'))
-  LOOP
+END$body$, c.stem, trellis.log_object(c.stem, 'table'), E'\n  PERFORM ' || trellis.count_write(c, -1) || ';');
+
+-- Statement triggers are the cheapest, but miss writes that go through a parent or straight to a partition.
+CREATE OR REPLACE FUNCTION trellis.is_captured_by_row(relation regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'p') OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation);
+
+-- The table and its partitions at every level.
+CREATE OR REPLACE FUNCTION trellis.members(relation regclass) RETURNS oid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(
+    WITH RECURSIVE tree (member) AS (
+      SELECT relation::oid UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = member)
+    SELECT member FROM tree ORDER BY 1);
+END $$;
+
+-- The roles that can add a partition. That gives it a copy of the row trigger, for which they need the right to execute its function.
+CREATE OR REPLACE FUNCTION trellis.partitioners(relation regclass) RETURNS oid[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  members constant oid[] := trellis.members(relation);
+BEGIN
+  RETURN ARRAY(SELECT DISTINCT relowner FROM pg_class WHERE oid = ANY (members) AND relkind = 'p' ORDER BY 1);
+END $$;
+
+-- Makes or replaces the trigger functions, with the columns' present names. A plan
+-- is kept from the first statement, so with JIT one huge write would slow all later ones.
+CREATE OR REPLACE FUNCTION trellis.write_capture_functions(c trellis.capture) RETURNS void
+LANGUAGE plpgsql SET check_function_bodies = off AS $$
+DECLARE
+  columns constant trellis.logged_column[] := trellis.logged_columns(c.stem);
+  event text;
+  owner regrole;
+BEGIN
+  c.columns := trellis.column_state(c);
+  c.column_versions := trellis.column_versions(c);
+  c.owners := trellis.partitioners(c.relation);
+  FOREACH event IN ARRAY CASE WHEN trellis.is_captured_by_row(c.relation) THEN '{row,truncate}' ELSE '{insert,update,delete,row,truncate}'::text[] END LOOP
     EXECUTE format(
-      'CREATE OR REPLACE FUNCTION trellis_log.%I() RETURNS trigger LANGUAGE plpgsql '
-      'SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS %L',
-      c.stem || '_' || event, body);
+      'CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS %L',
+      trellis.log_object(c.stem, event), CASE event WHEN 'truncate' THEN trellis.truncate_body(c) ELSE trellis.capture_body(c, columns, event) END);
   END LOOP;
+  IF c.live THEN
+    EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS %L', trellis.log_object(c.stem, 'begin'), format($body$
+DECLARE
+  unlogged constant pg_catalog.text := %s;
+BEGIN
+  RETURN NULL;
+END$body$, trellis.count_write(c, 1)));
+  END IF;
   PERFORM trellis.make_private('trellis_log', c.stem || '_');
-  -- Whoever adds a partition gives it a copy of the row trigger, and needs this right to.
-  FOR owner IN SELECT relowner FROM pg_class WHERE oid = c.relation AND relkind = 'p' LOOP
-    EXECUTE format('GRANT EXECUTE ON FUNCTION trellis_log.%I TO %s', c.stem || '_row', owner);
+  FOREACH owner IN ARRAY c.owners LOOP
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', trellis.log_object(c.stem, 'row'), owner);
   END LOOP;
   UPDATE trellis.capture
-  SET functions = trellis.function_state(c), columns = trellis.column_state(c), column_versions = trellis.column_versions(c)
+  SET functions = trellis.function_state(c), columns = c.columns, column_versions = c.column_versions, owners = c.owners, live = c.live
   WHERE stem = c.stem;
 END $$;
 
--- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.
+-- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along. That clause is evaluated as soon
+-- as a row is written or a table emptied, long before the function runs, so for those it also counts the write as begun.
 CREATE OR REPLACE FUNCTION trellis.create_trigger(
-  stem name, relation regclass, event text, timing text, options text, mode text,
+  c trellis.capture, relation regclass, event text, timing text, options text, mode text,
   condition text DEFAULT '', argument text DEFAULT ''
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  name constant name := 'trellis_' || stem || '_' || event;
+  name constant name := 'trellis_' || c.stem || '_' || event;
 BEGIN
-  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (NULL::trellis_log.%I[] IS NULL%s) '
-                 'EXECUTE FUNCTION trellis_log.%I(%s)',
-    name, timing, relation, options, stem || '_anchor', condition, stem || '_' || event, argument);
-  EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER %I', relation, mode, name);
+  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (NULL::%s[] IS NULL%s%s) EXECUTE FUNCTION %s(%s)',
+    name, timing, relation, options, trellis.log_object(c.stem, 'anchor'), condition,
+    CASE WHEN event IN ('row', 'truncate') THEN ' AND ' || trellis.count_write(c, 1) || ' IS NOT NULL' END,
+    trellis.log_object(c.stem, event), argument);
+  IF mode <> '' THEN
+    EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER %I', relation, mode, name);
+  END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION trellis.watch_leaf(stem name, leaf regclass) RETURNS void
+CREATE OR REPLACE FUNCTION trellis.watch_leaf(c trellis.capture, leaf regclass) RETURNS void
 LANGUAGE sql
-RETURN trellis.create_trigger(stem, leaf, 'truncate', 'TRUNCATE', '', 'ALWAYS', argument => 'leaf');
+RETURN trellis.create_trigger(c, leaf, 'truncate', 'TRUNCATE', '', 'ALWAYS', argument => 'leaf');
 
--- Statement triggers are the cheapest, but miss writes that go through a parent
--- or straight to a partition, and rows that a subscription applies. Those take
--- the row trigger. Exactly one of the two kinds fires for any write.
+-- Rows that a subscription applies fire no statement trigger, so they take the row trigger. Exactly one of the two kinds fires for any write.
 CREATE OR REPLACE FUNCTION trellis.create_triggers(c trellis.capture) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-  partitioned constant boolean := (SELECT relkind = 'p' FROM pg_class WHERE oid = c.relation);
-  known_leaves constant oid[] := trellis.leaves(c.relation);
 BEGIN
-  IF partitioned OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.relation) THEN
-    PERFORM trellis.create_trigger(c.stem, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'ALWAYS');
+  IF trellis.is_captured_by_row(c.relation) THEN
+    PERFORM trellis.create_trigger(c, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'ALWAYS');
   ELSE
-    PERFORM trellis.create_trigger(c.stem, c.relation, 'insert', 'INSERT', 'REFERENCING NEW TABLE new_rows', '');
-    PERFORM trellis.create_trigger(c.stem, c.relation, 'update', 'UPDATE', 'REFERENCING OLD TABLE old_rows NEW TABLE new_rows', '');
-    PERFORM trellis.create_trigger(c.stem, c.relation, 'delete', 'DELETE', 'REFERENCING OLD TABLE old_rows', '');
-    PERFORM trellis.create_trigger(c.stem, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'REPLICA',
+    PERFORM trellis.create_trigger(c, c.relation, 'insert', 'INSERT', 'REFERENCING NEW TABLE new_rows', '');
+    PERFORM trellis.create_trigger(c, c.relation, 'update', 'UPDATE', 'REFERENCING OLD TABLE old_rows NEW TABLE new_rows', '');
+    PERFORM trellis.create_trigger(c, c.relation, 'delete', 'DELETE', 'REFERENCING OLD TABLE old_rows', '');
+    PERFORM trellis.create_trigger(c, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'REPLICA',
       condition => ' AND current_setting(''session_replication_role'') = ''replica''');
+    IF c.live THEN
+      EXECUTE format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE OR DELETE ON %s EXECUTE FUNCTION %s()',
+        'trellis_' || c.stem || '_begin', c.relation, trellis.log_object(c.stem, 'begin'));
+    END IF;
   END IF;
-  IF partitioned THEN
-    PERFORM trellis.watch_leaf(c.stem, leaf) FROM unnest(known_leaves) AS leaf;
+  IF (SELECT relkind = 'p' FROM pg_class WHERE oid = c.relation) THEN
+    PERFORM trellis.watch_leaf(c, leaf) FROM unnest(trellis.leaves(c.relation)) AS leaf;
   ELSE
-    PERFORM trellis.create_trigger(c.stem, c.relation, 'truncate', 'TRUNCATE', '', 'ALWAYS');
+    PERFORM trellis.create_trigger(c, c.relation, 'truncate', 'TRUNCATE', '', 'ALWAYS');
   END IF;
-  UPDATE trellis.capture
-  SET leaves = known_leaves, leaf_states = trellis.leaf_states(c), triggers = trellis.trigger_state(c.stem, c.relation)
-  WHERE stem = c.stem;
-  INSERT INTO trellis.survivor VALUES (c.stem) ON CONFLICT DO NOTHING;
 END $$;
