@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/emit"
-	"github.com/trellisc/trellisc/internal/suites/conformance"
+	"github.com/trellisc/trellisc/internal/testkit/casefile"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 )
 
@@ -36,7 +36,7 @@ func TestAServerAndItsDDLGiveTheSamePlans(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		c, err := conformance.Parse(string(text))
+		c, err := casefile.Parse(string(text))
 		if err != nil {
 			t.Fatal(err)
 		}

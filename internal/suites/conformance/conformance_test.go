@@ -1,3 +1,4 @@
+// Package conformance_test checks maintained views against plain ones, a case file at a time.
 package conformance_test
 
 import (
@@ -9,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/suites/conformance"
+	"github.com/trellisc/trellisc/internal/testkit/casefile"
 	"github.com/trellisc/trellisc/internal/testkit/oracle"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/script"
@@ -27,7 +28,7 @@ func TestCases(t *testing.T) {
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		must(t, path, err)
-		c, err := conformance.Parse(string(text))
+		c, err := casefile.Parse(string(text))
 		must(t, path, err)
 		t.Run(c.Headers["needs"]+"/"+strings.TrimSuffix(filepath.Base(path), ".sql"), func(t *testing.T) {
 			t.Parallel()
@@ -45,7 +46,7 @@ func TestCases(t *testing.T) {
 	}
 }
 
-func checkRefusal(t *testing.T, c conformance.Case, word string) {
+func checkRefusal(t *testing.T, c casefile.Case, word string) {
 	output, err := viewtest.TryCompile(t.Context(), c.Schema, c.View)
 	must(t, "compile", err)
 	switch {
@@ -66,11 +67,11 @@ type expectation struct {
 	objects oracle.Result
 }
 
-func runPlain(t *testing.T, c conformance.Case) (want expectation) {
+func runPlain(t *testing.T, c casefile.Case) (want expectation) {
 	db := setUp(t, c)
 	db.write(t, "the plain view", c.View)
 	for number, step := range append([]string{""}, c.Steps...) {
-		db.write(t, fmt.Sprintf("step %d beside the plain view", number), conformance.Writes(step))
+		db.write(t, fmt.Sprintf("step %d beside the plain view", number), casefile.Writes(step))
 		want.results = append(want.results, db.read(t))
 	}
 	for _, view := range slices.Backward(script.Views(c.View)) {
@@ -82,7 +83,7 @@ func runPlain(t *testing.T, c conformance.Case) (want expectation) {
 
 // runMaintained drains after every step with no shortcut that tiny tables
 // would make attractive or, batched, as usual and only before the first step and after the last.
-func runMaintained(t *testing.T, c conformance.Case, output viewtest.Output, want expectation, batched bool) {
+func runMaintained(t *testing.T, c casefile.Case, output viewtest.Output, want expectation, batched bool) {
 	db := setUp(t, c)
 	if !batched {
 		db.forceIncremental(t)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/trellisc/trellisc/internal/suites/conformance"
+	"github.com/trellisc/trellisc/internal/testkit/casefile"
 	"github.com/trellisc/trellisc/internal/testkit/oracle"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/script"
@@ -32,7 +32,7 @@ type database struct {
 }
 
 // setUp loads a case's schema and data. The tables belong to an ordinary role, which also installs and drains.
-func setUp(t *testing.T, c conformance.Case) *database {
+func setUp(t *testing.T, c casefile.Case) *database {
 	db := &database{DB: pgtest.Database(t), view: c.Name()}
 	if privileged.MatchString(c.Schema) {
 		for _, statement := range script.Split(c.Schema) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/trellisc/trellisc/internal/suites/conformance"
 	"github.com/trellisc/trellisc/internal/suites/property"
+	"github.com/trellisc/trellisc/internal/testkit/casefile"
 	"github.com/trellisc/trellisc/internal/testkit/oracle"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/script"
@@ -44,11 +44,11 @@ func TestGeneratedViews(t *testing.T) {
 }
 
 // concurrentCase returns the first variant of a seed that has a view whose pages may run side by side.
-func concurrentCase(t *testing.T, tier property.Tier, seed uint64) conformance.Case {
+func concurrentCase(t *testing.T, tier property.Tier, seed uint64) casefile.Case {
 	t.Helper()
 	for variant := range 200 {
 		text := property.Generate(tier, seed, variant).String()
-		c, err := conformance.Parse(text)
+		c, err := casefile.Parse(text)
 		must(t, err)
 		output, err := viewtest.TryCompile(t.Context(), c.Schema, c.View)
 		must(t, err)
@@ -59,7 +59,7 @@ func concurrentCase(t *testing.T, tier property.Tier, seed uint64) conformance.C
 		}
 	}
 	t.Fatal("no variant has a view whose pages may run side by side")
-	return conformance.Case{}
+	return casefile.Case{}
 }
 
 type shuffler struct {
@@ -71,7 +71,7 @@ type shuffler struct {
 	view int
 }
 
-func newShuffler(t *testing.T, c conformance.Case, seed uint64) *shuffler {
+func newShuffler(t *testing.T, c casefile.Case, seed uint64) *shuffler {
 	t.Helper()
 	db := pgtest.Database(t)
 	db.Exec(t, c.Schema+";"+c.Data)
@@ -133,7 +133,7 @@ func (s *shuffler) applyShuffled(t *testing.T) {
 	}
 }
 
-func (s *shuffler) check(t *testing.T, c conformance.Case) {
+func (s *shuffler) check(t *testing.T, c casefile.Case) {
 	t.Helper()
 	s.Drain(t)
 	must(t, oracle.NoRows(t.Context(), s.control, "SELECT name, error FROM trellis.view WHERE error IS NOT NULL"))
