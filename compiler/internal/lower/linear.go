@@ -56,7 +56,7 @@ func (m measures) finish(call ir.AggregateCall, result ir.Type) ir.Expr {
 	stem := columnFor(x).Name + "_"
 	switch {
 	case name == "count":
-		return m.countOf(stem+"count", scalar.Present(x))
+		return m.values(x, stem)
 	case name == "bool_or":
 		return scalar.Case(ir.Boolean, scalar.Positive(m.countOf(stem+"count", scalar.Present(x))), scalar.Positive(m.countOf(stem+"true", x)))
 	case name == "bool_and" || name == "every":
@@ -66,51 +66,132 @@ func (m measures) finish(call ir.AggregateCall, result ir.Type) ir.Expr {
 		return m.intervals(name, x, stem)
 	}
 
-	n := m.numbers(x, stem, name == "sum" || name == "avg")
-	var value ir.Expr
+	if name != "sum" && name != "avg" {
+		return m.spread(name, x, stem, result)
+	}
+	n := m.total(x, stem)
 	switch {
 	case name == "sum":
-		value = n.total
-	case name == "avg" && result.Is("float8"):
-		value = scalar.Operator("/", ir.Double, scalar.Cast(n.total, ir.Double), scalar.Cast(n.count, ir.Double))
-	case name == "avg":
-		value = scalar.Operator("/", ir.Numeric, n.total, n.count)
-	default:
-		sample := scalar.True
-		if strings.HasSuffix(name, "_pop") {
-			sample = scalar.False
-		}
-		value = scalar.Helper("variance", ir.Numeric, n.count, n.total, n.squares, sample)
-		if strings.HasPrefix(name, "stddev") {
-			value = scalar.Helper("deviation", ir.Numeric, value)
-		}
+		return converted(n.total, result)
+	case result.Is("float8"):
+		// Unlike avg, the operator refuses a quotient that is too small for a float.
+		least := scalar.Operator("*", ir.Numeric, n.count, scalar.Literal(leastDouble, ir.Numeric))
+		total := scalar.Cast(scalar.Helper("without_underflow", ir.Numeric, n.total, least), ir.Double)
+		return scalar.Operator("/", ir.Double, total, scalar.Cast(n.count, ir.Double))
 	}
-	return scalar.Cast(value, result.Bare())
+	return scalar.Cast(scalar.Operator("/", ir.Numeric, n.total, n.count), result.Bare())
+}
+
+// These round to the smallest positive float of each size.
+const (
+	leastDouble = "4e-324"
+	leastReal   = "1e-45"
+)
+
+// converted gives an exact result the aggregate's type. What is too small for a float is zero, as in float arithmetic.
+func converted(exact ir.Expr, result ir.Type) ir.Expr {
+	switch {
+	case result.Is("float8"):
+		exact = scalar.Helper("without_underflow", ir.Numeric, exact, scalar.Literal(leastDouble, ir.Numeric))
+	case result.Is("float4"):
+		exact = scalar.Helper("without_underflow", ir.Numeric, exact, scalar.Literal(leastReal, ir.Numeric))
+	}
+	return scalar.Cast(exact, result.Bare())
+}
+
+// spread finishes a variance or a deviation. That of floats is the root of the variance as a float, so it is zero where that is.
+func (m measures) spread(name string, x ir.Expr, stem string, result ir.Type) ir.Expr {
+	n, sample := m.numbers(x, []term{{factors: []ir.Expr{x}}}, stem, true), scalar.True
+	if strings.HasSuffix(name, "_pop") {
+		sample = scalar.False
+	}
+	variance := converted(scalar.Helper("variance", ir.Numeric, n.count, n.total, n.squares, sample), result)
+	switch {
+	case !strings.HasPrefix(name, "stddev"):
+		return variance
+	case result.Is("float8"):
+		return scalar.Builtin("sqrt", ir.Double, variance)
+	}
+	return scalar.Helper("deviation", ir.Numeric, variance)
+}
+
+// within returns m for the rows that take one arm of a CASE.
+func (m measures) within(a arm) measures {
+	m.filter = slices.Concat(m.filter, a.when)
+	return m
+}
+
+func plus(t ir.Type, sum, next ir.Expr) ir.Expr {
+	if sum == nil {
+		return next
+	}
+	return scalar.Operator("+", t, sum, next)
+}
+
+// values counts the rows in which x has a value.
+func (m measures) values(x ir.Expr, stem string) ir.Expr {
+	arms := armsOf(x)
+	if arms == nil || slices.ContainsFunc(arms, func(a arm) bool { return scalar.CanFail(a.value) }) {
+		return m.countOf(stem+"count", scalar.Present(x))
+	}
+	var count ir.Expr
+	for _, a := range arms {
+		count = plus(ir.Bigint, count, m.within(a).countOf(columnFor(a.value).Name+"_count", scalar.Present(a.value)))
+	}
+	return count
 }
 
 // numbers describes the values of a numeric argument. total is NULL when there are none.
 type numbers struct{ count, total, squares ir.Expr }
 
-// numbers keeps sums as numerics, which neither overflow nor drift. NaN and the
-// infinities cannot be subtracted, so they are counted; so are the scales of the terms, where they can vary.
-func (m measures) numbers(x ir.Expr, stem string, linear bool) numbers {
-	factors := []ir.Expr{x}
-	if linear {
-		factors = factorsOf(x)
+// total counts and sums x. The sums of the arms of a CASE add up to the same digits, NaN or infinity as their rows would.
+func (m measures) total(x ir.Expr, stem string) numbers {
+	arms := armsOf(x)
+	if arms == nil {
+		return m.numbers(x, termsOf(x, false), stem, false)
 	}
-	n := numbers{count: m.sum(stem+"count", scalar.Map(factors, scalar.Present))}
-	finite, special := m.specials(x, factors, stem, n.count)
+	var all numbers
+	for _, a := range arms {
+		n := m.within(a).ofArm(a.value)
+		if len(arms) == 1 {
+			return n
+		}
+		all.count = plus(ir.Bigint, all.count, n.count)
+		all.total = plus(ir.Numeric, all.total, scalar.Form(ir.Coalesce, ir.Numeric, n.total, scalar.Literal("0", ir.Numeric)))
+	}
+	all.total = scalar.Case(ir.Numeric, scalar.Positive(all.count), all.total)
+	return all
+}
+
+func (m measures) ofArm(value ir.Expr) numbers {
+	if _, literal := value.(*ir.Const); literal && bounded(value) {
+		rows := m.countOf("rows")
+		product := scalar.Operator("*", ir.Numeric, scalar.Cast(rows, ir.Numeric), value)
+		return numbers{count: rows, total: scalar.Case(ir.Numeric, scalar.Positive(rows), product)}
+	}
+	return m.numbers(value, termsOf(value, true), columnFor(value).Name+"_", false)
+}
+
+// numbers keeps the sums of x's terms as numerics, which neither overflow nor drift. NaN and the
+// infinities cannot be subtracted, so they are counted; so are the scales of the values, where they can vary.
+func (m measures) numbers(x ir.Expr, terms []term, stem string, squared bool) numbers {
+	operands := operandsOf(terms)
+	present := scalar.Map(operands, scalar.Present)
+	n := numbers{count: m.sum(stem+"count", present)}
+	finite, special := m.specials(x, operands, stem, n.count)
 
 	var scale ir.Expr
 	switch t := x.Type(); {
 	case t.Is("float4", "float8"):
 		// The shortest text of a float is the same number each time, and a direct cast would round it to 15 digits.
-		factors = []ir.Expr{scalar.Cast(scalar.Cast(scalar.Cast(x, ir.Double), ir.Text), ir.Numeric)}
+		terms = []term{{factors: []ir.Expr{scalar.Cast(scalar.Cast(scalar.Cast(x, ir.Double), ir.Text), ir.Numeric)}}}
 		m.view.Repeatable = false
 	case t.Is("money"):
-		factors = []ir.Expr{scalar.Cast(x, ir.Numeric)}
+		terms = []term{{factors: []ir.Expr{scalar.Cast(x, ir.Numeric)}}}
 	case t.Is("numeric"):
-		scale = m.scale(x, factors, finite, stem)
+		scale = m.scale(x, terms[0].factors, finite, stem)
+	case len(terms) > 1:
+		finite = present // a NULL in one term takes the row out of all
 	}
 	rounded := func(sum, digits ir.Expr) ir.Expr {
 		if scale == nil {
@@ -118,17 +199,31 @@ func (m measures) numbers(x ir.Expr, stem string, linear bool) numbers {
 		}
 		return scalar.Builtin("round", ir.Numeric, sum, digits)
 	}
-	n.total = scalar.Case(ir.Numeric, scalar.Positive(n.count), rounded(m.sum(stem+"sum", finite, factors...), scale))
+	n.total = scalar.Case(ir.Numeric, scalar.Positive(n.count), rounded(m.sumOf(terms, stem+"sum", finite), scale))
 	if special != nil {
 		n.total = scalar.Form(ir.Coalesce, ir.Numeric, special, n.total)
 	}
-	if !linear {
-		n.squares = m.sum(stem+"squares", finite, factors[0], factors[0])
+	if squared {
+		n.squares = m.sum(stem+"squares", finite, terms[0].factors[0], terms[0].factors[0])
 		if scale != nil {
 			n.squares = rounded(n.squares, scalar.Operator("*", ir.Integer, scalar.Int(2), scale))
 		}
 	}
 	return n
+}
+
+func (m measures) sumOf(terms []term, name string, where []ir.Expr) (total ir.Expr) {
+	for _, t := range terms {
+		switch sum := m.sum(name, where, t.factors...); {
+		case !t.negative:
+			total = plus(ir.Numeric, total, sum)
+		case total == nil:
+			total = scalar.Operator("-", ir.Numeric, sum)
+		default:
+			total = scalar.Operator("-", ir.Numeric, total, sum)
+		}
+	}
+	return total
 }
 
 // specials returns the conditions for x being finite, and the value of its sum when some are not, else NULL.

@@ -9,27 +9,6 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// factorsOf splits an exact product whose factors come from different tables, so that each can be summed before their join.
-func factorsOf(x ir.Expr) []ir.Expr {
-	factors := multiplied(x)
-	columns := ir.Columns(x)
-	if !bounded(x) || !slices.ContainsFunc(columns, func(c *ir.Column) bool { return c.Of != columns[0].Of }) {
-		return []ir.Expr{x}
-	}
-	return factors
-}
-
-func multiplied(x ir.Expr) []ir.Expr {
-	if cast, ok := x.(*ir.Cast); ok && scalar.IsInteger(cast.Args[0].Type()) && !scalar.CanFail(cast) && cast.Result.Is("int8", "numeric") {
-		return []ir.Expr{cast.Args[0]}
-	}
-	op, ok := x.(*ir.Op)
-	if !ok || op.Operator != ir.Builtin("*") || (!scalar.IsInteger(op.Result) && !op.Result.Is("numeric")) {
-		return []ir.Expr{x}
-	}
-	return append(multiplied(op.Args[0]), multiplied(op.Args[1])...)
-}
-
 // alternatives returns the values of which e is one, if it is a choice among values.
 func alternatives(e ir.Expr) []ir.Expr {
 	switch e := e.(type) {
