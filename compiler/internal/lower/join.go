@@ -18,39 +18,92 @@ type input struct {
 }
 
 func (l *lowerer) input(r plan.Rel) input {
-	return input{rewrite.Made(r), tableName(r), func(d demand) []ir.Feed { return l.lower(r, d) }}
+	return input{columns: rewrite.Made(r), name: tableName(r), lower: func(d demand) []ir.Feed { return l.lower(r, d) }}
+}
+
+// joinTree is a tree of joins taken apart, so that its members can be joined in another order.
+// The conditions of the inner joins are among those of the demand.
+type joinTree struct {
+	members []*member // in the order written
+	demand
+}
+
+// member is one input of a joinTree.
+type member struct {
+	rel     plan.Rel
+	columns scalar.Set
+	// A member of another kind than Inner is the right input of such a join, which can stand wherever on can be evaluated.
+	kind plan.JoinKind
+	on   []ir.Expr
+}
+
+func (m *member) isInner() bool { return m != nil && m.kind == plan.Inner }
+
+// owners tells which member gives each column.
+type owners map[*ir.Column]*member
+
+func ownersOf(members []*member) owners {
+	o := owners{}
+	for _, m := range members {
+		for column := range m.columns {
+			o[column] = m
+		}
+	}
+	return o
+}
+
+// readBy returns the members that the expressions read, in order of first use.
+func (o owners) readBy(exprs ...ir.Expr) []*member {
+	var members []*member
+	for _, column := range ir.Columns(exprs...) {
+		if m := o[column]; m != nil && !slices.Contains(members, m) {
+			members = append(members, m)
+		}
+	}
+	return members
 }
 
 func (l *lowerer) join(j *plan.Join, d demand) []ir.Feed {
 	if function, ok := j.Right.(*plan.Function); ok {
 		return l.expand(j, function, d)
 	}
-	if isIdle(j, d) {
-		l.view.ReliedOn = append(l.view.ReliedOn, keysBehind(j)...)
-		return l.lower(j.Left, d)
+	if j = reduceOuter(j, d.where); j.Kind == plan.Full {
+		return l.product(l.input(j.Left), l.input(j.Right), plan.Full, scalar.Conjuncts(j.On), d)
 	}
-	if j = reduceOuter(j, d.where); j.Kind != plan.Inner {
-		right, on := j.Right, scalar.Conjuncts(j.On)
-		if j.Kind == plan.Left {
-			right, on = spread(j.Left, right, on)
+	t := &joinTree{demand: d}
+	l.flattenJoin(t, j)
+	slices.Reverse(t.members)
+	l.view.ReliedOn = append(l.view.ReliedOn, t.dropIdle()...)
+	if !l.checkRoom(t.tables()) {
+		return l.values(&plan.Values{Columns: ir.Columns(t.exprs()...)}, t.demand)
+	}
+	t.addImplied()
+	t.spreadChoices()
+	return l.joined(t.order()).lower(t.demand)
+}
+
+// tables counts the members that are tables, each of which needs a side of its own.
+func (t *joinTree) tables() int {
+	count := 0
+	for _, m := range t.members {
+		if _, isScan := m.rel.(*plan.Scan); isScan {
+			count++
 		}
-		return l.product(l.input(j.Left), l.input(right), j.Kind, on, d)
 	}
-	var rels []plan.Rel
-	l.flatten(j, &rels, &d)
-	rels = withoutIdle(rels, d)
-	d.where = spreadAll(rels, d.where)
-	return l.chain(joinOrder(rels, d.where)).lower(d)
+	return count
 }
 
 // reduceOuter stops preserving a side whose unmatched rows a later condition drops anyway.
 func reduceOuter(j *plan.Join, where []ir.Expr) *plan.Join {
+	if j.Kind != plan.Left && j.Kind != plan.Full {
+		return j
+	}
 	drops := func(padded plan.Rel) bool {
 		nulls := rewrite.Made(padded)
 		return slices.ContainsFunc(where, func(e ir.Expr) bool { return scalar.Rejects(e, nulls) })
 	}
 	reduced := *j
-	keepsLeft, keepsRight := j.Kind != plan.Inner && !drops(j.Right), j.Kind == plan.Full && !drops(j.Left)
+	keepsLeft, keepsRight := !drops(j.Right), j.Kind == plan.Full && !drops(j.Left)
 	switch {
 	case keepsLeft && keepsRight:
 	case keepsLeft:
@@ -63,111 +116,69 @@ func reduceOuter(j *plan.Join, where []ir.Expr) *plan.Join {
 	return &reduced
 }
 
-// flatten lists the inputs of a tree of inner joins, and moves its conditions and projections into d.
-func (l *lowerer) flatten(r plan.Rel, rels *[]plan.Rel, d *demand) {
+// flatten adds the members of r to t, last first, and moves its conditions and projections into t's demand.
+func (l *lowerer) flatten(t *joinTree, r plan.Rel) {
 	switch r := r.(type) {
 	case *plan.Filter:
-		d.where = append(scalar.Conjuncts(r.Where), d.where...)
-		l.flatten(r.Input, rels, d)
-		return
+		if !l.repeats.isPending(r) {
+			t.where = append(scalar.Conjuncts(r.Where), t.where...)
+			l.flatten(t, r.Input)
+			return
+		}
 	case *plan.Project:
-		*d = d.mapped(l.inline(r))
-		l.flatten(r.Input, rels, d)
+		inline := l.inline(r)
+		t.demand = t.mapped(inline)
+		for _, m := range t.members {
+			m.on = scalar.Map(m.on, inline)
+		}
+		l.flatten(t, r.Input)
 		return
 	case *plan.Join:
-		if _, expands := r.Right.(*plan.Function); !expands && reduceOuter(r, d.where).Kind == plan.Inner {
-			d.where = append(scalar.Conjuncts(r.On), d.where...)
-			l.flatten(r.Left, rels, d)
-			l.flatten(r.Right, rels, d)
+		_, expands := r.Right.(*plan.Function)
+		if j := reduceOuter(r, t.where); !expands && j.Kind != plan.Full && !l.repeats.isPending(r) && !t.offersChoice(j) {
+			l.flattenJoin(t, j)
 			return
 		}
 	}
-	*rels = append(*rels, r)
+	t.members = append(t.members, &member{rel: r, columns: rewrite.Made(r)})
 }
 
-// chain joins relations from left to right.
-func (l *lowerer) chain(rels []plan.Rel) input {
-	joined := l.input(rels[0])
-	for _, r := range rels[1:] {
-		left, right := joined, l.input(r)
-		joined.columns = maps.Clone(left.columns)
-		maps.Copy(joined.columns, right.columns)
-		joined.lower = func(d demand) []ir.Feed {
-			on := d.where
-			d.where = nil
-			return l.product(left, right, plan.Inner, on, d)
-		}
+func (l *lowerer) flattenJoin(t *joinTree, j *plan.Join) {
+	if j.Kind == plan.Inner {
+		t.where = append(scalar.Conjuncts(j.On), t.where...)
+		l.flatten(t, j.Right)
+	} else {
+		right, on := spread(j.Left, j.Right, scalar.Conjuncts(j.On))
+		t.members = append(t.members, &member{rel: right, columns: rewrite.Made(right), kind: j.Kind, on: on})
 	}
-	return joined
+	l.flatten(t, j.Left)
 }
 
-// joinOrder starts from the fact table, which no other input looks up by key. It then
-// prefers inputs that are looked up, and among those the ones that lead nowhere else,
-// as each such product sums one key away without adding rows or keys.
-func joinOrder(rels []plan.Rel, conditions []ir.Expr) []plan.Rel {
-	graph := joinGraph{conditions: conditions, columns: map[plan.Rel]scalar.Set{}}
-	for _, r := range rels {
-		graph.columns[r] = rewrite.Made(r)
+// offersChoice reports whether another member may have to choose among values of a left join, which spread then needs whole.
+func (t *joinTree) offersChoice(j *plan.Join) bool {
+	if j.Kind != plan.Left {
+		return false
 	}
-	var order []plan.Rel
-	for rest := slices.Clone(rels); len(rest) > 0; {
-		best, bestScore := 0, -1
-		for i, r := range rest {
-			if score := graph.score(r, order, slices.Delete(slices.Clone(rest), i, i+1)); score > bestScore {
-				best, bestScore = i, score
-			}
-		}
-		order, rest = append(order, rest[best]), slices.Delete(rest, best, best+1)
-	}
-	return order
-}
-
-type joinGraph struct {
-	conditions []ir.Expr
-	columns    map[plan.Rel]scalar.Set
-}
-
-// keys returns the equalities between r and some other inputs.
-func (g joinGraph) keys(r plan.Rel, others []plan.Rel) []ir.Expr {
-	theirs := scalar.Set{}
-	for _, other := range others {
-		maps.Copy(theirs, g.columns[other])
-	}
-	return slices.DeleteFunc(slices.Clone(g.conditions), func(e ir.Expr) bool {
-		_, _, _, ok := scalar.Equality(e, g.columns[r].Owns, theirs.Owns)
-		return !ok
+	padded := rewrite.Made(j.Right)
+	return slices.ContainsFunc(t.where, func(e ir.Expr) bool {
+		return scalar.MayBeChoice(e) && padded.ReadBy(e) && !rewrite.Made(j).Owns(e)
 	})
 }
 
-// lookedUp reports whether each row of the others meets at most one row of r.
-func (g joinGraph) lookedUp(r plan.Rel, others []plan.Rel) bool {
-	return rewrite.UniqueOn(r, g.keys(r, others))
-}
-
-func (g joinGraph) score(r plan.Rel, joined, rest []plan.Rel) int {
-	var merits []bool // the weightiest first
-	if len(joined) == 0 {
-		merits = []bool{
-			len(g.keys(r, rest)) > 0,
-			!slices.ContainsFunc(rest, func(other plan.Rel) bool { return g.lookedUp(r, []plan.Rel{other}) }),
-			slices.ContainsFunc(rest, func(other plan.Rel) bool { return references(r, other) }),
-		}
-	} else {
-		merits = []bool{len(g.keys(r, joined)) > 0, g.lookedUp(r, joined), len(g.keys(r, rest)) == 0}
-	}
-	score := 0
-	for _, merit := range merits {
-		score <<= 1
-		if merit {
-			score++
+// joined returns the input that joins the members of a branch in its order.
+func (l *lowerer) joined(b *branch) input {
+	joined := l.input(b.root.rel)
+	for _, next := range b.joins {
+		left, right := joined, l.joined(next)
+		joined.columns = maps.Clone(left.columns)
+		maps.Copy(joined.columns, right.columns)
+		joined.lower = func(d demand) []ir.Feed {
+			on := next.root.on
+			if next.root.isInner() {
+				on, d.where = d.where, nil
+			}
+			return l.product(left, right, next.root.kind, on, d)
 		}
 	}
-	return score
-}
-
-// references reports whether one input is a table with a foreign key to the other.
-func references(from, to plan.Rel) bool {
-	child, isTable := from.(*plan.Scan)
-	parent, toTable := to.(*plan.Scan)
-	return isTable && toTable && slices.ContainsFunc(child.Table.References, func(r plan.Reference) bool { return r.Table == parent.Table.Name })
+	return joined
 }

@@ -19,9 +19,8 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// Limits on one view. A function of the generated SQL takes an argument for each side that a source feeds.
+// Limits on one view.
 const (
-	maxSourceSides    = 90
 	maxExpressionSize = 20000
 	maxLabel          = 36
 )
@@ -35,6 +34,7 @@ type lowerer struct {
 	labels, sourceLabels *naming.Set
 	tables               []*table
 	sourceSides          int
+	repeats              repeats
 }
 
 // View lowers a bound view. It returns nil if the view is refused.
@@ -50,6 +50,7 @@ func View(bound *plan.View, problems *diag.List) *ir.View {
 		},
 		span:     bound.Span,
 		problems: problems,
+		repeats:  repeatsIn(root, outputs),
 		labels:   naming.NewSet(maxLabel, "target"), sourceLabels: naming.NewSet(maxLabel),
 	}
 	l.checkSettings()
@@ -57,10 +58,7 @@ func View(bound *plan.View, problems *diag.List) *ir.View {
 	l.finishSources()
 	l.chooseClockTick()
 	l.check()
-	if l.sourceSides > maxSourceSides {
-		l.refuse(l.span, fmt.Sprintf("the view reads its tables in more than %d places", maxSourceSides),
-			"maintain a part of it as a view of its own, and read that")
-	}
+	l.checkRoom(0)
 	if l.refused {
 		return nil
 	}
@@ -95,6 +93,10 @@ func (l *lowerer) add(n ir.Node) { l.view.Nodes = append(l.view.Nodes, n) }
 
 // lower returns the feeds that together answer a demand on r.
 func (l *lowerer) lower(r plan.Rel, d demand) []ir.Feed {
+	if feeds := l.repeated(r, d); feeds != nil {
+		return feeds
+	}
+	r, d = filterFirst(r, d)
 	switch r := r.(type) {
 	case *plan.Scan:
 		return l.scan(r, d)

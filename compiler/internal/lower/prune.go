@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/trellisc/trellisc/compiler/internal/plan"
@@ -43,7 +44,10 @@ func prune(r plan.Rel, exprs []ir.Expr) (rest plan.Rel, dropped []*plan.Join) {
 		}
 		return r
 	}
-	return visit(r), dropped
+	if rest = visit(r); len(dropped) == 0 {
+		return r, nil // a copy would no longer be known as a repeat
+	}
+	return rest, dropped
 }
 
 // multiplies reports whether one of the dropped joins would pair each of its
@@ -60,14 +64,38 @@ func multiplies(dropped []*plan.Join, rest plan.Rel, group, exprs []ir.Expr) boo
 	})
 }
 
-// isIdle reports whether a left join neither repeats a row nor gives anything that d reads.
-func isIdle(j *plan.Join, d demand) bool {
-	return j.Kind == plan.Left && !rewrite.Made(j.Right).ReadBy(d.exprs()...) && rewrite.UniqueOn(j.Right, scalar.Conjuncts(j.On))
+// dropIdle drops the members that the demand does not read and that neither repeat nor remove a row:
+// left joins to a unique key, and inner joins to what is always one row. It returns the keys that this relies on.
+func (t *joinTree) dropIdle() (reliedOn []ir.UniqueKey) {
+	read := scalar.Set{}
+	mark := func(exprs []ir.Expr) {
+		for _, e := range exprs {
+			maps.Copy(read, scalar.SetOf(ir.Columns(e)...))
+		}
+	}
+	mark(t.exprs())
+	var kept []*member
+	// Only a later member's ON can read a member, and the first one stays if no other inner one does.
+	for i, m := range slices.Backward(t.members) {
+		switch {
+		case read.Meets(m.columns):
+		case m.kind == plan.Left && rewrite.UniqueOn(m.rel, m.on):
+			reliedOn = append(reliedOn, keysBehind(m.rel, m.on)...)
+			continue
+		case m.kind == plan.Inner && rewrite.HasExactlyOneRow(m.rel) && (i > 0 || slices.ContainsFunc(kept, (*member).isInner)):
+			continue
+		}
+		mark(m.on)
+		kept = append(kept, m)
+	}
+	slices.Reverse(kept)
+	t.members = kept
+	return reliedOn
 }
 
 // keysBehind returns the keys that keep an idle join from repeating rows. It takes
 // each away from a copy of its table, and puts back those that are missed.
-func keysBehind(j *plan.Join) []ir.UniqueKey {
+func keysBehind(joined plan.Rel, on []ir.Expr) []ir.UniqueKey {
 	var tables []*plan.Table
 	var copier plan.Mapper
 	copier.Input = func(r plan.Rel) plan.Rel {
@@ -78,10 +106,10 @@ func keysBehind(j *plan.Join) []ir.UniqueKey {
 		}
 		return r
 	}
-	right := copier.Input(j.Right)
+	right := copier.Input(joined)
 	var keys []ir.UniqueKey
 	missed := func(table *plan.Table, columns []int) bool {
-		if rewrite.UniqueOn(right, scalar.Conjuncts(j.On)) {
+		if rewrite.UniqueOn(right, on) {
 			return false
 		}
 		key := ir.UniqueKey{Table: table.Name}
@@ -103,15 +131,4 @@ func keysBehind(j *plan.Join) []ir.UniqueKey {
 		}
 	}
 	return keys
-}
-
-// withoutIdle drops the inputs of an inner join that are always one row, and that d does not read.
-func withoutIdle(rels []plan.Rel, d demand) []plan.Rel {
-	needed := slices.DeleteFunc(slices.Clone(rels), func(r plan.Rel) bool {
-		return rewrite.HasExactlyOneRow(r) && !rewrite.Made(r).ReadBy(d.exprs()...)
-	})
-	if len(needed) == 0 {
-		return rels[:1]
-	}
-	return needed
 }

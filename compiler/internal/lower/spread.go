@@ -19,24 +19,25 @@ func spread(one, many plan.Rel, conditions []ir.Expr) (plan.Rel, []ir.Expr) {
 	element := columnFor(choice.Among)
 	element.Result = choice.Value.Type().Bare()
 	elements := ir.TableCall{Call: scalar.Helper("distinct_elements", element.Result, choice.Among), Columns: []*ir.Column{element}}
-	conditions = slices.Insert(slices.Clone(conditions), at+1, scalar.KeyEqual(choice.Value, element))
+	conditions = slices.Insert(slices.Clone(conditions), at+1, choice.Equals(element))
 	if choice.Exact {
 		conditions = slices.Delete(conditions, at, at+1)
 	}
 	return &plan.Join{Left: many, Right: &plan.Function{Calls: []ir.TableCall{elements}}}, conditions
 }
 
-// spreadAll applies spread to each pair of the inputs of an inner join.
-func spreadAll(rels []plan.Rel, conditions []ir.Expr) []ir.Expr {
-	if !slices.ContainsFunc(conditions, scalar.MayBeChoice) {
-		return conditions
-	}
-	for i := range rels {
-		for k := range rels {
-			if i != k {
-				rels[k], conditions = spread(rels[i], rels[k], conditions)
-			}
+// spreadChoices applies spread to each pair of inner members that a condition offers a choice between.
+func (t *joinTree) spreadChoices() {
+	owners := ownersOf(t.members)
+	for _, condition := range slices.Clone(t.where) {
+		pair := owners.readBy(condition)
+		if !scalar.MayBeChoice(condition) || len(pair) != 2 || pair[0].kind != plan.Inner || pair[1].kind != plan.Inner {
+			continue
+		}
+		for i, one := range pair {
+			many := pair[1-i]
+			many.rel, t.where = spread(one.rel, many.rel, t.where)
+			many.columns = rewrite.Made(many.rel)
 		}
 	}
-	return conditions
 }

@@ -11,7 +11,6 @@ import (
 
 // apply joins outer to sub, which may read outer's columns, so that in the result it does not.
 func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, span ir.Span) plan.Rel {
-	made := Made(outer)
 	join := func(right plan.Rel, conditions []ir.Expr) plan.Rel {
 		return &plan.Join{Kind: kind, Left: outer, Right: right, On: scalar.And(slices.Concat(conditions, on)...), Span: span}
 	}
@@ -25,7 +24,7 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 			outer = w.lift(outer, p, span)
 		}
 		return filter(outer, on...)
-	case isFunction || len(outerReads(sub, made)) == 0 || w.budget < 0:
+	case isFunction || !isLateral(sub, outer) || w.budget < 0:
 		return join(sub, nil)
 	case kind == plan.Full:
 		w.problems.Add(diag.Unsupported, span, "a FULL JOIN cannot be maintained when a subquery in its ON reads both of its inputs",
@@ -40,7 +39,7 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 			return joined
 		}
 	}
-	if pulled, conditions, ok := pull(sub, made); ok {
+	if pulled, conditions, ok := pull(sub, Made(outer)); ok {
 		return join(pulled, conditions)
 	}
 	tagged, sameTag := w.overDomain(outer, sub, span)

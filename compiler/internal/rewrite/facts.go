@@ -47,6 +47,9 @@ func (f Facts) Identifies(columns []*ir.Column) bool {
 	return f.Keyed && f.Closure(columns).HasAll(f.Key)
 }
 
+// AtMostOneRow reports whether the relation never has two rows.
+func (f Facts) AtMostOneRow() bool { return f.Keyed && len(f.Key) == 0 }
+
 func (f *Facts) alike(a, b *ir.Column, padded bool) {
 	f.dependencies = append(f.dependencies,
 		dependency{[]*ir.Column{a}, []*ir.Column{b}, padded}, dependency{[]*ir.Column{b}, []*ir.Column{a}, padded})
@@ -177,9 +180,10 @@ func (f *Facts) assume(conditions []ir.Expr) {
 }
 
 // UniqueOn reports whether, for any values of the columns outside r, at most one row of r passes these conditions.
-func UniqueOn(r plan.Rel, conditions []ir.Expr) bool { return FactsOf(r).uniqueOn(Made(r), conditions) }
+func UniqueOn(r plan.Rel, conditions []ir.Expr) bool { return FactsOf(r).UniqueOn(Made(r), conditions) }
 
-func (f Facts) uniqueOn(made scalar.Set, conditions []ir.Expr) bool {
+// UniqueOn is the function of that name, for a relation that has these facts and makes these columns.
+func (f Facts) UniqueOn(made scalar.Set, conditions []ir.Expr) bool {
 	var fixed []*ir.Column
 	for _, condition := range conditions {
 		if ours, _, key, ok := scalar.Equality(condition, made.Owns, func(e ir.Expr) bool { return !made.ReadBy(e) }); ok {
@@ -216,11 +220,11 @@ func joinFacts(j *plan.Join) Facts {
 		return Facts{Keyed: left.Keyed, Key: append(slices.Clone(left.Key), function.Ordinality), dependencies: left.dependencies}
 	}
 	facts := Facts{Keyed: left.Keyed && right.Keyed && j.Kind != plan.Full, Key: slices.Concat(left.Key, right.Key)}
-	toOne := right.uniqueOn(Made(j.Right), on)
+	toOne := right.UniqueOn(Made(j.Right), on)
 	switch {
 	case j.Kind != plan.Full && toOne:
 		facts.Keyed, facts.Key, facts.unique = left.Keyed, left.Key, left.unique
-	case j.Kind == plan.Inner && left.uniqueOn(Made(j.Left), on):
+	case j.Kind == plan.Inner && left.UniqueOn(Made(j.Left), on):
 		facts.Keyed, facts.Key, facts.unique = right.Keyed, right.Key, right.unique
 	}
 	unpadded := func(d dependency) bool { return !d.padded }

@@ -100,30 +100,43 @@ func guard(s *plan.WithSubquery, conditions []ir.Expr) {
 	s.Input, s.Query = guarded, deep(s.Query, values.Apply, nil)
 }
 
-// sink applies conditions of WHERE to the rows that a LATERAL subquery reads, so that it is
-// not run for those which they drop. It returns the conditions that it could not move.
+// sink applies conditions of WHERE to the rows that a subquery reads, so that it is
+// not kept for those which they drop. It returns the conditions that it could not move.
 func sink(r plan.Rel, conditions []ir.Expr) (plan.Rel, []ir.Expr) {
 	switch r := r.(type) {
 	case *plan.WithSubquery:
 		input, rest := sink(r.Input, conditions)
+		input, rest = narrow(input, rest)
 		return &plan.WithSubquery{Input: input, Subquery: r.Subquery}, rest
 	case *plan.Join:
 		if r.Kind == plan.Full {
 			break
 		}
-		j, outer := *r, Made(r.Left)
+		j := *r
 		j.Left, conditions = sink(r.Left, conditions)
 		if j.Kind == plan.Inner {
 			j.Right, conditions = sink(r.Right, conditions)
 		}
-		if _, expands := j.Right.(*plan.Function); expands || len(outerReads(j.Right, outer)) == 0 {
-			return &j, conditions
+		if _, expands := j.Right.(*plan.Function); !expands && isLateral(j.Right, j.Left) {
+			j.Left, conditions = narrow(j.Left, conditions)
 		}
-		stays := func(e ir.Expr) bool { return !outer.Owns(e) || scalar.CanFail(e) }
-		j.Left = filter(j.Left, slices.DeleteFunc(slices.Clone(conditions), stays)...)
-		return &j, slices.DeleteFunc(conditions, func(e ir.Expr) bool { return !stays(e) })
+		return &j, conditions
 	}
 	return r, conditions
+}
+
+// narrow filters r by the conditions that read only r and cannot fail, and returns the others.
+func narrow(r plan.Rel, conditions []ir.Expr) (plan.Rel, []ir.Expr) {
+	made := Made(r)
+	var moved, rest []ir.Expr
+	for _, condition := range conditions {
+		if made.Owns(condition) && !scalar.CanFail(condition) {
+			moved = append(moved, condition)
+		} else {
+			rest = append(rest, condition)
+		}
+	}
+	return filter(r, moved...), rest
 }
 
 // failsOn reports whether some values of these columns could make r raise an error.

@@ -32,8 +32,12 @@ func View(view *plan.View, problems *diag.List) (plan.Rel, []*ir.Column) {
 	w := &rewriter{problems: problems, budget: maxOperators, twoValued: scalar.Set{}}
 	root, _ := w.clone(view.Root)
 	outputs := plan.Columns(root)
+	if writtenReads(root, outputs) > MaxReads {
+		RefuseReads(view.Span, problems)
+		return nil, nil
+	}
 	if w.budget >= 0 {
-		root = w.reduce(guardSubqueries(root))
+		root = w.reduce(guardSubqueries(factorConditions(root)))
 	}
 	if w.budget < 0 {
 		problems.Add(diag.Unsupported, view.Span,
@@ -44,6 +48,18 @@ func View(view *plan.View, problems *diag.List) (plan.Rel, []*ir.Column) {
 		return nil, nil
 	}
 	return root, outputs
+}
+
+// factorConditions takes out of each OR in a WHERE or an ON what its arms share, which may be the key of a join.
+func factorConditions(r plan.Rel) plan.Rel {
+	r = plan.Mapper{Input: factorConditions}.Node(r)
+	switch r := r.(type) {
+	case *plan.Filter:
+		return filter(r.Input, scalar.Factored(r.Where)...)
+	case *plan.Join:
+		r.On = scalar.And(scalar.Factored(r.On)...)
+	}
+	return r
 }
 
 func (w *rewriter) reduce(r plan.Rel) plan.Rel {
@@ -66,6 +82,9 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 		if r.Sets != nil {
 			return w.groupingSets(r)
 		}
+		a := *r
+		a.Input = w.reduce(a.Input)
+		return spellOutSums(&a)
 	}
 	return plan.Mapper{Input: w.reduce}.Node(r)
 }
@@ -95,7 +114,7 @@ func (w *rewriter) join(j *plan.Join) plan.Rel {
 		}
 	}
 	on := scalar.Conjuncts(j.On)
-	if j.Kind == plan.Left && len(outerReads(right, Made(left))) == 0 {
+	if j.Kind == plan.Left && !isLateral(right, left) {
 		// A preserved row cannot be copied for each of its alternatives, but the distinct values that ON reads of it can.
 		_, expands := right.(*plan.Function)
 		if _, at := FindChoice(right, left, on); at >= 0 && !expands {

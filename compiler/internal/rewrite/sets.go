@@ -76,7 +76,7 @@ func (w *rewriter) plainCopy(a *plan.Aggregate) *plan.Aggregate {
 		return &plan.Aggregate{Input: cloned, Keys: a.Keys, Calls: a.Calls}
 	}
 	plain.Input, plain.Sets, plain.Groupings = w.reduce(plain.Input), nil, nil
-	return plain
+	return spellOutSums(plain)
 }
 
 func (w *rewriter) grandTotal(a *plan.Aggregate) branch {

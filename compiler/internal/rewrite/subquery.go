@@ -1,6 +1,9 @@
 package rewrite
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/scalar"
 	"github.com/trellisc/trellisc/ir"
@@ -37,7 +40,7 @@ func (w *rewriter) aggregated(input, query plan.Rel, span ir.Span, calls ...plan
 }
 
 func (w *rewriter) scalar(input, query plan.Rel, value *ir.Column, span ir.Span) (plan.Rel, ir.Expr) {
-	if facts := FactsOf(query); facts.Keyed && len(facts.Key) == 0 {
+	if FactsOf(query).AtMostOneRow() {
 		return w.apply(plan.Left, input, query, nil, span), value
 	}
 	if pulled, on, ok := pull(query, Made(input)); ok && UniqueOn(pulled, on) {
@@ -51,8 +54,51 @@ func (w *rewriter) scalar(input, query plan.Rel, value *ir.Column, span ir.Span)
 }
 
 func (w *rewriter) exists(input, query plan.Rel, span ir.Span) (plan.Rel, ir.Expr) {
+	if joined, found := w.existsByExtreme(input, query, span); joined != nil {
+		return joined, found
+	}
 	count := countRows("witnesses", nil)
 	return w.aggregated(input, query, span, count), scalar.Positive(count.Column)
+}
+
+// existsByExtreme handles a subquery that is tied to its outer row by equalities and one <, <=, > or >=. Some row passes
+// that comparison if the least or the greatest does, so a group per key replaces the pairs of rows. It returns nil for any other.
+func (w *rewriter) existsByExtreme(input, query plan.Rel, span ir.Span) (plan.Rel, ir.Expr) {
+	outer := Made(input)
+	pulled, conditions, ok := pull(query, outer)
+	inner := Made(pulled)
+	groups := func(e ir.Expr) bool {
+		_, _, _, isKey := scalar.Equality(e, outer.Owns, inner.Owns)
+		return isKey || !inner.ReadBy(e)
+	}
+	others := slices.DeleteFunc(slices.Clone(conditions), groups)
+	if !ok || len(others) != 1 || scalar.CanFail(others[0]) {
+		return nil, nil
+	}
+	op, isOp := others[0].(*ir.Op)
+	if !isOp || !scalar.IsComparison(op) || op.Operator.Name == "=" || op.Operator.Name == "<>" {
+		return nil, nil
+	}
+	theirs := slices.IndexFunc(op.Args, inner.Owns)
+	if theirs < 0 || inner.ReadBy(op.Args[1-theirs]) || scalar.Has[*ir.Clock](op.Args[theirs]) {
+		return nil, nil
+	}
+	value, name := scalar.Cast(ir.Written(op.Args[theirs]), op.Args[theirs].Type().Bare()), "max"
+	if !value.Type().Is("int2", "int4", "int8", "numeric", "float4", "float8", "date", "time", "timestamp", "timestamptz") {
+		return nil, nil
+	}
+	if strings.HasPrefix(op.Operator.Name, "<") == (theirs == 0) {
+		name = "min"
+	}
+	extreme := plan.AggregateItem{
+		Span: span, Column: &ir.Column{Name: name, Result: value.Type().Bare()},
+		Call: ir.AggregateCall{Func: ir.Builtin(name), Args: []ir.Expr{value}},
+	}
+	test := *op
+	test.Args = slices.Clone(op.Args)
+	test.Args[theirs] = extreme.Column
+	rows := filter(pulled, slices.DeleteFunc(conditions, func(e ir.Expr) bool { return e == others[0] })...)
+	return w.aggregated(input, rows, span, extreme), scalar.And(scalar.Present(extreme.Column), scalar.Present(op.Args[1-theirs]), &test)
 }
 
 // withoutOutputs strips what cannot change whether a query has a row.

@@ -21,11 +21,29 @@ func Made(r plan.Rel) scalar.Set {
 	return made
 }
 
+// unbound returns the columns that r reads and does not make, in order of first use.
+func unbound(r plan.Rel) []*ir.Column {
+	var columns []*ir.Column
+	known := scalar.Set{}
+	deep(r, func(e ir.Expr) ir.Expr {
+		for _, c := range ir.Columns(e) {
+			if !known[c] {
+				known[c], columns = true, append(columns, c)
+			}
+		}
+		return e
+	}, func(c *ir.Column) *ir.Column { known[c] = true; return c })
+	return columns
+}
+
 // outerReads returns the columns of outer that r reads, in order of first use.
 func outerReads(r plan.Rel, outer scalar.Set) []*ir.Column {
-	var exprs []ir.Expr
-	deep(r, func(e ir.Expr) ir.Expr { exprs = append(exprs, e); return e }, nil)
-	return slices.DeleteFunc(ir.Columns(exprs...), func(c *ir.Column) bool { return !outer[c] })
+	return slices.DeleteFunc(unbound(r), func(c *ir.Column) bool { return !outer[c] })
+}
+
+// isLateral reports whether r reads a column of outer. In a chain of joins outer is all that came before, so it is walked only if need be.
+func isLateral(r, outer plan.Rel) bool {
+	return len(unbound(r)) > 0 && len(outerReads(r, Made(outer))) > 0
 }
 
 // readsItself reports whether the node's own expressions read a column of outer.

@@ -11,6 +11,15 @@ type Choice struct {
 	Value, Among ir.Expr
 	// Exact is set when the condition says no more than that.
 	Exact bool
+
+	operator ir.Name
+}
+
+// Equals compares Value with one element, by the condition's own operator.
+func (c Choice) Equals(element ir.Expr) ir.Expr {
+	equality := KeyEqual(c.Value, element).(*ir.Op)
+	equality.Operator = c.operator
+	return equality
 }
 
 // MayBeChoice is a quick test that ChoiceOf can only succeed after.
@@ -27,18 +36,19 @@ func ChoiceOf(condition ir.Expr, one, many Set) (Choice, bool) {
 	switch e := condition.(type) {
 	case *ir.Quantified:
 		key, array := e.Args[0].Type().Bare(), e.Args[1].Type().Bare()
-		if e.All || e.Operator != ir.Builtin("=") || !one.Owns(e.Args[0]) || !safe(e.Args[1]) || array.Kind != ir.ArrayType ||
-			!isPlainKey(key) || array.Elem.String() != key.String() || array.Collation != key.Collation {
+		if e.All || e.Operator != equalityOf(key) || !one.Owns(e.Args[0]) || !safe(e.Args[1]) || array.Kind != ir.ArrayType ||
+			!isListable(key) || array.Elem.String() != key.String() || array.Collation != key.Collation {
 			return Choice{}, false
 		}
-		return Choice{Value: Cast(ir.Written(e.Args[0]), key), Among: Cast(ir.Written(e.Args[1]), array), Exact: true}, true
+		return Choice{Value: Cast(ir.Written(e.Args[0]), key), Among: Cast(ir.Written(e.Args[1]), array), Exact: true, operator: e.Operator}, true
 	case *ir.Form:
 		if e.Kind != ir.Or {
 			break
 		}
-		for _, first := range Conjuncts(e.Args[0]) {
-			if value, _, key, ok := Equality(first, one.Owns, safe); ok && isPlainKey(key) {
-				if choice, ok := choiceIn(e.Args, value, key, safe); ok {
+		arms := Disjuncts(e)
+		for _, first := range Conjuncts(arms[0]) {
+			if value, _, key, ok := Equality(first, one.Owns, safe); ok && isListable(key) {
+				if choice, ok := choiceIn(arms, value, key, safe); ok {
 					return choice, true
 				}
 			}
@@ -47,8 +57,17 @@ func ChoiceOf(condition ir.Expr, one, many Set) (Choice, bool) {
 	return Choice{}, false
 }
 
-func isPlainKey(t ir.Type) bool {
-	return t.Kind != ir.ArrayType && t.EqualMeansIdentical() && t.Collation == (ir.Name{})
+// isListable reports whether values of t can be the elements of an array, and be told apart there as a join's key would.
+func isListable(t ir.Type) bool {
+	return t.Kind != ir.ArrayType && t.Kind != ir.CompositeType && t.Sortable && !t.Nondeterministic
+}
+
+// equalityOf names the = of a type, which an extension puts beside it.
+func equalityOf(t ir.Type) ir.Name {
+	if t.Kind == ir.BaseType {
+		return ir.Name{Schema: t.Name.Schema, Name: "="}
+	}
+	return ir.Builtin("=")
 }
 
 func choiceIn(arms []ir.Expr, value ir.Expr, key ir.Type, safe func(ir.Expr) bool) (Choice, bool) {
@@ -67,5 +86,6 @@ func choiceIn(arms []ir.Expr, value ir.Expr, key ir.Type, safe func(ir.Expr) boo
 			return Choice{}, false
 		}
 	}
-	return Choice{Value: KeyOf(ir.Written(value), key), Among: Form(ir.Array, ir.ArrayOf(key.Bare()), alternatives...), Exact: exact}, true
+	among := Form(ir.Array, ir.ArrayOf(key.Bare()), alternatives...)
+	return Choice{Value: KeyOf(ir.Written(value), key), Among: among, Exact: exact, operator: equalityOf(key)}, true
 }

@@ -30,6 +30,16 @@ func (s Set) Owns(e ir.Expr) bool {
 	return len(columns) > 0 && s.HasAll(columns)
 }
 
+// Meets reports whether s holds any column of other.
+func (s Set) Meets(other Set) bool {
+	for column := range other {
+		if s[column] {
+			return true
+		}
+	}
+	return false
+}
+
 // HasAll reports whether s holds all these columns.
 func (s Set) HasAll(columns []*ir.Column) bool {
 	return !slices.ContainsFunc(columns, func(c *ir.Column) bool { return !s[c] })

@@ -41,7 +41,7 @@ func FailsItself(e ir.Expr) bool {
 	case *ir.Op:
 		return !totalOperator(e)
 	case *ir.Quantified:
-		return e.Operator.Schema != ir.CatalogSchema
+		return e.Operator.Schema != ir.CatalogSchema && e.Operator != equalityOf(e.Args[0].Type().Bare())
 	case *ir.Cast:
 		return !widens(e.Args[0].Type(), e.Result)
 	}
