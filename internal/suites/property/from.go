@@ -80,6 +80,9 @@ func (g *generator) from(r request) source {
 		}
 		return from
 	}
+	if g.chance(30) {
+		from = g.dimensions(from, r)
+	}
 	for g.budget > 0 && g.chance(55) {
 		switch roll := g.IntN(100); {
 		case roll < 12 && r.depth > 0:

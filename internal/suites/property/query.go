@@ -137,6 +137,9 @@ func (g *generator) block(r request, grouped bool) block {
 	if len(from.risky) > 0 && (r.top || g.chance(70)) {
 		extras = append(extras, some(g, 1+g.IntN(2), from.risky)...)
 	}
+	if grouped && g.wide && len(from.items) > 1 && g.chance(60) {
+		extras = append(extras, g.acrossTables(from)...)
+	}
 	if grouped {
 		return g.group(b, extras, r)
 	}
@@ -160,6 +163,12 @@ func (g *generator) where(from source, r request) string {
 	conditions := slices.Concat(from.conditions, g.correlation(s, r.outer))
 	if g.chance(30) {
 		conditions = append(conditions, g.predicate(g.reach(from)))
+	}
+	if g.wide && len(from.items) > 1 && g.chance(25) {
+		conditions = append(conditions, g.alternatives(from))
+	}
+	if g.wide && r.depth > 0 && g.chance(15) {
+		conditions = append(conditions, g.existence(from, r))
 	}
 	if g.mayNest(r) && g.chance(35) {
 		conditions = append(conditions, g.subqueryCondition(s, r))
