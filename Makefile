@@ -14,6 +14,11 @@ FUZZTIME ?= 30s
 SEED ?= 1000
 SEEDS ?= 2000
 
+APIDIFF = $(GO) run golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
+RELEASED_PACKAGES = compiler emit ir runtime runtime/viewtest
+
+SLOW_PACKAGES = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build slow' .)))
+
 WITHDB = $(GO) run ./internal/tools/withdb $(if $(PG),-version $(PG))
 
 # From 15.4 on, macOS has a strchrnul that clashes with the parser's own.
@@ -23,7 +28,7 @@ export CGO_CFLAGS := $(or $(CGO_CFLAGS),-O2 -g) -DHAVE_STRCHRNUL
 endif
 endif
 
-.PHONY: build demo test test-short test-matrix property-long fuzz mutants soak bench lint golden generate clean help
+.PHONY: build demo test test-slow test-short test-matrix property-long fuzz mutants soak bench lint api golden generate clean help
 
 build: ## Build bin/trellisc
 	$(GO) build -o bin/trellisc ./cmd/trellisc
@@ -31,8 +36,11 @@ build: ## Build bin/trellisc
 demo: build ## Show a maintained view at work on a throwaway server
 	bin/trellisc demo
 
-test: ## Run all tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run Await')
+test: ## Run the tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run Await')
 	$(WITHDB) $(GO) test -count=1 -timeout 20m $(PACKAGES) $(TESTFLAGS)
+
+test-slow: ## Run the tests that take long and rarely fail, which have the build tag slow
+	$(WITHDB) $(GO) test -count=1 -timeout 30m -tags slow -run '^TestSlow' $(SLOW_PACKAGES) $(TESTFLAGS)
 
 test-short: ## Run a quick pass of the conformance and golden cases
 	$(WITHDB) $(GO) test -count=1 -short ./internal/suites/conformance ./golden
@@ -60,11 +68,17 @@ bench: ## Measure the cost of capture and maintenance (BENCHFLAGS='-only build',
 	$(GO) run ./internal/tools/bench $(BENCHFLAGS)
 
 lint: ## Run go vet and golangci-lint
-	$(GO) vet -tags soak ./...
+	$(GO) vet -tags soak,slow ./...
 	$(GOLANGCI_LINT) run ./...
 
+api: ## Fail on an incompatible change to a Go package since release 1
+	@for package in $(RELEASED_PACKAGES); do \
+		changes=$$($(APIDIFF) -incompatible internal/suites/upgrade/testdata/release1/api/$${package##*/}.export ./$$package) || exit 1; \
+		if [ -n "$$changes" ]; then printf '%s changed incompatibly:\n%s\n' $$package "$$changes"; exit 1; fi; \
+	done
+
 golden: ## Rewrite the expected output of the golden cases
-	$(WITHDB) $(GO) test -count=1 ./golden -update
+	$(WITHDB) $(GO) test -count=1 ./golden ./compiler/internal/rewrite ./compiler/internal/lower -update
 
 generate: ## Regenerate the built-in catalog and the examples' code
 	$(GO) generate ./...

@@ -20,7 +20,7 @@ var releasedHashes = map[int]string{
 
 // A database skips a schema whose version it has, so a change under a released version would never reach it.
 func TestReleasedCoreChangesOnlyWithItsVersion(t *testing.T) {
-	cores := map[int]string{1: readGlueFile(t, "../internal/suites/upgrade/testdata/release1/core.sql"), emit.FormatVersion: emit.Core()}
+	cores := map[int]string{1: readFile(t, "../internal/suites/upgrade/testdata/release1/core.sql"), emit.FormatVersion: emit.Core()}
 	for version, released := range releasedHashes {
 		if hash := fmt.Sprintf("%.8x", sha256.Sum256([]byte(cores[version]))); hash != released {
 			t.Errorf("version %d hashes to %q, and was released as %q: freeze what was released, and raise FormatVersion", version, hash, released)

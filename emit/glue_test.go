@@ -25,10 +25,10 @@ func TestGlueInAnotherModule(t *testing.T) {
 	tables, views := sampleSQL(readSamples(t))
 	db := pgtest.Database(t)
 	db.ExecSuper(t, "CREATE SCHEMA ext AUTHORIZATION "+db.Name+"; CREATE EXTENSION citext SCHEMA ext; CREATE EXTENSION hstore SCHEMA ext")
-	db.Exec(t, readGlueFile(t, "testdata/glue/schema.sql")+tables)
+	db.Exec(t, readFile(t, "testdata/glue/schema.sql")+tables)
 
 	dir := t.TempDir()
-	writeGlueFile(t, dir, "view.sql", readGlueFile(t, "testdata/glue/view.sql")+views)
+	writeGlueFile(t, dir, "view.sql", readFile(t, "testdata/glue/view.sql")+views)
 	result, err := compiler.Compile(t.Context(), compiler.Input{Files: []string{filepath.Join(dir, "view.sql")}, DatabaseURL: db.URL})
 	if err != nil || result.Program == nil {
 		t.Fatalf("compile: %v %v", err, result)
@@ -49,7 +49,7 @@ func TestGlueInAnotherModule(t *testing.T) {
 		writeGlueFile(t, dir, name, string(source))
 	}
 	writeGlueFile(t, dir, "install.sql", install)
-	writeGlueFile(t, dir, "check_test.go", readGlueFile(t, "testdata/glue/check_test.go"))
+	writeGlueFile(t, dir, "check_test.go", readFile(t, "testdata/glue/check_test.go"))
 	writeGlueFile(t, dir, "subjects_test.go", subjectsSource(result.Program, string(files["trellis.go"])))
 	writeModule(t, dir)
 
@@ -71,7 +71,7 @@ type sample struct {
 
 // readSamples returns the samples of types.txt, and an array of each.
 func readSamples(t *testing.T) (samples []sample) {
-	for line := range strings.Lines(readGlueFile(t, "testdata/glue/types.txt")) {
+	for line := range strings.Lines(readFile(t, "testdata/glue/types.txt")) {
 		if strings.HasPrefix(line, "#") {
 			continue
 		}
@@ -142,16 +142,16 @@ func writeModule(t *testing.T, dir string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ours := readGlueFile(t, "../go.mod")
+	ours := readFile(t, "../go.mod")
 	if regexp.MustCompile(`(?m)^(replace|exclude)\b`).MatchString(ours) {
 		t.Error("go install refuses a module that has a replace or exclude directive")
 	}
 	ours = regexp.MustCompile(`(?m)^(module|tool) .*$`).ReplaceAllString(ours, "")
 	writeGlueFile(t, dir, "go.mod", fmt.Sprintf("module example.com/views\n%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", ours, module, root))
-	writeGlueFile(t, dir, "go.sum", readGlueFile(t, "../go.sum"))
+	writeGlueFile(t, dir, "go.sum", readFile(t, "../go.sum"))
 }
 
-func readGlueFile(t *testing.T, path string) string {
+func readFile(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	if err != nil {

@@ -121,7 +121,10 @@ type condition struct {
 	Held             int64
 }
 
-const conditionSQL = "SELECT id, name, fingerprint, detached, paused, coalesce(error, ''), trellis.held_count(id) FROM trellis.view"
+const (
+	conditionColumns = "id, name, fingerprint, detached, paused, coalesce(error, ''), trellis.held_count(id)"
+	conditionSQL     = "SELECT " + conditionColumns + " FROM trellis.view WHERE id = $1"
+)
 
 // halt returns why the view is not maintained, if it is not.
 func (c condition) halt() error {
@@ -138,7 +141,7 @@ func (c condition) halt() error {
 
 // obstacle returns what keeps a view from being exact, if anything does.
 func (r *Runtime) obstacle(ctx context.Context, v installed) error {
-	c, err := queryRow(ctx, r.pool, read, pgx.RowToStructByPos[condition], conditionSQL+" WHERE id = $1", v.ID)
+	c, err := queryRow(ctx, r.pool, read, pgx.RowToStructByPos[condition], conditionSQL, v.ID)
 	if err != nil {
 		return err
 	}

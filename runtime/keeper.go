@@ -20,8 +20,20 @@ type keeper struct {
 	scope atomic.Pointer[[]string]
 	// registry is every view of the last survey, and known the conditions of those to maintain.
 	registry []installed
-	known    map[string]condition
+	known    map[string]surveyed
 }
+
+// surveyed is a view as a survey finds it.
+type surveyed struct {
+	condition
+	BuildsForCost int64
+	CostReason    string
+}
+
+// surveySQL goes through JSON for the columns that format 1 lacks.
+const surveySQL = "SELECT " + conditionColumns + `,
+  coalesce((to_jsonb(v) -> 'builds_for_cost')::bigint, 0), coalesce(to_jsonb(v) ->> 'cost_reason', '')
+FROM trellis.view AS v ORDER BY id`
 
 func (k *keeper) covers(name string) bool {
 	return len(k.views) == 0 || slices.Contains(*k.scope.Load(), name)
@@ -78,7 +90,7 @@ func (k *keeper) survey(ctx context.Context) error {
 	if err := k.adopt(ctx); err != nil {
 		return err
 	}
-	conditions, err := query(ctx, k.pool, read, pgx.RowToStructByPos[condition], conditionSQL+" ORDER BY id")
+	conditions, err := query(ctx, k.pool, read, pgx.RowToStructByPos[surveyed], surveySQL)
 	if err != nil {
 		return err
 	}
@@ -92,7 +104,7 @@ func (k *keeper) survey(ctx context.Context) error {
 		}
 		k.registry = registry
 	}
-	k.logChanges(ctx, slices.DeleteFunc(conditions, func(c condition) bool { return !k.covers(c.Name) }))
+	k.logChanges(ctx, slices.DeleteFunc(conditions, func(c surveyed) bool { return !k.covers(c.Name) }))
 	return nil
 }
 
@@ -118,10 +130,15 @@ func (k *keeper) follow(ctx context.Context, registry []installed) error {
 	return k.storeWorkers(ctx, unseen)
 }
 
-func (k *keeper) logChanges(ctx context.Context, conditions []condition) {
-	known := map[string]condition{}
+func (k *keeper) logChanges(ctx context.Context, conditions []surveyed) {
+	known := map[string]surveyed{}
 	for _, now := range conditions {
-		k.logChange(ctx, k.known[now.Name], now)
+		before := k.known[now.Name]
+		k.logChange(ctx, before.condition, now.condition)
+		if before.ID == now.ID && now.BuildsForCost > before.BuildsForCost {
+			k.meter.builtForCost(now.Name, uint64(now.BuildsForCost-before.BuildsForCost))
+			k.log.InfoContext(ctx, "a page gave way to a build, which costs less", "view", now.Name, "reason", now.CostReason)
+		}
 		known[now.Name] = now
 	}
 	for name := range k.known {

@@ -20,6 +20,8 @@ type Stats struct {
 type ViewStats struct {
 	// Pages applied changes, Builds built the view, Busy ones gave way to another, and Errors failed.
 	Pages, Builds, Busy, Errors uint64
+	// BuildsForCost counts the pages, of any process, that Run has seen give way to a build because that cost less.
+	BuildsForCost uint64
 	// PageTime is the time of all pages together.
 	PageTime time.Duration
 	// PagesWithin is a cumulative histogram: how many pages took at most each of a fixed set of times.
@@ -58,7 +60,8 @@ func (m *meter) fail() {
 	m.stats.Errors++
 }
 
-func (m *meter) step(name string, result outcome, elapsed time.Duration, err error) {
+// update changes the figures of one view.
+func (m *meter) update(name string, change func(*ViewStats)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	view, seen := m.stats.Views[name]
@@ -68,24 +71,34 @@ func (m *meter) step(name string, result outcome, elapsed time.Duration, err err
 			view.PagesWithin[bound*time.Millisecond] = 0
 		}
 	}
-	switch {
-	case err != nil:
-		view.Errors++
-	case result == busy:
-		view.Busy++
-	case result == built:
-		view.Builds++
-	case result == applied || result == advanced:
-		view.Pages++
-		view.PageTime += elapsed
-		for bound := range view.PagesWithin {
-			if elapsed <= bound {
-				view.PagesWithin[bound]++
-			}
-		}
-	}
+	change(&view)
 	if m.stats.Views == nil {
 		m.stats.Views = map[string]ViewStats{}
 	}
 	m.stats.Views[name] = view
+}
+
+func (m *meter) builtForCost(name string, pages uint64) {
+	m.update(name, func(view *ViewStats) { view.BuildsForCost += pages })
+}
+
+func (m *meter) step(name string, result outcome, elapsed time.Duration, err error) {
+	m.update(name, func(view *ViewStats) {
+		switch {
+		case err != nil:
+			view.Errors++
+		case result == busy:
+			view.Busy++
+		case result == built:
+			view.Builds++
+		case result == applied || result == advanced:
+			view.Pages++
+			view.PageTime += elapsed
+			for bound := range view.PagesWithin {
+				if elapsed <= bound {
+					view.PagesWithin[bound]++
+				}
+			}
+		}
+	})
 }

@@ -38,11 +38,25 @@ type Status struct {
 	Workers int
 	// Error says why the view is stopped, and BuildReason why it is built again.
 	Error, BuildReason string
+
+	// The rest is zero while the database has the trellis schema in format 1.
+
+	// StateBytes is the size of its hidden tables with their indexes, without its own table and the logs.
+	StateBytes int64
+	// BuildsForCost counts the pages that gave way to a build, which cost less. CostReason says why the last one did.
+	BuildsForCost int64
+	CostReason    string
+	// Notes says what makes the view slow, keeps it behind or needs attention, one thing on each line.
+	Notes string
 }
 
+// statusSQL reads what format 1 lacks from the row as JSON, where a missing column is NULL.
 const statusSQL = `
-SELECT name, state, coalesce(pending, 0), lag, held, coalesce(log_bytes, 0), workers, coalesce(error, ''), coalesce(build_reason, '')
-FROM trellis.status WHERE $1::text[] IS NULL OR name = ANY ($1) ORDER BY name`
+SELECT name, state, coalesce(pending, 0), lag, held, coalesce(log_bytes, 0), workers, coalesce(error, ''), coalesce(build_reason, ''),
+  coalesce(later.state_bytes, 0), coalesce(later.builds_for_cost, 0), coalesce(later.cost_reason, ''),
+  coalesce(array_to_string(later.notes, E'\n'), '')
+FROM trellis.status AS s, jsonb_to_record(to_jsonb(s)) AS later (state_bytes bigint, builds_for_cost bigint, cost_reason text, notes text[])
+WHERE $1::text[] IS NULL OR name = ANY ($1) ORDER BY name`
 
 // Status returns the status of views, or else of all the runtime's, by name.
 func (r *Runtime) Status(ctx context.Context, views ...View) ([]Status, error) {

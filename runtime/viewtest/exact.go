@@ -35,7 +35,7 @@ func Exact(t testing.TB, db DB, views ...runtime.View) {
 var checks = []struct{ fault, sql string }{
 	{"is not running", `
 		SELECT concat_ws(': ', state, error) FROM trellis.status
-		WHERE view = $1::regclass AND state NOT IN ('current', 'behind', 'degraded')`},
+		WHERE name = (SELECT name FROM trellis.view WHERE target = $1::regclass) AND state NOT IN ('current', 'behind', 'degraded')`},
 	{"cannot evaluate some rows", `
 		SELECT concat_ws(' ', source, output, key) || ': ' || error FROM trellis.held WHERE view = $1::regclass LIMIT 10`},
 	{"differs from its query", `

@@ -9,6 +9,12 @@ DECLARE
   sources regclass[];
   foreign_table pg_class;
 BEGIN
+  -- pg_dump --jobs aborts if an exclusive lock is so much as queued on a table that it dumps.
+  PERFORM pg_stat_clear_snapshot();
+  IF EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'pg_dump' AND datname = current_database()) THEN
+    RAISE lock_not_available USING MESSAGE = 'pg_dump is reading this database';
+  END IF;
+
   PERFORM set_config('lock_timeout', greatest(ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000), 1)::text, true);
   PERFORM trellis.take_lock_row(view, exclusive => true, wait => true) FROM trellis.lock_row ORDER BY view;
 

@@ -28,7 +28,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM trellisc_upgrade.drop_unused(ARRAY(
     SELECT routine FROM trellisc_upgrade.former_routine JOIN pg_proc AS p ON p.oid = routine AND p.xmin = written_by));
-  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE to_regclass(format('trellis_log.%I', c.stem || '_anchor')) IS NOT NULL;
+  PERFORM trellis.upgrade_capture(c) FROM trellis.capture AS c WHERE to_regclass(format('trellis_log.%I', c.stem || '_anchor')) IS NOT NULL;
   PERFORM trellis.upgrade_guard(v) FROM trellis.view AS v;
   PERFORM trellisc_upgrade.record_hashes();
   PERFORM trellis.make_private('trellis');

@@ -78,6 +78,29 @@ func FindPgBouncer(ctx context.Context, progress func(string)) (string, error) {
 	return filepath.Join(bin, name), nil
 }
 
+// FindWithPlpgsqlCheck is Find for a server of any version that has the extension plpgsql_check.
+func FindWithPlpgsqlCheck(ctx context.Context, progress func(string)) (string, error) {
+	return withPlpgsqlCheck().obtain(ctx, progress)
+}
+
+func withPlpgsqlCheck() software {
+	server := postgres(AnyVersion)
+	wanted := software{
+		name: "plpgsql_check", folders: server.folders,
+		usable: func(ctx context.Context, bin string) bool {
+			share, err := output(exec.CommandContext(ctx, filepath.Join(bin, "pg_config"), "--sharedir"))
+			if err == nil {
+				_, err = os.Stat(filepath.Join(share, "extension", "plpgsql_check.control"))
+			}
+			return err == nil && server.usable(ctx, bin)
+		},
+	}
+	for _, names := range server.debian {
+		wanted.debian = append(wanted.debian, append(names, names[0]+"-plpgsql-check"))
+	}
+	return wanted
+}
+
 func postgres(major int) software {
 	wanted := software{
 		name:    "postgresql",

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // completeMarker tells a finished install in the cache from an interrupted one.
@@ -15,9 +17,9 @@ const completeMarker = ".complete"
 // software is something to find on the machine or to install.
 type software struct {
 	name   string
-	conda  string     // conda-forge's package
+	conda  string     // conda-forge's package, if it has one
 	debian [][]string // sets of Debian's packages, of which the first on offer is taken
-	brew   string     // Homebrew's formula
+	brew   string     // Homebrew's formula, if it has one
 	// condaLast is set when conda-forge's build lacks something that the others have.
 	condaLast bool
 	// folders lists where it may already be.
@@ -34,8 +36,14 @@ type installer struct {
 
 // installers has first those that change nothing outside the cache.
 func (s software) installers() []installer {
-	conda := []installer{{"micromamba", installConda}, {"mamba", installConda}, {"conda", installConda}}
-	others := []installer{{"apt-get", unpackDebian}, {"apt-get", installDebian}, {"brew", installBrew}}
+	var conda []installer
+	if s.conda != "" {
+		conda = []installer{{"micromamba", installConda}, {"mamba", installConda}, {"conda", installConda}}
+	}
+	others := []installer{{"apt-get", unpackDebian}, {"apt-get", installDebian}}
+	if s.brew != "" {
+		others = append(others, installer{"brew", installBrew})
+	}
 	if s.condaLast {
 		return append(others, conda...)
 	}
@@ -85,7 +93,9 @@ func (s software) locate(ctx context.Context, owner *account) string {
 
 func (s software) install(ctx context.Context, owner *account, dir string, progress func(string)) (string, error) {
 	var failures []error
+	var tools []string
 	for _, way := range s.installers() {
+		tools = append(tools, way.tool)
 		if _, err := exec.LookPath(way.tool); err != nil || ctx.Err() != nil {
 			continue
 		}
@@ -101,7 +111,7 @@ func (s software) install(ctx context.Context, owner *account, dir string, progr
 		}
 	}
 	if len(failures) == 0 && ctx.Err() == nil {
-		return "", fmt.Errorf("found no %s, and no micromamba, mamba, conda, apt-get or brew to install it with", s.name)
+		return "", fmt.Errorf("found no %s, and nothing to install it with: %s", s.name, strings.Join(slices.Compact(tools), ", "))
 	}
 	return "", fmt.Errorf("found no %s and could not install it:\n%w", s.name, errors.Join(append(failures, ctx.Err(), os.RemoveAll(dir))...))
 }

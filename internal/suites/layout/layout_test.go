@@ -4,6 +4,7 @@ package layout_test
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -89,6 +90,48 @@ func TestImportsFollowTheArrows(t *testing.T) {
 				t.Errorf("%s imports %s; it may import %v", p.ImportPath, path, allowed)
 			}
 		}
+	}
+}
+
+// layer is a package's place in the one direction that imports go, from the top down.
+type layer int
+
+const (
+	lib     layer = iota // internal/lib: what the product shares, and which knows nothing of it
+	product              // everything outside internal
+	testkit              // internal/testkit: what tests share
+	suites               // internal/suites: tests that span the product
+	tools                // internal/tools: programs for maintainers
+)
+
+var groups = map[string]layer{"lib": lib, "testkit": testkit, "suites": suites, "tools": tools}
+
+func layerOf(t *testing.T, path string) layer {
+	t.Helper()
+	rest, internal := strings.CutPrefix(path, module+"internal/")
+	if !internal {
+		return product
+	}
+	group, _, grouped := strings.Cut(rest, "/")
+	found, known := groups[group]
+	if !known || !grouped {
+		t.Fatalf("%s belongs in a folder under one of internal's %v", path, slices.Sorted(maps.Keys(groups)))
+	}
+	return found
+}
+
+func TestInternalImportsGoOneWay(t *testing.T) {
+	for _, p := range list(t, "-tags", "soak,slow", "./...") {
+		own := layerOf(t, p.ImportPath)
+		check := func(imports []string, highest layer) {
+			for _, path := range imports {
+				if strings.HasPrefix(path, module) && layerOf(t, path) > highest {
+					t.Errorf("%s imports %s; the order is lib, the product, testkit, suites, tools", p.ImportPath, path)
+				}
+			}
+		}
+		check(p.Imports, own)
+		check(slices.Concat(p.TestImports, p.XTestImports), max(own, testkit))
 	}
 }
 

@@ -109,9 +109,11 @@ func TestUpgradeSaysWhyItCannotRun(t *testing.T) {
 
 	slow := f.Connect(t)
 	run(t, slow, "BEGIN; INSERT INTO customers VALUES (7, 'slow')")
-	refused(strings.Replace(emit.Upgrade(), "coalesce(deadline, clock_timestamp() + interval '1 minute')", "clock_timestamp()", 1),
-		"could not upgrade the trellis schema: could not lock public.customers")
-	run(t, slow, "COMMIT")
+	impatient := strings.Replace(emit.Upgrade(), "coalesce(deadline, clock_timestamp() + interval '1 minute')", "clock_timestamp()", 1)
+	refused(impatient, "could not upgrade the trellis schema: could not lock public.customers")
+	run(t, slow, "COMMIT; SET application_name = pg_dump")
+	refused(impatient, "pg_dump is reading this database")
+	run(t, slow, "RESET application_name")
 
 	f.ExecSuper(t, "ALTER TABLE customers OWNER TO pg_monitor")
 	refused(emit.Upgrade(), "public.customers, which belongs to role pg_monitor")

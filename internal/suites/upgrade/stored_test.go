@@ -193,6 +193,24 @@ func TestUsersObjectsAndGrantsSurvive(t *testing.T) {
 	expect(t, f.Pool, "NOT EXISTS (SELECT FROM pg_proc WHERE pronamespace = 'trellis'::regnamespace AND proowner <> current_user::regrole)")
 }
 
+func TestRoleThatWatchedGoesOnWatching(t *testing.T) {
+	t.Parallel()
+	f := release1(t)
+	f.Exec(t, badRows+`
+		GRANT USAGE ON SCHEMA trellis, trellis_log, trellis_revenue, trellis_busiest, trellis_shares, trellis_pages TO pg_monitor;
+		GRANT SELECT ON ALL TABLES IN SCHEMA trellis, trellis_log, trellis_revenue, trellis_busiest, trellis_shares, trellis_pages TO pg_monitor;
+		GRANT SELECT ON ALL SEQUENCES IN SCHEMA trellis_log TO pg_monitor;
+		GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA trellis TO pg_monitor`)
+	f.Drain(t)
+	watcher := f.ConnectSuper(t)
+	run(t, watcher, "SET SESSION AUTHORIZATION pg_monitor")
+	const watch = "(SELECT sum(held) FROM trellis.status) = 2 AND (SELECT count(*) FROM trellis.held) = 2"
+	expect(t, watcher, watch)
+	upgrade(t, f)
+	expect(t, watcher, watch)
+	expect(t, watcher, "NOT has_function_privilege('trellis.step'::regproc, 'EXECUTE')") // it runs as the owner
+}
+
 func TestUpgradeHidesNothingFromTheAudit(t *testing.T) {
 	t.Parallel()
 	f := release1(t)

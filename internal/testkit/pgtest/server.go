@@ -109,8 +109,21 @@ type Server struct {
 // Cluster starts a server of the version under test, with any further "name=value" settings.
 func Cluster(t testing.TB, settings ...string) *Server {
 	t.Helper()
+	return clusterOf(t, filepath.Dir(Bin(t, "initdb")), settings...)
+}
+
+// ClusterWithPlpgsqlCheck starts a server that has that extension, of whichever version it can be had for.
+func ClusterWithPlpgsqlCheck(t testing.TB) *Server {
+	t.Helper()
+	bin, err := cluster.FindWithPlpgsqlCheck(t.Context(), progress)
+	must(t, "find plpgsql_check", err)
+	return clusterOf(t, bin)
+}
+
+func clusterOf(t testing.TB, bin string, settings ...string) *Server {
+	t.Helper()
 	options := Options(settings...)
-	options.Bin = filepath.Dir(Bin(t, "initdb"))
+	options.Bin = bin
 	started, err := cluster.Start(t.Context(), options)
 	must(t, "start PostgreSQL", err)
 	return adopt(t, started)
