@@ -31,25 +31,16 @@ func Together(scripts []Script) (before, after string) {
 	if len(scripts) < 2 {
 		return "", ""
 	}
-	home := func(s Script) sql.Text { return sql.Literal(sqlgen.Home(s.View)) }
-	claims := sql.Map(scripts, func(s Script) sql.Text {
-		return "PERFORM trellis.claim(" + home(s) + ", " + sql.Literal(s.View.String()) + ");"
+	expected := sql.Map(scripts, func(s Script) sql.Text {
+		return "PERFORM trellis.expect_install" + sql.Parens([]sql.Text{
+			sql.Literal(sqlgen.Home(s.View)), sql.Literal(s.View.String()), sql.Literal(s.Fingerprint),
+			"ARRAY[" + sql.Commas(sql.Map(s.Tables, sql.Literal)) + "]::text[]",
+		}) + ";"
 	})
-	checks := sql.Map(scripts, func(s Script) sql.Text {
-		return sql.Fill(`
-IF NOT trellis.is_installed({home}, {fingerprint}) OR trellis.reads_successor({home}, homes) THEN
-  homes := homes || {home}::name;
-  tables := tables || ARRAY[{tables}]::text[];
-END IF;`, sql.Args{"fingerprint": sql.Literal(s.Fingerprint), "home": home(s), "tables": sql.Commas(sql.Map(s.Tables, sql.Literal))})
-	})
-	return string("-- Take all locks at once, and take apart the views that have changed.\nDO " +
-		sql.Dollar("changed", sql.Fill(`
-DECLARE
-  homes name[];
-  tables text[];
-BEGIN
-  {claims}
-  {checks}
-  PERFORM trellis.dismantle(homes, tables);
-END`, sql.Args{"claims": sql.Lines(claims...), "checks": sql.Lines(checks...)})) + ";\n"), ""
+	return block("These views are installed together.", sql.Lines(append(expected, "PERFORM trellis.begin_installs();")...)),
+		block("Their sources are locked only here, and only where capture has to change.", "PERFORM trellis.finish_installs();")
+}
+
+func block(comment, statements sql.Text) string {
+	return string(sql.Comment(comment) + "\nDO " + sql.Dollar("together", sql.Lines("BEGIN", sql.Indent(statements), "END")) + ";\n")
 }

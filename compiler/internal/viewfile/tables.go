@@ -1,11 +1,13 @@
 package viewfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/ddl"
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/source"
@@ -45,10 +47,12 @@ func parseTables(value, _ string) (string, error) {
 func (r *Reader) tables(setting string) []ir.Name {
 	names, _ := tableNames(r.settings.values[setting])
 	for i, name := range names {
-		if relation := r.Catalog.Relation(r.settings.path, name); relation != nil {
-			names[i] = relation.QualifiedName()
-		} else if view := r.firstView([]ir.Name{name}); view != nil {
-			names[i] = view.Name
+		if view := r.firstView([]ir.Name{name}); view != nil {
+			if names[i] = view.Name; view.Declared.Live {
+				names[i].Name += catalog.StoredSuffix
+			}
+		} else if relation := r.Catalog.Relation(r.settings.path, name); relation != nil {
+			names[i] = cmp.Or(relation.StoredIn(), relation).QualifiedName()
 		} else if name.Schema == "" {
 			names[i].Schema = ddl.CreationSchema(r.Catalog, r.settings.path)
 		}

@@ -3,6 +3,7 @@ package viewfile
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
 
@@ -26,8 +27,7 @@ func (r *Reader) warnUnused(statement source.Statement, node *pg.Node) bool {
 		r.Problems.Add(diag.Warning, span, fmt.Sprintf("REFRESH is left out, as %s is kept up to date", view.Name),
 			"remove it; CALL trellis.drain() builds the view after install.sql")
 	case view != nil:
-		r.Problems.Add(diag.Warning, span, fmt.Sprintf("this statement about %s is left out of install.sql", view.Name),
-			"put it in a migration that runs after install.sql; the view is a table by then")
+		r.warnLeftOut(span, view)
 	case isData(first, node):
 		if !r.warnedRun {
 			r.Problems.Add(diag.Warning, span, "this statement is not run: trellisc reads only views, DDL and SET",
@@ -40,11 +40,17 @@ func (r *Reader) warnUnused(statement source.Statement, node *pg.Node) bool {
 	return true
 }
 
+func (r *Reader) warnLeftOut(span ir.Span, view *View) {
+	r.Problems.Add(diag.Warning, span, fmt.Sprintf("this statement about %s is left out of install.sql", view.Name),
+		"put it in a migration that runs after install.sql; the view is a table by then")
+}
+
 func isData(first source.Token, node *pg.Node) bool {
 	return first.Is("insert", "update", "delete", "merge", "copy", "truncate", "call") ||
 		(node.GetSelectStmt() != nil && node.GetSelectStmt().IntoClause == nil)
 }
 
+// firstView returns the first maintained view that one of the names means. A live one answers to its table's name too.
 func (r *Reader) firstView(names []ir.Name) *View {
 	for _, name := range names {
 		schemas := []string{name.Schema}
@@ -54,6 +60,15 @@ func (r *Reader) firstView(names []ir.Name) *View {
 		for _, schema := range schemas {
 			if view := r.view(ir.Name{Schema: schema, Name: name.Name}); view != nil {
 				return view
+			}
+			if live, cut := strings.CutSuffix(name.Name, catalog.StoredSuffix); cut {
+				if view := r.view(ir.Name{Schema: schema, Name: live}); view != nil && view.Declared.Live {
+					return view
+				}
+			}
+			// What the path finds first hides a view further along it.
+			if r.Catalog.Relation(nil, ir.Name{Schema: schema, Name: name.Name}) != nil {
+				break
 			}
 		}
 	}
@@ -66,6 +81,7 @@ func targets(node *pg.Node) []ir.Name {
 		node.GetIndexStmt().GetRelation(), node.GetAlterTableStmt().GetRelation(), node.GetRenameStmt().GetRelation(),
 		node.GetAlterObjectSchemaStmt().GetRelation(), node.GetCreateTrigStmt().GetRelation(), node.GetRuleStmt().GetRelation(),
 		node.GetCreatePolicyStmt().GetTable(), node.GetRefreshMatViewStmt().GetRelation(), node.GetClusterStmt().GetRelation(),
+		node.GetAlterPolicyStmt().GetTable(),
 	}
 	for _, object := range slices.Concat(node.GetGrantStmt().GetObjects(), node.GetCreateStatsStmt().GetRelations()) {
 		relations = append(relations, object.GetRangeVar())

@@ -55,7 +55,7 @@ func (r *Reader) Read(statements []source.Statement) (found bool) {
 		}
 		if setting, ok := ddl.SettingOf(node); ok {
 			r.set(statement, setting)
-		} else if r.warnUnused(statement, node) {
+		} else if r.attach(statement, node) || r.warnUnused(statement, node) {
 			continue
 		}
 		r.Replayer.Apply(statement, node)
@@ -100,6 +100,10 @@ func (r *Reader) addView(statement source.Statement, def definition) {
 	}
 	declared := r.settings.declared()
 	r.declareStorage(&declared, span)
+	if longest := source.MaxName - len(catalog.StoredSuffix); declared.Live && len(name.Name) > longest {
+		r.Problems.Add(diag.Unsupported, span, fmt.Sprintf("a live view's name can have %d bytes, as its table's adds %s", longest, catalog.StoredSuffix),
+			"give the view a shorter name")
+	}
 	query := ddl.NewQuery(statement, def.query, def.aliases, declared.SearchPath)
 	r.Views = append(r.Views, &View{
 		Statement: bind.Statement{Name: name, Span: span, Text: statement.ViewQuery(), Query: *query},
@@ -123,7 +127,7 @@ func (r *Reader) viewName(written *pg.RangeVar, span ir.Span) (ir.Name, bool) {
 		r.Problems.Add(diag.Unsupported, span, "a temporary view ends with its session", "remove TEMPORARY")
 	case name.Schema == "":
 		r.Problems.Add(diag.Invalid, span, "search_path names no schema to create the view in", "write the schema before the view's name")
-	case ddl.IsReserved(name.Schema), ddl.IsSystem(name.Schema):
+	case catalog.IsReserved(name.Schema), ddl.IsSystem(name.Schema):
 		r.Problems.Add(diag.Unsupported, span, fmt.Sprintf("schema %s is reserved", ir.QuoteIdent(name.Schema)),
 			"put the view in a schema that is not named trellis, trellis_…, pg_… or information_schema")
 	case earlier != nil:

@@ -1,5 +1,5 @@
--- What the user has put on a target or built over it, and how each thing moves to a successor.
--- Statements here are printed while the old relation has the name, and run when the new one has it.
+-- What the user has put on a relation or built over it, and what becomes of each thing when another
+-- relation, its heir, takes the name. The heir is a successor, a live view or a view that is given back.
 
 -- Everything of the user's that depends on a relation, with the columns that it uses.
 -- The kind is its SQL keyword, or NULL where there is no way to move it.
@@ -47,6 +47,7 @@ BEGIN ATOMIC
 END;
 
 -- The views that read a relation, directly or not. Readers lock the deepest first.
+-- What reads a live view above the relation reads that view, and is left out.
 CREATE OR REPLACE FUNCTION trellis.views_over(relation regclass) RETURNS TABLE (view regclass, depth integer)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -56,7 +57,7 @@ BEGIN ATOMIC
     SELECT r.ev_class, level + 1
     FROM above JOIN pg_depend AS d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = reader AND d.classid = 'pg_rewrite'::regclass
       JOIN pg_rewrite AS r ON r.oid = d.objid AND r.ev_class <> reader
-    WHERE level < 100)
+    WHERE level < 100 AND (level = 0 OR NOT EXISTS (SELECT FROM trellis.view WHERE live_view = reader)))
   SELECT reader::regclass, max(level) FROM above WHERE level > 0 GROUP BY reader;
 END;
 
@@ -93,31 +94,81 @@ RETURN CASE kind
     FROM pg_publication_rel AS m JOIN pg_publication AS p ON p.oid = m.prpubid WHERE m.oid = object)
 END;
 
--- Gives the successor the target's indexes and constraints, under names of their own, and no
--- others. It can take long, and keeps no reader of the target waiting. Says whether it did anything.
-CREATE OR REPLACE FUNCTION trellis.copy_indexes(v trellis.view) RETURNS boolean
+-- The relation that gets the indexes and the like. A live view can have none, so that is its table.
+CREATE OR REPLACE FUNCTION trellis.keeper(v trellis.view, heir regclass) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN CASE WHEN v.live AND trellis.keyword(heir) = 'VIEW' THEN v.target ELSE heir END;
+
+-- Whether a materialized view is being taken over, and so will be gone soon.
+CREATE OR REPLACE FUNCTION trellis.is_being_taken_over(relation regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM trellis.view WHERE target = relation AND successor IS NOT NULL)
+    OR EXISTS (SELECT FROM trellis.installing
+               WHERE xid = pg_current_xact_id_if_assigned() AND changed AND to_regclass(trellis.unescaped(name)) = relation);
+END $$;
+
+-- The dependents of a relation that gives way, each with its fate:
+--
+--   rebound  it reads the relation, and is bound to the heir where it stands
+--   copied   it is on the relation, and is made again on the keeper
+--   stays    with the relation, which remains under another name
+--   dropped  it has left the view's file, or only speeds up or checks a table that is given up
+--   stuck    it would be lost, so the relation cannot give way
+CREATE OR REPLACE FUNCTION trellis.fates(v trellis.view, former regclass, heir regclass)
+RETURNS TABLE (fate text, kind text, class regclass, object oid, name text, description text, columns name[], owner oid, reader regclass)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  keeper constant regclass := trellis.keeper(v, heir);
+  taken_over constant boolean := NOT trellis.is_target(former) AND former IS DISTINCT FROM v.live_view;
+BEGIN
+  RETURN QUERY
+  SELECT
+    CASE
+      WHEN keeper = former AND trellis.is_hidden(r.ev_class) THEN 'stays'
+      WHEN d.kind IN ('VIEW', 'FUNCTION') OR p.polrelid <> former THEN 'rebound'
+      WHEN keeper = former THEN 'stays'
+      WHEN trellis.is_outgoing(v, d.kind, a.names[cardinality(a.names)]) THEN 'dropped'
+      WHEN d.kind IS NULL THEN CASE WHEN taken_over AND trellis.is_being_taken_over(r.ev_class) THEN 'stays' ELSE 'stuck' END
+      WHEN keeper <> heir THEN CASE d.kind WHEN 'INDEX' THEN 'copied' ELSE 'stuck' END
+      WHEN trellis.keyword(heir) = 'TABLE' OR (trellis.keyword(heir) <> 'VIEW' AND d.kind IN ('INDEX', 'STATISTICS')) THEN 'copied'
+      WHEN d.kind IN ('INDEX', 'STATISTICS', 'CONSTRAINT') THEN 'dropped'
+      ELSE 'stuck'
+    END,
+    d.kind, d.class, d.object, a.names[cardinality(a.names)], d.description, d.columns, d.owner, r.ev_class::regclass
+  FROM trellis.dependents(former) AS d
+    LEFT JOIN pg_rewrite AS r ON d.class = 'pg_rewrite'::regclass AND r.oid = d.object
+    LEFT JOIN pg_policy AS p ON d.kind = 'POLICY' AND p.oid = d.object
+    CROSS JOIN LATERAL (SELECT (pg_identify_object_as_address(d.class, d.object, 0)).object_names) AS a (names);
+END $$;
+
+-- Gives the keeper the indexes and constraints of the former relation, under names of their own, and drops the
+-- copies that are no longer needed. It can take long, and keeps no reader waiting. Says whether it did anything.
+CREATE OR REPLACE FUNCTION trellis.copy_indexes(v trellis.view, former regclass, heir regclass) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
+  keeper constant regclass := trellis.keeper(v, heir);
   work record;
 BEGIN
   FOR work IN
     WITH wanted AS (
-      SELECT 'trellis_copy_' || object AS name, kind, object, description FROM trellis.dependents(v.target) WHERE kind IN ('INDEX', 'CONSTRAINT')
+      SELECT 'trellis_copy_' || object AS name, kind, object, description FROM trellis.fates(v, former, heir)
+      WHERE fate = 'copied' AND kind IN ('INDEX', 'CONSTRAINT')
     ), present AS (
       SELECT names[cardinality(names)] AS name, kind, object
-      FROM trellis.dependents(v.successor), LATERAL (SELECT (pg_identify_object_as_address(class, object, 0)).object_names) AS a (names)
+      FROM trellis.dependents(keeper), LATERAL (SELECT (pg_identify_object_as_address(class, object, 0)).object_names) AS a (names)
       WHERE kind IN ('INDEX', 'CONSTRAINT'))
     SELECT 1 AS turn, name AS description,
-      CASE kind WHEN 'INDEX' THEN format('DROP INDEX %s', object::regclass) ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', v.successor, name) END AS statement
-    FROM present WHERE name NOT IN (SELECT name FROM wanted)
+      CASE kind WHEN 'INDEX' THEN format('DROP INDEX %s', object::regclass) ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', keeper, name) END AS statement
+    FROM present WHERE name NOT IN (SELECT name FROM wanted) AND NOT starts_with(name, 'trellis_index_')
     UNION ALL
-    SELECT 2, format('NOT NULL on %I', old.attname), format('ALTER TABLE %s ALTER %I SET NOT NULL', v.successor, old.attname)
-    FROM pg_attribute AS old JOIN pg_attribute AS new ON new.attrelid = v.successor AND new.attname = old.attname
-    WHERE old.attrelid = v.target AND old.attnotnull AND NOT new.attnotnull
+    SELECT 2, format('NOT NULL on %I', old.attname), format('ALTER TABLE %s ALTER %I SET NOT NULL', keeper, old.attname)
+    FROM pg_attribute AS old JOIN pg_attribute AS new ON new.attrelid = keeper AND new.attname = old.attname
+    WHERE old.attrelid = former AND old.attnotnull AND NOT new.attnotnull AND trellis.keyword(keeper) = 'TABLE'
     UNION ALL
     SELECT 3, description, CASE kind
-      WHEN 'INDEX' THEN trellis.index_statement(object, name, v.successor::text)
-      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', v.successor, name, pg_get_constraintdef(object)) END
+      WHEN 'INDEX' THEN trellis.index_statement(object, name, keeper::text)
+      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', keeper, name, pg_get_constraintdef(object)) END
     FROM wanted WHERE name NOT IN (SELECT name FROM present)
     ORDER BY turn
   LOOP
@@ -125,119 +176,8 @@ BEGIN
       EXECUTE work.statement;
     EXCEPTION WHEN integrity_constraint_violation OR syntax_error_or_access_rule_violation OR data_exception OR program_limit_exceeded THEN
       RAISE dependent_objects_still_exist USING
-        MESSAGE = format('cannot replace %s: %s does not fit the new version: %s', v.target, work.description, SQLERRM);
+        MESSAGE = format('cannot replace %s: %s does not fit the new version: %s', former, work.description, SQLERRM);
     END;
   END LOOP;
   RETURN FOUND;
 END $$;
-
--- Why the target cannot give way to its successor without something of the user's being lost or changed.
-CREATE OR REPLACE FUNCTION trellis.obstacles(v trellis.view) RETURNS SETOF text
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-  WITH changed AS (
-    SELECT name, old.type AS was, new.type, old.place IS DISTINCT FROM new.place AS moved
-    FROM trellis.columns_of(v.target) AS old LEFT JOIN trellis.columns_of(v.successor) AS new USING (name)
-  ), dependent AS (
-    SELECT d.*, coalesce('the maintained view ' || above.name, d.description) AS subject
-    FROM trellis.dependents(v.target) AS d
-      LEFT JOIN pg_rewrite AS r ON d.kind = 'VIEW' AND r.oid = d.object
-      LEFT JOIN trellis.view AS above ON above.home = (trellis.address(r.ev_class))[1])
-  SELECT format('%s cannot be moved to another table', subject) FROM dependent WHERE kind IS NULL
-  UNION
-  SELECT format('%s belongs to role %s', subject, owner::regrole) FROM dependent WHERE NOT pg_has_role(owner, 'USAGE')
-  UNION
-  SELECT format('%s uses the column %I, which %s', subject, c.name, coalesce('changes from ' || c.was || ' to ' || c.type, 'goes'))
-  FROM dependent JOIN changed AS c ON c.name = ANY (columns)
-  WHERE c.type IS NULL OR (c.type <> c.was AND kind NOT IN ('INDEX', 'CONSTRAINT'))
-  UNION
-  -- An alias with a list of columns, after a table or a join, would give its names to other columns.
-  SELECT format('%s names columns by position, and they move', subject)
-  FROM dependent, replace(trellis.rebinding(v.target, kind, object), v.target::text || ' ', ') ') AS statement
-  WHERE statement ~ '\) (\w+|"([^"]|"")+")\((\w+|"([^"]|"")+")[,)]' AND EXISTS (SELECT FROM changed WHERE moved)
-    AND kind IN ('VIEW', 'FUNCTION', 'POLICY')
-  UNION
-  SELECT format('the maintained view %s uses its whole rows', above.name)
-  FROM trellis.source AS s JOIN trellis.capture AS c USING (stem) JOIN trellis.view AS above ON above.id = s.view
-  WHERE c.relation = v.target AND s.whole_row
-  UNION
-  SELECT format('the maintained view %s was compiled to read through it', above.name)
-  FROM trellis.views_over(v.target) AS o JOIN trellis.view AS above ON trellis.address(o.view) = ARRAY[above.home::text, 'query']
-  WHERE NOT EXISTS (SELECT FROM trellis.source AS s JOIN trellis.capture AS c USING (stem)
-                    WHERE s.view = above.id AND c.relation IN (v.target, v.successor))
-  UNION
-  SELECT reason FROM pg_class AS c, unnest(ARRAY[
-    CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN format('it belongs to role %s', c.relowner::regrole) END,
-    CASE WHEN (SELECT option_value::boolean FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker')
-      THEN 'it is a security_invoker view, whose grants would show more on a table' END,
-    CASE WHEN NOT has_schema_privilege(c.relnamespace, 'CREATE') THEN format('%I may not create tables in its schema', current_user) END,
-    CASE WHEN EXISTS (SELECT FROM pg_seclabel WHERE classoid = c.tableoid AND objoid = c.oid) THEN 'it has security labels' END,
-    (SELECT 'its replica identity is the key, which changes' FROM pg_index WHERE indexrelid = trellis.key_index(c.oid) AND indisreplident
-       AND trellis.index_statement(indexrelid, '', '') IS DISTINCT FROM trellis.index_statement(trellis.key_index(v.successor), '', '')),
-    (SELECT format('it inherits from %s', min(inhparent)::regclass) FROM pg_inherits WHERE inhrelid = c.oid HAVING count(*) > 0)]) AS reason
-  WHERE c.oid = v.target AND reason IS NOT NULL;
-END;
-
-CREATE OR REPLACE FUNCTION trellis.refuse_obstacles(v trellis.view) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  reasons constant text := (SELECT string_agg(reason, '; ' ORDER BY reason) FROM trellis.obstacles(v) AS reason);
-BEGIN
-  IF reasons IS NOT NULL THEN
-    RAISE dependent_objects_still_exist USING
-      MESSAGE = format('cannot replace %s: %s', v.target, reasons),
-      HINT = 'Drop or change each of these first, and make it again after the switch. '
-        'A maintained view can be detached, or changed in the same install.sql.';
-  END IF;
-END $$;
-
--- The statements that give the successor all that the target has. Those with an early turn
--- run while the old relation still exists, and the others when it has given up its names.
-CREATE OR REPLACE FUNCTION trellis.handover(v trellis.view) RETURNS TABLE (turn integer, statement text)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-  WITH dependent AS (
-    SELECT d.*, d.kind IN ('VIEW', 'FUNCTION') OR p.polrelid <> v.target IS TRUE AS outside, names[cardinality(names)] AS name
-    FROM trellis.dependents(v.target) AS d LEFT JOIN pg_policy AS p ON d.kind = 'POLICY' AND p.oid = d.object,
-      LATERAL (SELECT (pg_identify_object_as_address(d.class, d.object, 0)).object_names) AS a (names)
-  ), old AS (
-    SELECT * FROM pg_class WHERE oid = v.target
-  ), kept AS (
-    SELECT a.attnum, a.attname, a.attacl FROM pg_attribute AS a JOIN trellis.columns_of(v.successor) AS new ON new.name = a.attname
-    WHERE a.attrelid = v.target)
-  SELECT * FROM (
-    SELECT CASE WHEN outside THEN 1 WHEN kind = 'PUBLICATION' THEN 3 ELSE 5 END, CASE kind
-      WHEN 'INDEX' THEN format('ALTER INDEX %I.%I RENAME TO %I', (trellis.address(v.target))[1], 'trellis_copy_' || object, name)
-      WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', v.target, 'trellis_copy_' || object, name)
-      ELSE trellis.rebinding(v.target, kind, object) END
-    FROM dependent
-    UNION ALL
-    SELECT 2, format('DROP %s %I.%I', CASE relkind WHEN 'v' THEN 'VIEW' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END,
-      (trellis.address(v.target))[1], 'trellis_former_' || v.id)
-    FROM old
-    UNION ALL
-    SELECT 6, format('COMMENT ON %s %s IS %L', kind, (pg_identify_object(class, object, 0)).identity, c.description)
-    FROM dependent JOIN pg_description AS c ON c.classoid = class AND c.objoid = object WHERE NOT outside
-    UNION ALL
-    SELECT 6, format('COMMENT ON %s IS %L', coalesce('COLUMN ' || v.target || '.' || quote_ident(attname), 'TABLE ' || v.target), c.description)
-    FROM pg_description AS c LEFT JOIN kept ON attnum = c.objsubid
-    WHERE c.classoid = 'pg_class'::regclass AND c.objoid = v.target AND (c.objsubid = 0 OR attname IS NOT NULL)
-    UNION ALL
-    SELECT 6, format('GRANT %s %s ON %s TO %s %s', g.privilege_type, '(' || quote_ident(acl.name) || ')', v.target,
-      trellis.role_name(g.grantee), CASE WHEN g.is_grantable THEN 'WITH GRANT OPTION' END)
-    FROM (SELECT NULL::name, relacl FROM old UNION ALL SELECT attname, attacl FROM kept) AS acl (name, items), aclexplode(acl.items) AS g
-    WHERE g.grantee <> (SELECT relowner FROM old)
-    UNION ALL
-    SELECT 7, format('ALTER TABLE %s %s', v.target, action)
-    FROM old, unnest(ARRAY[
-      CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
-      CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
-      CASE WHEN relkind <> 'v' THEN 'SET (' || nullif(array_to_string(reloptions, ', '), '') || ')' END,
-      (SELECT format('REPLICA IDENTITY USING INDEX %I', (trellis.address(
-         CASE WHEN indexrelid = trellis.key_index(v.target) THEN trellis.key_index(v.successor) ELSE indexrelid END))[2])
-       FROM pg_index WHERE indrelid = v.target AND indisreplident),
-      CASE WHEN relkind = 'r' AND relreplident = 'd' THEN 'REPLICA IDENTITY DEFAULT' END,
-      format('OWNER TO %s', relowner::regrole)]) AS action
-    WHERE action IS NOT NULL
-  ) AS steps;
-END;

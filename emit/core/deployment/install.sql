@@ -1,280 +1,236 @@
--- What a view's part of install.sql calls.
+-- What the scripts that install views call. Several views are installed together between
+-- trellis.begin_installs and trellis.finish_installs; a script that runs alone calls both itself.
+-- All that is slow comes before trellis.finish_installs locks the sources.
 
+-- The tables that a view was installed over, and that have lost their names to others.
+CREATE OR REPLACE FUNCTION trellis.swapped_sources(v trellis.view) RETURNS regclass[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT c.relation
+    FROM trellis.source AS s JOIN trellis.capture AS c USING (stem), to_regclass(trellis.unescaped(s.declared)) AS named
+    WHERE s.view = v.id AND named <> c.relation AND NOT EXISTS (
+      SELECT FROM trellis.view AS lower WHERE ARRAY[lower.target, lower.successor, lower.live_view] @> ARRAY[named, c.relation]));
+END $$;
+
+-- Whether a view has all that it was installed with, and reads the tables that its SQL names.
+CREATE OR REPLACE FUNCTION trellis.is_whole(v trellis.view) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN to_regclass(quote_ident(v.home) || '.query') IS NOT NULL AND to_regclass(quote_ident(v.home) || '.target') IS NOT NULL
+    AND NOT EXISTS (SELECT FROM trellis.source AS s WHERE s.view = v.id AND to_regclass(trellis.hidden(v, s.label, 'source')) IS NULL)
+    AND trellis.swapped_sources(v) = '{}';
+END $$;
+
+-- Under trellis.keep_newer, which a program sets during a rolling deploy, a version that has been replaced counts as installed.
 CREATE OR REPLACE FUNCTION trellis.is_installed(home name, fingerprint text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM trellis.adopt();
-  RETURN EXISTS (
-    SELECT FROM trellis.view AS v
-    WHERE v.home = is_installed.home AND v.fingerprint = is_installed.fingerprint
-      AND to_regclass(format('%I.query', v.home)) IS NOT NULL AND to_regclass(format('%I.target', v.home)) IS NOT NULL
-      AND NOT EXISTS (SELECT FROM trellis.source AS s WHERE s.view = v.id AND to_regclass(trellis.hidden(v, s.label, 'source')) IS NULL));
-END $$;
-
--- Sets parameters for the rest of the transaction, and returns the values they had.
-CREATE OR REPLACE FUNCTION trellis.swap_settings(settings jsonb) RETURNS jsonb
-LANGUAGE plpgsql AS $$
 DECLARE
-  before constant jsonb := (SELECT jsonb_object_agg(name, current_setting(name)) FROM jsonb_object_keys(settings) AS name);
+  keep_newer constant boolean := coalesce(nullif(current_setting('trellis.keep_newer', true), ''), 'off');
+  v trellis.view;
 BEGIN
-  PERFORM set_config(key, value, true) FROM jsonb_each_text(settings);
-  RETURN before;
+  PERFORM trellis.queue_install();
+  PERFORM trellis.adopt();
+  SELECT * INTO v FROM trellis.view AS each WHERE each.home = is_installed.home;
+  RETURN FOUND AND (v.fingerprint = fingerprint OR (keep_newer AND fingerprint = ANY (v.superseded)))
+    AND trellis.is_whole(v) AND (NOT v.live OR trellis.live_view(home) IS NOT NULL);
 END $$;
 
--- A view declared under the name that another's target was renamed to is the next version of that one.
+-- A view declared under the name that another was renamed to is the next version of that one.
 CREATE OR REPLACE FUNCTION trellis.claim(view_home name, view_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   former name;
 BEGIN
+  PERFORM trellis.queue_install();
   PERFORM trellis.adopt();
   SELECT home INTO former FROM trellis.view
-  WHERE target = to_regclass(trellis.unescaped(view_name)) AND NOT EXISTS (SELECT FROM trellis.view WHERE home = view_home);
+  WHERE coalesce(live_view, target) = to_regclass(trellis.unescaped(view_name)) AND NOT EXISTS (SELECT FROM trellis.view WHERE home = view_home);
   IF FOUND THEN
     PERFORM trellis.dismantle(ARRAY[former]);
+    IF trellis.live_view(former) IS NOT NULL THEN
+      EXECUTE format('ALTER FUNCTION trellis__detached.%I() RENAME TO %I', former, view_home);
+    END IF;
     UPDATE trellis.view SET home = view_home WHERE home = former;
   END IF;
 END $$;
 
--- Whether a view reads the successor of one of these, and so has to be installed again with it.
-CREATE OR REPLACE FUNCTION trellis.reads_successor(view_home name, homes name[]) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (
-  SELECT FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
-    JOIN trellis.view AS lower ON lower.successor = c.relation
-  WHERE v.home = view_home AND lower.home = ANY (homes));
-
-CREATE OR REPLACE FUNCTION trellis.relations(names text[]) RETURNS regclass[]
-LANGUAGE sql STABLE
-RETURN ARRAY(SELECT relation FROM unnest(names) AS name, to_regclass(trellis.unescaped(name)) AS relation WHERE relation IS NOT NULL);
-
--- Takes every lock that installing or removing these views needs. The views' own come
--- first, as waiting for a page must not hold up writers.
-CREATE OR REPLACE FUNCTION trellis.lock_for_install(homes name[], tables text[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1min' AS $$
+-- Says that a view's script follows in this transaction, after those of the views that it reads.
+CREATE OR REPLACE FUNCTION trellis.expect_install(home name, name text, fingerprint text, tables text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
 DECLARE
-  relations regclass[];
-  foreign_table pg_class;
+  changed boolean;
 BEGIN
-  BEGIN
-    PERFORM trellis.take_lock_row(id, exclusive => true, wait => true) FROM trellis.view WHERE home = ANY (homes) ORDER BY id;
-  EXCEPTION WHEN lock_not_available THEN
-    RAISE lock_not_available USING MESSAGE = 'could not lock the view, as a build or a page is still running', HINT = 'Try again when it has ended.';
-  END;
-  relations := trellis.relations(tables) || ARRAY(
-    SELECT c.relation FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
-    WHERE v.home = ANY (homes));
-  SELECT * INTO foreign_table FROM pg_class WHERE oid = ANY (relations) AND NOT pg_has_role(relowner, 'USAGE') ORDER BY oid;
-  IF FOUND THEN
-    RAISE insufficient_privilege USING
-      MESSAGE = format('%s belongs to role %s, but the views of this database are maintained by role %I',
-        foreign_table.oid::regclass, foreign_table.relowner::regrole, current_user),
-      HINT = format('Make %I its owner, or GRANT %s TO %1$I.', current_user, foreign_table.relowner::regrole);
-  END IF;
-  PERFORM trellis.lock_captures(relations);
+  PERFORM trellis.claim($1, $2);
+  DELETE FROM trellis.installing WHERE xid <> pg_current_xact_id() OR home = $1;
+  changed := (trellis.is_installed($1, $3) IS NOT TRUE)
+    OR trellis.reads_successor($1, ARRAY(SELECT home FROM trellis.installing AS i WHERE i.changed));
+  INSERT INTO trellis.installing (home, name, tables, former_tables, place, changed)
+  VALUES ($1, $2, $4, trellis.sources_of(ARRAY[$1]), (SELECT coalesce(max(place), 0) + 1 FROM trellis.installing), changed);
 END $$;
+
+-- Waits for what maintains the expected views, and keeps their sources from being altered.
+CREATE OR REPLACE FUNCTION trellis.begin_installs() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  tables constant regclass[] := ARRAY(SELECT DISTINCT unnest(trellis.relations(i.tables) || i.former_tables) FROM trellis.installing AS i WHERE changed);
+BEGIN
+  PERFORM trellis.require_ownership(tables);
+  PERFORM trellis.lock_views(ARRAY(SELECT home FROM trellis.installing WHERE changed));
+  PERFORM trellis.lock_together(read => tables);
+END $$;
+
+-- Takes the locks that would come last right now, because readers of these relations are about to be held up: a
+-- transaction that has written a source may be one of them.
+CREATE OR REPLACE FUNCTION trellis.lock_early(views regclass[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM trellis.installing WHERE changed AND NOT locked) THEN
+    PERFORM trellis.lock_together(views);
+    RETURN;
+  END IF;
+  PERFORM trellis.lock_for_install(
+    ARRAY(SELECT home FROM trellis.installing WHERE changed ORDER BY place),
+    ARRAY(SELECT DISTINCT unnest(trellis.relations(tables) || former_tables) FROM trellis.installing WHERE changed), views);
+  UPDATE trellis.installing SET locked = true WHERE changed;
+END $$;
+
+-- When a view's schema was swapped for another along with its sources, the views of this
+-- install that were left behind there move to the schema that they are declared in.
+CREATE OR REPLACE FUNCTION trellis.follow_schema(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  declared constant text := (trellis.declared_address(v.name))[1];
+  former constant text := (trellis.address(v.target))[1];
+  left_behind regclass[];
+BEGIN
+  IF former <> declared AND former IN (SELECT (trellis.address(swapped))[1] FROM unnest(trellis.swapped_sources(v)) AS swapped) THEN
+    left_behind := ARRAY(
+      SELECT relation FROM trellis.view AS each JOIN trellis.installing USING (home, name), unnest(ARRAY[each.live_view, each.target]) AS relation
+      WHERE trellis.is_target(each.target) AND (trellis.address(relation))[1] = former
+        AND (trellis.declared_address(name))[1] = declared AND trellis.relation_at(trellis.declared_address(name)) IS NULL);
+    PERFORM trellis.lock_early(left_behind);
+    PERFORM trellis.move_relation(relation, ARRAY[declared, (trellis.address(relation))[2]]) FROM unnest(left_behind) AS relation;
+  END IF;
+END $$;
+
+-- Clears away what the last version of a view has, and the next makes anew.
+CREATE OR REPLACE FUNCTION trellis.make_way(view_home name, view_name text, tables text[], state_fingerprint text, live boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  lenders constant regclass[] := ARRAY(SELECT target FROM trellis.view WHERE successor IS NOT NULL AND target = ANY (trellis.relations(tables)));
+  v trellis.view;
+  above regclass[];
+  held_up regclass[];
+BEGIN
+  SELECT * INTO v FROM trellis.view WHERE home = view_home;
+  above := ARRAY(SELECT view FROM trellis.views_over(v.successor) WHERE (trellis.address(view))[1] <> view_home);
+  held_up := array_remove(ARRAY[trellis.live_view(view_home)] || CASE WHEN live OR v.live
+    THEN ARRAY[to_regclass(trellis.unescaped(view_name)), CASE WHEN trellis.is_target(v.target) THEN v.target END] END, NULL);
+  IF held_up <> '{}' OR lenders <> '{}' OR above <> '{}' THEN
+    PERFORM trellis.lock_early(held_up);
+  END IF;
+  IF v.state_fingerprint = state_fingerprint AND v.successor IS NULL AND v.error IS NULL AND trellis.is_whole(v) THEN
+    PERFORM trellis.drop_routines(v);
+  ELSIF NOT v.detached THEN
+    PERFORM trellis.dismantle_next_versions(above), trellis.follow_schema(v);
+    PERFORM trellis.take_apart(v);
+  END IF;
+  PERFORM trellis.lend_name(lower) FROM trellis.view AS lower WHERE successor IS NOT NULL AND target = ANY (lenders);
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.install_settings(declared jsonb) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN declared || (SELECT jsonb_build_object('jit', 'off', 'role', pg_get_userbyid(nspowner)) FROM pg_namespace WHERE nspname = 'trellis');
 
 -- Makes room for a view, and returns what trellis.finish_install has to put back. Until then the session
 -- has the view's settings and the role that owns all views, and a view under this one that is
 -- waiting for its switch shows its successor under its name.
-CREATE OR REPLACE FUNCTION trellis.begin_install(home name, name text, tables text[], settings jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION trellis.begin_view(
+  home name, name text, tables text[], settings jsonb, state_fingerprint text, live boolean DEFAULT false
+) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-  before constant jsonb := trellis.swap_settings(settings || '{"jit": "off"}') || trellis.swap_settings(
-    (SELECT jsonb_build_object('role', pg_get_userbyid(nspowner)) FROM pg_namespace WHERE nspname = 'trellis'));
-  lower trellis.view;
+  before constant pg_catalog.jsonb := trellis.swap_settings(trellis.install_settings(settings));
 BEGIN
-  PERFORM trellis.claim(home, name);
-  PERFORM trellis.dismantle(ARRAY[home], tables);
-  FOR lower IN SELECT * FROM trellis.view WHERE successor IS NOT NULL AND target = ANY (trellis.relations(tables)) LOOP
-    PERFORM trellis.lend_name(lower);
-  END LOOP;
+  PERFORM trellis.join_installs(home, name, tables);
+  PERFORM trellis.make_way(home, name, tables, state_fingerprint, live);
   RETURN before;
 END $$;
 
--- Aborts if a plain view is not what the compiler took it for, as its query is part of the generated SQL. Both are made
--- again and printed, twice since printing is not always undone by parsing. What cannot be compared that way passes.
-CREATE OR REPLACE FUNCTION trellis.check_plain_view(view_name text, has_star boolean, path text, definition text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  actual constant regclass := to_regclass(trellis.unescaped(view_name));
-  reads constant text := 'SELECT refobjid, refobjsubid FROM pg_catalog.pg_rewrite AS r JOIN pg_catalog.pg_depend AS d ON d.objid = r.oid '
-    'WHERE d.classid = ''pg_catalog.pg_rewrite''::regclass AND r.ev_class = %L::regclass AND refobjid <> r.ev_class';
-  printed text[] := ARRAY[pg_get_viewdef(actual)];
-  unsure boolean;
-BEGIN
-  -- While a maintained view lends its name to its successor, that name means another table.
-  EXECUTE format('SELECT EXISTS (SELECT FROM trellis.view, (%s) AS r WHERE successor IS NOT NULL AND target = refobjid)', format(reads, actual))
-  INTO unsure;
-  IF unsure OR printed[1] IS NULL THEN
-    RETURN;
-  END IF;
-  BEGIN
-    PERFORM set_config('search_path', path, true);
-    EXECUTE 'CREATE TEMPORARY VIEW trellis_compiled ' || definition;
-    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-    -- A star takes in the columns that were added after the view was made.
-    EXECUTE format('SELECT EXISTS (%s EXCEPT %s)', format(reads, 'trellis_compiled'), format(reads, actual)) INTO unsure;
-    printed[2] := pg_get_viewdef('trellis_compiled'::text::regclass);
-    FOR round IN 1..2 LOOP
-      FOR i IN 1..2 LOOP
-        EXECUTE 'DROP VIEW trellis_compiled; CREATE TEMPORARY VIEW trellis_compiled AS ' || printed[i];
-        printed[i] := pg_get_viewdef('trellis_compiled'::text::regclass);
-      END LOOP;
-    END LOOP;
-    DROP VIEW trellis_compiled;
-  EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR invalid_schema_name THEN
-    RETURN;
-  END;
-  IF printed[1] <> printed[2] AND NOT (has_star AND unsure) THEN
-    RAISE invalid_object_definition USING
-      MESSAGE = format('the plain view %s differs from the one that was compiled', actual),
-      HINT = 'Compile again with the present schema, or with --database-url.';
-  END IF;
-END $$;
-
--- Aborts unless two relations have the same columns, in name, type and collation.
-CREATE OR REPLACE FUNCTION trellis.check_columns(subject text, actual regclass, compiled regclass, by_name boolean DEFAULT true) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  difference text;
-BEGIN
-  SELECT string_agg(format('%s, compiled as %s', coalesce(quote_ident(a.name) || ' ' || a.type, 'no column'),
-                           coalesce(quote_ident(c.name) || ' ' || c.type, 'no column')), '; ' ORDER BY place)
-  INTO difference
-  FROM (SELECT * FROM trellis.columns_of(actual) WHERE by_name OR name <> '_leaf') AS a FULL JOIN trellis.columns_of(compiled) AS c USING (place)
-  WHERE a.type IS DISTINCT FROM c.type OR (by_name AND a.name <> c.name);
-  IF difference IS NOT NULL THEN
-    RAISE datatype_mismatch USING
-      MESSAGE = format('the column types of %s differ from those compiled: it has %s', subject, difference),
-      HINT = 'Compile again with the present schema, or with --database-url.';
-  END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION trellis.add_view(
-  home name, name text, fingerprint text, key name[], concurrent boolean, repeatable boolean,
-  clock_tick interval DEFAULT NULL, take_over boolean DEFAULT false, relied_on integer DEFAULT 0
-) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_column
-DECLARE
-  placed constant record := trellis.place_target($1, $2, take_over);
-  view_id integer;
-BEGIN
-  -- Logical replication copies the registry without its sequence.
-  PERFORM setval('trellis.view_id_seq', max(id)) FROM trellis.view HAVING max(id) > coalesce(pg_sequence_last_value('trellis.view_id_seq'), 0);
-  INSERT INTO trellis.view (home, name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, relied_on)
-  VALUES ($1, $2, placed.target, placed.successor, $3, $4, $5, $6, $7, $9)
-  ON CONFLICT (home) DO UPDATE
-  SET (name, target, successor, fingerprint, key, concurrent, repeatable, clock_tick, relied_on, detached, build_reason) =
-      ($2, placed.target, placed.successor, $3, $4, $5, $6, $7, $9, false, NULL)
-  RETURNING id INTO view_id;
-  UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies($1)) WHERE id = view_id;
-  INSERT INTO trellis.lock_row VALUES (view_id) ON CONFLICT DO NOTHING;
-  INSERT INTO trellis.fence VALUES (view_id) ON CONFLICT DO NOTHING;
-  INSERT INTO trellis.progress VALUES (view_id) ON CONFLICT (view) DO UPDATE SET drained = NULL, sealed = NULL, clock = NULL;
-END $$;
-
--- Registers the table under the anchor <label>_source, and makes the tables for its staged and held rows.
-CREATE OR REPLACE FUNCTION trellis.add_source(
-  home name, label name, key name[], loose name[] DEFAULT '{}', opaque name[] DEFAULT '{}',
-  whole_row boolean DEFAULT false, row_security_off boolean DEFAULT false
-) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-DECLARE
-  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE v.home = add_source.home);
-  anchor constant regclass := trellis.hidden(v, label, 'source');
-  t constant pg_class := (SELECT t FROM pg_class AS t WHERE oid = trellis.anchored_table(anchor));
-  relation constant regclass := t.oid;
-  columns constant name[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = anchor ORDER BY attnum);
-  definitions constant text := (
-    SELECT string_agg(format(', %I %s', attname, trellis.bare_type(anchor, attnum)), '' ORDER BY attnum) FROM pg_attribute WHERE attrelid = anchor);
-  c trellis.capture;
-  s trellis.source;
-  fault text;
-BEGIN
-  fault := CASE
-    WHEN t.relkind NOT IN ('r', 'p') THEN format('%s is not a table', relation)
-    WHEN (t.relkind = 'p') <> ('_leaf' = ANY (columns)) THEN format('%s is partitioned otherwise than the compiled schema says', relation)
-    WHEN t.relrowsecurity AND NOT row_security_off THEN format(
-      '%s has row security, which the view''s table would not inherit; if that is meant, put SET row_security = off; in the view''s file', relation)
-  END;
-  IF fault IS NULL THEN
-    PERFORM trellis.lock_captures(ARRAY[relation]);
-    c := trellis.open_capture(relation);
-    INSERT INTO trellis.source VALUES (v.id, label, c.stem, columns, key, loose, opaque, whole_row) RETURNING * INTO s;
-    fault := trellis.source_fault(v, s, c, t);
-  END IF;
-  IF fault IS NOT NULL THEN
-    RAISE object_not_in_prerequisite_state USING MESSAGE = format('cannot maintain %s: %s', v.name, fault);
-  END IF;
-
-  EXECUTE format('CREATE UNLOGGED TABLE IF NOT EXISTS %s (_id bigint, _n integer%s)', trellis.hidden(v, label, 'staged'), definitions);
-  EXECUTE format('CREATE INDEX IF NOT EXISTS %I ON %s (_id) WHERE _id IS NOT NULL', label || '_numbers', trellis.hidden(v, label, 'staged'));
-  EXECUTE format($sql$
-    CREATE TABLE IF NOT EXISTS %s (
-      _n integer, _error text, _dependent boolean, _attempts integer DEFAULT 1,
-      _held_at timestamptz DEFAULT clock_timestamp(), _tried_at timestamptz DEFAULT clock_timestamp(),
-      _retry_at timestamptz DEFAULT clock_timestamp() + interval '10 seconds'%s)$sql$,
-    trellis.hidden(v, label, 'held'), definitions);
-END $$;
-
--- Starts capture for registered views. A log keeps only the columns of the readers known by then.
-CREATE OR REPLACE FUNCTION trellis.start_capture(VARIADIC homes name[]) RETURNS void
+-- Makes sure that a view is among those being installed, which is all of them if none was expected.
+CREATE OR REPLACE FUNCTION trellis.join_installs(view_home name, view_name text, tables text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c
-  WHERE stem IN (SELECT s.stem FROM trellis.source AS s JOIN trellis.view AS v ON v.id = s.view WHERE v.home = ANY (homes));
+  IF NOT EXISTS (SELECT FROM trellis.installing WHERE home = view_home AND changed AND xid = pg_current_xact_id()) THEN
+    PERFORM trellis.expect_install(view_home, view_name, NULL, tables);
+    UPDATE trellis.installing SET alone = true WHERE (SELECT count(*) = 1 FROM trellis.installing);
+    PERFORM trellis.begin_installs();
+  END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION trellis.add_side(
-  home name, label name, suffix text DEFAULT 'cells', source name DEFAULT NULL, locators name[] DEFAULT '{}'
-) RETURNS void
-LANGUAGE sql
-BEGIN ATOMIC
-  INSERT INTO trellis.side
-  SELECT v.id, label, label || '_' || suffix, label || '_expected', source, locators FROM trellis.view AS v WHERE v.home = add_side.home;
-END;
+-- The same for a script of format 1, which starts capture itself, and so needs its locks first.
+CREATE OR REPLACE FUNCTION trellis.begin_install(home name, name text, tables text[], settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+  before constant jsonb := trellis.begin_view(home, name, tables, settings, state_fingerprint => NULL);
+  path constant jsonb := trellis.swap_settings('{"search_path": "pg_catalog, pg_temp"}');
+BEGIN
+  PERFORM trellis.lock_early('{}');
+  PERFORM trellis.swap_settings(path);
+  RETURN before;
+END $$;
 
--- Lets a publication of all tables carry the hidden ones, makes them private, and undoes trellis.begin_install.
+-- Lets a publication of all tables carry the hidden ones, makes them private, gives a live view its name, and undoes trellis.begin_view.
 CREATE OR REPLACE FUNCTION trellis.finish_install(view_home name, settings jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+  v trellis.view;
   relation regclass;
 BEGIN
   -- A SET clause would undo the last line.
   PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(view_home)) AND relkind = 'r' LOOP
+  SELECT * INTO v FROM trellis.view WHERE home = view_home;
+  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(view_home)) AND relkind = 'r' AND relreplident <> 'f' LOOP
     EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
   END LOOP;
-  PERFORM trellis.make_private(view_home);
-  PERFORM trellis.audit_keys(v) FROM trellis.view AS v WHERE home = view_home;
-  PERFORM trellis.return_name(v) FROM trellis.view AS v WHERE (trellis.address(successor))[1] <> home;
-  PERFORM trellis.prepare_switch(v) FROM trellis.view AS v WHERE home = view_home AND successor IS NOT NULL;
+  PERFORM trellis.make_private(view_home), trellis.audit_keys(v);
+  PERFORM trellis.return_name(lower) FROM trellis.view AS lower WHERE (trellis.address(successor))[1] <> home;
+  IF v.live THEN
+    v.live_view := trellis.place_live_view(v);
+    UPDATE trellis.view SET live_view = v.live_view WHERE id = v.id;
+    PERFORM trellis.open_to_readers(v);
+  ELSIF v.live_view IS NOT NULL THEN
+    PERFORM trellis.retire_live_view(v);
+  END IF;
+  PERFORM trellis.finish_installs() WHERE EXISTS (SELECT FROM trellis.installing WHERE alone);
   PERFORM trellis.swap_settings(settings);
 END $$;
 
--- Registers the views whose objects exist without a row in the registry, as after a schema-only restore.
-CREATE OR REPLACE FUNCTION trellis.adopt() RETURNS void
+-- Brings capture and attachments up to date for the views that were installed, under locks that are taken last.
+CREATE OR REPLACE FUNCTION trellis.finish_installs() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-  orphan name;
-  adopted name[];
+  homes constant name[] := ARRAY(
+    SELECT home FROM trellis.installing AS i JOIN trellis.view AS v USING (home)
+    WHERE i.changed AND i.xid = pg_current_xact_id() AND NOT v.detached ORDER BY i.place);
+  sources constant regclass[] := trellis.sources_of(homes) || ARRAY(SELECT unnest(former_tables) FROM trellis.installing WHERE changed);
+  outdated regclass[];
+  view_home name;
 BEGIN
-  FOR orphan IN
-    SELECT n.nspname FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace
-    WHERE p.proname = 'register_view' AND starts_with(n.nspname, 'trellis_')
-      AND NOT EXISTS (SELECT FROM trellis.view WHERE home = n.nspname)
-      AND p.proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'trellis')
-    ORDER BY n.nspname
-  LOOP
-    PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
-    CONTINUE WHEN EXISTS (SELECT FROM trellis.view WHERE home = orphan);
-    EXECUTE format('SELECT %I.register_view()', orphan);
-    PERFORM trellis.make_private(orphan);  -- the dump may have left out privileges
-    adopted := adopted || orphan;
+  PERFORM trellis.prepare_attachments(v) FROM trellis.view AS v WHERE home = ANY (homes);
+  PERFORM trellis.prepare_switch(v) FROM trellis.view AS v WHERE home = ANY (homes) AND successor IS NOT NULL;
+  outdated := ARRAY(SELECT relation FROM trellis.capture AS c WHERE relation = ANY (sources) AND trellis.needs_sync(c));
+
+  PERFORM trellis.lock_together(tables => outdated || ARRAY(
+    SELECT target FROM trellis.view AS v WHERE home = ANY (homes) AND successor IS NULL AND trellis.attaching_blocks_readers(v)));
+  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE relation = ANY (outdated);
+  FOREACH view_home IN ARRAY homes LOOP
+    PERFORM trellis.withdraw_attachments(v), trellis.attach(v) FROM trellis.view AS v
+    WHERE home = view_home AND (successor IS NULL OR live) AND EXISTS (SELECT FROM trellis.attachment WHERE view = v.id);
+    PERFORM trellis.switch_if_empty(v) FROM trellis.view AS v WHERE home = view_home AND successor IS NOT NULL;
   END LOOP;
-  IF adopted IS NOT NULL THEN
-    PERFORM trellis.start_capture(VARIADIC adopted), trellis.make_private('trellis');
-  END IF;
+  PERFORM trellis.drop_unread_originals();
+  DELETE FROM trellis.installing WHERE true;
 END $$;

@@ -2,6 +2,7 @@
 -- so that a reader in its way costs an attempt and never the build.
 
 -- The other transactions of this database that have a lock on one of the relations, or any snapshot.
+-- The setting trellis.not_awaited lists sessions whose snapshots do not count, such as one that holds a migration tool's lock.
 CREATE OR REPLACE FUNCTION trellis.transactions(relations regclass[], with_snapshot boolean) RETURNS text[]
 LANGUAGE sql
 RETURN ARRAY(
@@ -9,7 +10,8 @@ RETURN ARRAY(
   WHERE l.pid IS DISTINCT FROM pg_backend_pid() AND l.granted
     AND ((l.database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND l.relation = ANY (relations))
       OR (with_snapshot AND l.locktype = 'virtualxid' AND l.pid IN (
-        SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL AND backend_xmin IS NOT NULL))));
+        SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL AND backend_xmin IS NOT NULL
+          AND pid <> ALL (coalesce(nullif(current_setting('trellis.not_awaited', true), ''), '{}')::integer[])))));
 
 -- What a switch locks, in the order in which a reader does.
 CREATE OR REPLACE FUNCTION trellis.switched_relations(v trellis.view) RETURNS regclass[]
@@ -26,12 +28,24 @@ CREATE OR REPLACE FUNCTION trellis.move_capture(old trellis.capture, replacement
 LANGUAGE plpgsql AS $$
 DECLARE
   new constant trellis.capture := trellis.open_capture(replacement);
+  moved trellis.source[];
 BEGIN
-  UPDATE trellis.view SET built = false, build_reason = format('%s was replaced', replacement), revision = revision + 1
-  WHERE id IN (SELECT view FROM trellis.source WHERE stem = old.stem);
+  PERFORM trellis.mark_unbuilt(view, format('%s was replaced', replacement)), trellis.mark_revised(view) FROM trellis.source WHERE stem = old.stem;
+  moved := ARRAY(SELECT s FROM trellis.source AS s WHERE stem = old.stem);
   UPDATE trellis.source SET stem = new.stem WHERE stem = old.stem;
-  PERFORM trellis.sync_capture(new);
+  PERFORM trellis.prepare_reader(view, label) FROM unnest(moved);
+  PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE stem = new.stem;
   PERFORM trellis.drop_capture(old.stem);
+END $$;
+
+-- Makes the successor, which has the name by now, the target.
+CREATE OR REPLACE FUNCTION trellis.end_switch(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM trellis.rename_index(trellis.key_index(v.successor), v.home || '_key');
+  PERFORM trellis.mark_switched(v.id);
+  SELECT * INTO v FROM trellis.view WHERE id = v.id;
+  PERFORM trellis.attach(v), trellis.drop_unread_originals();
 END $$;
 
 -- Puts the successor in the target's place, or raises lock_not_available after a moment.
@@ -43,7 +57,6 @@ DECLARE
   published constant boolean := EXISTS (SELECT FROM pg_publication_tables WHERE ARRAY[schemaname, tablename]::text[] = address);
   maintaining constant jsonb := jsonb_build_object('trellis.maintaining', coalesce(current_setting('trellis.maintaining', true), ''));
   unchanged integer[];
-  step record;
 BEGIN
   PERFORM set_config('trellis.maintaining', 'on', true);
   IF published THEN
@@ -52,12 +65,10 @@ BEGIN
   END IF;
   PERFORM trellis.lock_relation(relation) FROM unnest(trellis.switched_relations(v)) AS relation;
   PERFORM trellis.lock_captures(ARRAY(SELECT relation FROM trellis.capture WHERE relation IN (v.target, v.successor)), patience => '0');
-  PERFORM trellis.refuse_obstacles(v), trellis.copy_indexes(v);
-  -- Binding a view or a function again must not look to the audit like a change to it.
-  unchanged := ARRAY(
-    SELECT id FROM trellis.view
-    WHERE CASE WHEN coalesce(read_through, definitions) IS NOT NULL AND to_regclass(format('%I.query', home)) IS NOT NULL
-      THEN ROW(read_through, definitions) IS NOT DISTINCT FROM trellis.dependencies(home) END);
+  PERFORM trellis.refuse_obstacles(v, v.target, v.successor), trellis.copy_indexes(v, v.target, v.successor);
+  PERFORM trellis.keep_original(v.home, v.target) WHERE NOT trellis.is_target(v.target);
+  PERFORM trellis.withdraw_attachments(v);
+  unchanged := trellis.unchanged_views();
   IF captured.stem IS NOT NULL THEN
     EXECUTE format('DROP VIEW IF EXISTS trellis_log.%I CASCADE', captured.stem || '_anchor');
   END IF;
@@ -65,21 +76,12 @@ BEGIN
     EXECUTE format('TRUNCATE %s', v.target);
   END IF;
 
-  FOR step IN
-    SELECT * FROM trellis.handover(v)
-    UNION ALL SELECT 0, 'SELECT trellis.lend_name($1)'
-    UNION ALL SELECT 4, format('INSERT INTO %s TABLE %2$I.unsent; DROP TABLE %2$I.unsent', v.target, v.home) WHERE published
-    ORDER BY turn
-  LOOP
-    EXECUTE step.statement USING v;
-  END LOOP;
-  PERFORM trellis.rename_index(trellis.key_index(v.successor), v.home || '_key');
+  PERFORM trellis.hand_over(v, v.target, v.successor,
+    refill => CASE WHEN published THEN format('INSERT INTO %s TABLE %2$I.unsent; DROP TABLE %2$I.unsent', v.target, v.home) END);
   IF captured.stem IS NOT NULL THEN
     PERFORM trellis.move_capture(captured, v.successor);
   END IF;
-  UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies(home))
-  WHERE CASE WHEN id = ANY (unchanged) THEN ROW(read_through, definitions) IS DISTINCT FROM trellis.dependencies(home) END;
-  UPDATE trellis.view SET target = successor, successor = NULL, awaited = NULL WHERE id = v.id;
+  PERFORM trellis.keep_unchanged(unchanged), trellis.end_switch(v);
   PERFORM trellis.swap_settings(maintaining);
 END $$;
 
@@ -93,29 +95,30 @@ LANGUAGE plpgsql AS $$
 BEGIN
   IF NOT trellis.is_target(v.target) AND v.target IS DISTINCT FROM to_regclass(trellis.unescaped(v.name)) THEN
     -- What it was to replace has been dropped, or is a view that was renamed out of the way.
-    PERFORM trellis.move_relation(v.successor, parse_ident(trellis.unescaped(v.name)));
-    PERFORM trellis.rename_index(trellis.key_index(v.successor), v.home || '_key');
-    UPDATE trellis.view SET target = successor, successor = NULL, awaited = NULL WHERE id = v.id;
+    PERFORM trellis.move_relation(v.successor,
+      CASE WHEN v.live THEN trellis.stored_address(trellis.address(v.live_view)) ELSE trellis.declared_address(v.name) END);
+    UPDATE trellis.attachment SET applied = false WHERE view = v.id;
+    PERFORM trellis.end_switch(v);
     RETURN 'advanced';
   END IF;
-  PERFORM trellis.refuse_obstacles(v);
-  IF trellis.copy_indexes(v) THEN
+  PERFORM trellis.refuse_obstacles(v, v.target, v.successor);
+  IF trellis.copy_indexes(v, v.target, v.successor) THEN
     RETURN 'advanced';
   END IF;
   IF v.awaited IS NULL THEN
     EXECUTE format('ANALYZE (SKIP_LOCKED) %s', v.successor);
-    UPDATE trellis.view SET awaited = trellis.transactions(trellis.switched_relations(v), with_snapshot => true) WHERE id = v.id;
+    PERFORM trellis.mark_awaiting(v.id, trellis.transactions(trellis.switched_relations(v), with_snapshot => true));
     RETURN 'advanced';
   END IF;
   IF EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY (v.awaited) AND pid IS DISTINCT FROM pg_backend_pid())
-     OR NOT pg_try_advisory_xact_lock(hashtext('trellis'), 0) THEN
+     OR NOT trellis.try_queue_install() THEN
     RETURN 'busy';
   END IF;
   BEGIN
     PERFORM trellis.replace_target(v);
     RETURN 'advanced';
   EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-    UPDATE trellis.view SET awaited = trellis.transactions(trellis.switched_relations(v), with_snapshot => false) WHERE id = v.id;
+    PERFORM trellis.mark_awaiting(v.id, trellis.transactions(trellis.switched_relations(v), with_snapshot => false));
     RETURN 'busy';
   END;
 EXCEPTION WHEN OTHERS THEN
@@ -125,24 +128,31 @@ EXCEPTION WHEN OTHERS THEN
   RAISE;
 END $$;
 
--- Fails an install whose switch could not succeed. An empty target has nothing to keep for readers,
--- and gives way at once, so that a run of migrations on a new database needs no drain between them.
+-- Fails an install whose switch could not succeed.
 CREATE OR REPLACE FUNCTION trellis.prepare_switch(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   tablespace constant name := (SELECT spcname FROM pg_class AS c JOIN pg_tablespace AS t ON t.oid = reltablespace WHERE c.oid = v.target);
-  empty boolean := trellis.is_target(v.target);
 BEGIN
-  PERFORM trellis.refuse_obstacles(v);
+  PERFORM trellis.refuse_obstacles(v, v.target, v.successor);
   IF tablespace IS NOT NULL THEN
     EXECUTE format('ALTER TABLE %s SET TABLESPACE %I', v.successor, tablespace);
   END IF;
   BEGIN
-    PERFORM trellis.copy_indexes(v);
+    PERFORM trellis.copy_indexes(v, v.target, v.successor);
     RAISE SQLSTATE 'TR002';  -- they fit, and are made faster after the build
   EXCEPTION WHEN SQLSTATE 'TR002' THEN
     NULL;
   END;
+END $$;
+
+-- An empty target has nothing to keep for readers, and gives way at once, so
+-- that a run of migrations on a new database needs no drain between them.
+CREATE OR REPLACE FUNCTION trellis.switch_if_empty(v trellis.view) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+DECLARE
+  empty boolean := trellis.is_target(v.target);
+BEGIN
   IF empty THEN
     EXECUTE format('SELECT NOT EXISTS (SELECT FROM %s)', v.target) INTO empty;
   END IF;

@@ -2,6 +2,47 @@
 -- table takes it at once. If a target of the same shape has the name, that one is kept and
 -- built again. Otherwise the new table is the successor, and waits for the switch.
 
+-- Sets parameters for the rest of the transaction, and returns the values they had. It runs on any search path.
+CREATE OR REPLACE FUNCTION trellis.swap_settings(settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+  before constant jsonb := (
+    SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.jsonb_object_keys(settings) AS name);
+BEGIN
+  PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(settings);
+  RETURN before;
+END $$;
+
+-- The settings that a view's generated functions run under, without their search path.
+CREATE OR REPLACE FUNCTION trellis.settings_of(home name) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN coalesce((
+  SELECT jsonb_object_agg(option_name, option_value) FROM pg_proc, pg_options_to_table(proconfig)
+  WHERE proname = 'build' AND pronamespace = to_regnamespace(quote_ident(home)) AND option_name <> 'search_path'), '{}');
+
+-- TABLE, VIEW or MATERIALIZED VIEW.
+CREATE OR REPLACE FUNCTION trellis.keyword(relation regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT CASE relkind WHEN 'v' THEN 'VIEW' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END FROM pg_class WHERE oid = relation);
+
+CREATE OR REPLACE FUNCTION trellis.relation_at(address text[]) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN to_regclass(quote_ident(address[1]) || '.' || quote_ident(address[2]));
+
+CREATE OR REPLACE FUNCTION trellis.declared_address(name text) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN parse_ident(trellis.unescaped(name));
+
+-- Where the table of a live view at this address goes.
+CREATE OR REPLACE FUNCTION trellis.stored_address(address text[]) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY[address[1], address[2] || '_stored'];
+
+-- Whether a relation is one of the hidden objects of a view, or of a log.
+CREATE OR REPLACE FUNCTION trellis.is_hidden(relation regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN starts_with((trellis.address(relation))[1], 'trellis_');
+
 -- The index by which maintenance finds a target's rows, as opposed to the user's own.
 CREATE OR REPLACE FUNCTION trellis.key_index(relation regclass) RETURNS regclass
 LANGUAGE sql STABLE
@@ -35,6 +76,11 @@ RETURN ARRAY(SELECT format('%I %s', name, type) FROM trellis.columns_of(relation
 CREATE OR REPLACE FUNCTION trellis.move_relation(relation regclass, address text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+  IF trellis.relation_at(address) = relation THEN
+    RETURN;
+  ELSIF trellis.relation_at(address) IS NOT NULL THEN
+    RAISE duplicate_table USING MESSAGE = format('%I.%I already exists', address[1], address[2]), HINT = 'Rename or drop it.';
+  END IF;
   -- Either of its names may be taken in the other schema.
   EXECUTE format('ALTER TABLE %s RENAME TO %I', relation, 'trellis_moving_' || relation::oid);
   EXECUTE format('ALTER TABLE %s SET SCHEMA %I', relation, address[1]);
@@ -72,13 +118,17 @@ BEGIN
     relation);
 END $$;
 
--- Decides what readers see under the view's name, and what is to follow it. A target that was renamed keeps its name.
-CREATE OR REPLACE FUNCTION trellis.place_target(home name, name text, take_over boolean, OUT target regclass, OUT successor regclass)
+-- Decides which table is the target, and what is to follow it. A target that was renamed keeps its name.
+-- A live view's name is dealt with later, by trellis.place_live_view.
+CREATE OR REPLACE FUNCTION trellis.place_target(
+  home name, name text, take_over boolean, live boolean, OUT target regclass, OUT successor regclass)
 LANGUAGE plpgsql AS $$
 DECLARE
   made constant regclass := trellis.anchored_table(format('%I.target', home)::regclass);
   named constant regclass := to_regclass(trellis.unescaped(name));
-  other constant text := (SELECT v.name FROM trellis.view AS v WHERE v.target = named AND v.home <> place_target.home);
+  other constant text := (SELECT v.name FROM trellis.view AS v WHERE named IN (v.target, v.live_view) AND v.home <> place_target.home);
+  live_view constant regclass := trellis.live_view(home);
+  address text[] := trellis.declared_address(name);
 BEGIN
   IF (trellis.address(made))[1] <> home THEN
     target := made;
@@ -89,21 +139,30 @@ BEGIN
       MESSAGE = format('%s is now the name of the maintained view declared as %s', name, other), HINT = 'Rename its table back.';
   END IF;
   EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', made);
-  EXECUTE format('CREATE OR REPLACE TRIGGER trellis_refuse_edit BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
-    'WHEN (current_setting(''trellis.maintaining'', true) IS DISTINCT FROM ''on'') EXECUTE FUNCTION trellis.refuse_edit()', made);
+  PERFORM trellis.guard_target(made);
   PERFORM trellis.make_private(home);
   IF trellis.key_index(made) IS NULL THEN
     PERFORM trellis.rename_index(indexrelid, home || '_new') FROM pg_index WHERE indrelid = made;
   END IF;
 
-  target := coalesce((SELECT v.target FROM trellis.view AS v WHERE v.home = place_target.home AND trellis.is_target(v.target)), named);
-  IF target IS NULL THEN
-    target := made;
-    PERFORM trellis.move_relation(made, parse_ident(trellis.unescaped(name)));
-  ELSIF NOT trellis.is_target(target) AND NOT (take_over AND (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = target)) THEN
+  target := (SELECT v.target FROM trellis.view AS v WHERE v.home = place_target.home AND trellis.is_target(v.target));
+  IF target IS NULL AND live_view IS NULL AND named IS NOT NULL AND NOT trellis.is_target(named)
+     AND NOT (take_over AND (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = named)) THEN
     RAISE duplicate_table USING
       MESSAGE = format('%s already exists', name),
       HINT = 'To replace a plain or materialized view, put SET trellis.take_over = on; before the view in its file.';
+  END IF;
+  IF live_view IS NOT NULL OR (live AND NOT trellis.is_target(named)) THEN
+    address := trellis.stored_address(address);
+    -- A schema-only restore of a detached view leaves its table without a row in the registry.
+    target := coalesce(target, (SELECT r FROM trellis.relation_at(address) AS r WHERE live_view IS NOT NULL AND trellis.is_target(r)));
+  ELSE
+    target := coalesce(target, named);
+  END IF;
+
+  IF target IS NULL THEN
+    target := made;
+    PERFORM trellis.move_relation(made, address);
   ELSIF trellis.is_target(target) AND trellis.shape(target) = trellis.shape(made) THEN
     PERFORM trellis.redirect_writes(home, target);
     EXECUTE format('DROP TABLE %s', made);

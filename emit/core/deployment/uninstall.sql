@@ -1,81 +1,113 @@
--- Taking views apart: for a new version, for a migration, or for good.
+-- Removing views, and giving back those that took another over.
 
--- Fails if dropping these schemas would take something outside them along.
-CREATE OR REPLACE FUNCTION trellis.check_unused(schemas name[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Makes a view's original again, beside the target. A materialized one is filled, with the caller's search
+-- path as any REFRESH is. Returns NULL, and makes nothing, if it would read one of the relations in `avoid`.
+CREATE OR REPLACE FUNCTION trellis.remake_original(v trellis.view, o trellis.original, path text, avoid regclass[]) RETURNS regclass
+LANGUAGE plpgsql AS $$
 DECLARE
-  namespaces constant oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY (schemas));
-  used record;
+  heir constant regclass := coalesce(trellis.set_aside(v.home), trellis.create_heir(v, o.address, o.materialized, o.options, o.query));
+  refresh constant text := format('REFRESH MATERIALIZED VIEW %s', heir);
+  before jsonb;
 BEGIN
-  SELECT pg_describe_object(d.refclassid, d.refobjid, 0) AS ours, above.name AS maintained,
-    coalesce(pg_describe_object('pg_class'::regclass, r.ev_class, 0), pg_describe_object(d.classid, d.objid, d.objsubid)) AS theirs
-  INTO used
-  FROM (SELECT tableoid, oid FROM pg_class WHERE relnamespace = ANY (namespaces)
-        UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronamespace = ANY (namespaces)
-        UNION ALL SELECT tableoid, oid FROM pg_type WHERE typnamespace = ANY (namespaces)) AS inside (class, object)
-    JOIN pg_depend AS d ON d.refclassid = inside.class AND d.refobjid = inside.object AND d.deptype = 'n'
-    LEFT JOIN pg_rewrite AS r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
-    CROSS JOIN LATERAL (SELECT coalesce((pg_identify_object(d.classid, d.objid, 0)).schema,
-      quote_ident((pg_identify_object_as_address(d.classid, d.objid, 0)).object_names[1]))) AS place (schema)
-    LEFT JOIN trellis.view AS above ON quote_ident(above.home) = place.schema
-  WHERE place.schema NOT IN (SELECT quote_ident(unnest(schemas))) AND place.schema <> 'trellis_log'
-    AND NOT EXISTS (SELECT FROM pg_trigger WHERE d.classid = 'pg_trigger'::regclass AND oid = d.objid AND starts_with(tgname, 'trellis_'))
-  LIMIT 1;
-  IF used.maintained IS NOT NULL THEN
-    RAISE dependent_objects_still_exist USING
-      MESSAGE = format('the maintained view %s reads a new version of this one that is not built yet', used.maintained),
-      HINT = 'Drain first, or detach that view.';
-  ELSIF FOUND THEN
-    RAISE dependent_objects_still_exist USING
-      MESSAGE = format('cannot remove %s, as %s depends on it', used.ours, used.theirs), HINT = 'Drop or change that first.';
+  IF EXISTS (SELECT FROM unnest(avoid) AS lower, trellis.views_over(lower) AS above WHERE above.view = heir) THEN
+    EXECUTE format('DROP %s %s', trellis.keyword(heir), heir);
+    RETURN NULL;
   END IF;
+  IF o.materialized THEN
+    EXECUTE format('ALTER TABLE %s OWNER TO %s', heir, (SELECT relowner::regrole FROM pg_class WHERE oid = coalesce(v.live_view, v.target)));
+    before := trellis.swap_settings(jsonb_build_object('search_path', path));
+    EXECUTE refresh;
+    PERFORM trellis.swap_settings(before);
+  END IF;
+  RETURN heir;
 END $$;
 
--- Drops views' hidden objects and their share of capture, the last view first. Their targets and their
--- rows in the registry stay. It also locks the tables that new versions are about to read.
-CREATE OR REPLACE FUNCTION trellis.dismantle(homes name[], tables text[] DEFAULT '{}') RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
+-- Puts the original of a dismantled view in its place, and drops the target. heir is the original, if it has been made again.
+CREATE OR REPLACE FUNCTION trellis.restore_original(v trellis.view, o trellis.original, path text, heir regclass) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-  v trellis.view;
-  stems name[];
+  statement text;
 BEGIN
-  PERFORM trellis.lock_for_install(homes, tables);
-  FOR v IN SELECT * FROM trellis.view WHERE home = ANY (homes) AND NOT detached ORDER BY array_position(homes, home) DESC LOOP
-    stems := ARRAY(SELECT stem FROM trellis.source WHERE view = v.id);
-    PERFORM trellis.check_unused(ARRAY[v.home]);
-    EXECUTE format('DROP SCHEMA IF EXISTS %I CASCADE', v.home);
-    DELETE FROM trellis.source WHERE view = v.id;
-    DELETE FROM trellis.side WHERE view = v.id;
-    DELETE FROM trellis.segment WHERE view = v.id;
-    DELETE FROM trellis.request WHERE view = v.id;
-    DELETE FROM trellis.quarantine WHERE view = v.id;
-    UPDATE trellis.view SET detached = true, built = false, error = NULL, successor = NULL, awaited = NULL, revision = revision + 1
-    WHERE id = v.id;
-    PERFORM trellis.sync_capture(c) FROM trellis.capture AS c WHERE stem = ANY (stems);
+  UPDATE trellis.attachment SET place = NULL WHERE view = v.id;
+  PERFORM trellis.withdraw_attachments(v);
+  v.live := false;
+  v.live_view := trellis.live_view(v.home);
+  PERFORM trellis.move_relation(coalesce(v.live_view, v.target), o.address);
+  IF (CASE WHEN v.live_view IS NOT NULL AND NOT o.materialized AND trellis.set_aside(v.home) IS NULL
+      THEN trellis.redefine_view(v.live_view, o.options, o.query) END) THEN
+    EXECUTE format('DROP TABLE %s', v.target);
+    PERFORM trellis.drop_stand_in(v.home);
+  ELSE
+    PERFORM trellis.retire_live_view(v) WHERE v.live_view IS NOT NULL;
+    v.live_view := NULL;
+    heir := coalesce(heir, trellis.remake_original(v, o, path, '{}'));
+    PERFORM trellis.refuse_obstacles(v, v.target, heir), trellis.copy_indexes(v, v.target, heir);
+    PERFORM trellis.hand_over(v, v.target, heir);
+  END IF;
+  FOREACH statement IN ARRAY o.belongings LOOP
+    BEGIN
+      EXECUTE statement;
+    EXCEPTION WHEN duplicate_table OR undefined_object THEN
+      NULL;  -- the index was handed over, or the role is gone
+    END;
   END LOOP;
+  DELETE FROM trellis.view WHERE id = v.id;
+  DELETE FROM trellis.original WHERE home = v.home;
 END $$;
 
--- Drops capture and the anchors but keeps the target readable, so that a migration can change a column that the view reads.
-CREATE OR REPLACE FUNCTION trellis.detach(view regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
-  PERFORM trellis.adopt();
-  PERFORM trellis.dismantle(ARRAY[(trellis.find_view(view)).home]);
-END $$;
-
--- Removes views, the last first. Fails, dropping nothing, if something of the user's depends on a target.
-CREATE OR REPLACE FUNCTION trellis.uninstall(VARIADIC homes name[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Removes views, and puts back the originals of those that are in `restored`. Lower views come first in homes.
+CREATE OR REPLACE FUNCTION trellis.remove_views(homes name[], restored name[], path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
+SET DateStyle = ISO SET IntervalStyle = postgres SET standard_conforming_strings = on AS $$
 DECLARE
-  targets text;
+  shown regclass[];
+  heirs regclass[];
+  each record;
 BEGIN
-  PERFORM pg_advisory_xact_lock(hashtext('trellis'), 0);
+  PERFORM trellis.queue_install();
   PERFORM trellis.adopt();
-  PERFORM trellis.dismantle(homes, ARRAY(SELECT target::text FROM trellis.view WHERE home = ANY (homes) AND trellis.is_target(target)));
-  WITH removed AS (DELETE FROM trellis.view WHERE home = ANY (homes) RETURNING target)
-  SELECT string_agg(target::text, ', ') INTO targets FROM removed WHERE trellis.is_target(target);
-  IF targets IS NOT NULL THEN
-    EXECUTE format('DROP TABLE %s', targets);
+  PERFORM trellis.lock_views(homes);
+  -- While its original is set aside, a view has not finished taking over, and is left as it was.
+  restored := ARRAY(
+    SELECT home FROM trellis.view JOIN trellis.original USING (home)
+    WHERE home = ANY (homes) AND trellis.is_target(target) AND (home = ANY (restored) OR trellis.set_aside(home) IS NOT NULL)
+    ORDER BY array_position(homes, home));
+  SELECT v.name AS upper, lower.name AS lower INTO each
+  FROM trellis.view AS lower, trellis.views_over(trellis.set_aside(lower.home)) AS above JOIN trellis.view AS v ON v.target = above.view
+  WHERE v.home = ANY (homes) AND lower.home <> ALL (homes);
+  IF FOUND THEN
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = format('%s is being taken over together with %s', each.upper, each.lower), HINT = 'Drain first, or remove both.';
   END IF;
+
+  -- Filling a materialized view is slow, so it comes before the locks where it can.
+  shown := ARRAY(SELECT coalesce(live_view, target) FROM trellis.view WHERE home = ANY (homes) AND trellis.is_target(target));
+  heirs := ARRAY(
+    SELECT CASE WHEN o.materialized AND trellis.set_aside(home) IS NULL THEN trellis.remake_original(v, o, path, shown) END
+    FROM unnest(restored) WITH ORDINALITY AS r (home, place) JOIN trellis.view AS v USING (home) JOIN trellis.original AS o USING (home) ORDER BY place);
+  PERFORM trellis.dismantle(homes, ARRAY(SELECT target::text FROM trellis.view WHERE home = ANY (homes) AND trellis.is_target(target)));
+  FOR place IN 1..cardinality(restored) LOOP
+    SELECT v, o INTO each FROM trellis.view AS v JOIN trellis.original AS o USING (home) WHERE home = restored[place];
+    PERFORM trellis.restore_original(each.v, each.o, path, heirs[place]);
+  END LOOP;
+
+  FOR each IN
+    WITH removed AS (DELETE FROM trellis.view WHERE home = ANY (homes) RETURNING home, target)
+    SELECT trellis.keyword(relation) AS keyword, string_agg(relation::text, ', ') AS relations
+    FROM removed, unnest(ARRAY[trellis.live_view(home), CASE WHEN trellis.is_target(target) THEN target END]) AS relation
+    WHERE relation IS NOT NULL GROUP BY 1 ORDER BY 1 DESC
+  LOOP
+    EXECUTE format('DROP %s %s', each.keyword, each.relations);
+  END LOOP;
+  PERFORM trellis.drop_stand_in(home) FROM unnest(homes) AS home;
 END $$;
+
+-- Removes views. Fails, dropping nothing, if something of the user's depends on one.
+CREATE OR REPLACE FUNCTION trellis.uninstall(VARIADIC homes name[]) RETURNS void
+LANGUAGE sql
+RETURN trellis.remove_views(homes, '{}', current_setting('search_path'));
+
+-- The same, but a view that took over a plain or materialized view becomes that again.
+CREATE OR REPLACE FUNCTION trellis.give_back(VARIADIC homes name[]) RETURNS void
+LANGUAGE sql
+RETURN trellis.remove_views(homes, homes, current_setting('search_path'));

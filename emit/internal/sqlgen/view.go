@@ -1,68 +1,69 @@
 package sqlgen
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"slices"
 	"strconv"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
 	"github.com/trellisc/trellisc/ir"
 )
 
-// Fingerprint identifies the SQL that installs a view. A new one costs a build, so reformatting the query gives none.
-func Fingerprint(view *ir.View) string {
-	plain := *view
-	plain.Query = view.Words
-	hash := sha256.Sum256([]byte(newGenerator(&plain).install("")))
-	return hex.EncodeToString(hash[:8])
-}
-
 // Install returns the statement that installs a view, replaces another version of it, or finds it in place.
-func Install(view *ir.View) sql.Text { return newGenerator(view).install(Fingerprint(view)) }
-
-// IsInstalled returns the condition that this very version of a view is in place.
-func IsInstalled(view *ir.View) sql.Text { return isInstalled(Home(view.Name), Fingerprint(view)) }
-
-func isInstalled(home, fingerprint string) sql.Text {
-	return "trellis.is_installed(" + sql.Literal(home) + ", " + sql.Literal(fingerprint) + ")"
+func Install(view *ir.View) sql.Text {
+	return newGenerator(view).install(Fingerprint(view), stateFingerprint(view))
 }
 
-// Tables returns the names of the tables that a view reads.
-func Tables(view *ir.View) []sql.Text {
-	return sql.Map(view.Sources, func(s *ir.Source) sql.Text { return sql.Literal(s.Table.String()) })
-}
-
-func (g *generator) install(fingerprint string) sql.Text {
-	routines := g.routines()
-	maintenance := sql.Paragraphs(g.storage(), routines)
-	args := sql.Args{
-		"installed": isInstalled(g.home, fingerprint), "settings": g.installSettings(), "name": sql.Literal(g.view.Name.String()),
-		"home": sql.Literal(g.home), "schema": sql.Ident(g.home), "tables": sql.Commas(Tables(g.view)), "query": g.object("query"),
-		"columns": sql.Commas(sql.Map(g.view.Target.Columns, func(o ir.Output) sql.Text { return sql.Ident(o.Name) })),
-	}
+func (g *generator) install(fingerprint, state string) sql.Text {
+	// Printing the routines finds what the bindings must hold.
+	storage, routines := g.storage(), sql.Paragraphs(g.routines(), g.liveView())
+	home := sql.Literal(g.home)
+	tables := sql.Map(g.view.Sources, func(s *ir.Source) sql.Text { return sql.Literal(s.Table.String()) })
 	opening := sql.Fill(`
 DECLARE
   _settings jsonb;
 BEGIN
-IF {installed} THEN
+IF trellis.is_installed({home}, {fingerprint}) THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install({home}, {name}, ARRAY[{tables}]::text[], {settings});
+_settings := trellis.begin_view({home}, {name}, ARRAY[{tables}]::text[],
+  {settings},
+  state_fingerprint => {state}{live});
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state({home}) THEN
 CREATE SCHEMA {schema};
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
-CREATE VIEW {query} ({columns}) AS`, args)
+CREATE VIEW {query} ({columns}) AS`, sql.Args{
+		"home": home, "fingerprint": sql.Literal(fingerprint), "state": sql.Literal(state), "live": sql.If(g.view.Live, ", live => true"),
+		"name": sql.Literal(g.view.Name.String()), "tables": sql.Commas(tables), "settings": g.installSettings(),
+		"schema": sql.Ident(g.home), "query": g.object("query"), "columns": g.columnList(),
+	})
 	body := sql.Paragraphs(
 		// The query is the user's own SQL and may hold line breaks in literals, so it is never indented.
-		opening+"\n"+sql.Text(g.view.Query)+";",
-		sql.Lines(sql.Map(g.view.ReadThrough, checkPlainView)...),
-		g.target().table(),
-		sql.Paragraphs(sql.Map(g.view.Sources, g.anchor)...),
-		g.keyAnchors(), g.enumObjects(), g.register(fingerprint), maintenance,
-		sql.Fill(`
-PERFORM trellis.finish_install({home}, _settings);
-END`, args))
+		sql.Lines(opening, sql.Text(g.view.Query)+";", sql.Lines(sql.Map(g.view.ReadThrough, checkPlainView)...), "END IF;"),
+		g.bindings(),
+		sql.Lines("IF NOT trellis.keeps_state("+home+") THEN", sql.Indent(sql.Paragraphs(g.boundary(), storage)), "END IF;"),
+		g.register(fingerprint, state), routines,
+		"PERFORM trellis.finish_install("+home+", _settings);\nEND")
 	return sql.Comment("The view "+sql.Name(g.view.Name)+".") + "\nDO " + sql.Dollar("view", body) + ";"
+}
+
+func (g *generator) columnList() sql.Text {
+	return sql.Commas(sql.Map(g.view.Target.Columns, func(o ir.Output) sql.Text { return sql.Ident(o.Name) }))
+}
+
+// boundary returns the target and the anchors, through which the view touches the user's schema.
+func (g *generator) boundary() sql.Text {
+	return sql.Paragraphs(g.target().table(), sql.Paragraphs(sql.Map(g.view.Sources, g.anchor)...), g.keyAnchors())
+}
+
+// liveView returns the hidden view that a live view's name selects from, with what that needs.
+func (g *generator) liveView() sql.Text {
+	if !g.view.Live {
+		return ""
+	}
+	return createView("What readers of "+sql.Name(g.view.Name)+" get.", g.object("live"), "SELECT "+g.columnList()+" FROM "+g.object("query"))
 }
 
 func checkPlainView(view ir.PlainView) sql.Text {
@@ -103,37 +104,61 @@ func (g *generator) keyAnchors() sql.Text {
 	return sql.Paragraphs(anchors...)
 }
 
-// register returns the function that enters the view in the registry, and the statements that call it and start capture.
-func (g *generator) register(fingerprint string) sql.Text {
+// register returns the function that enters the view in the registry, and the statements that call it and connect the logs.
+func (g *generator) register(fingerprint, state string) sql.Text {
 	home, target := sql.Literal(g.home), g.target()
 	key := sql.Text("NULL")
 	if target.Keyed {
 		key = sql.Literals(target.row.plainNames(target.key()))
 	}
-	calls := []sql.Text{"trellis.add_view" + sql.Parens([]sql.Text{
-		home, sql.Literal(g.view.Name.String()), "fingerprint => " + sql.Literal(fingerprint), "key => " + key,
-		"concurrent => " + sql.Bool(g.view.Concurrent), "repeatable => " + sql.Bool(g.view.Repeatable),
+	view := "trellis.add_view" + arguments(
+		home, sql.Literal(g.view.Name.String()), "fingerprint => "+sql.Literal(fingerprint), "state_fingerprint => "+sql.Literal(state),
+		"key => "+key, "concurrent => "+sql.Bool(g.view.Concurrent), "repeatable => "+sql.Bool(g.view.Repeatable),
 		sql.If(g.readsClock(), "clock_tick => "+sql.Literal(g.view.ClockTick)), sql.If(g.view.TakeOver, "take_over => true"),
-		sql.If(len(g.view.ReliedOn) > 0, "relied_on => "+sql.Text(strconv.Itoa(len(g.view.ReliedOn)))),
-	})}
-	for _, source := range g.view.Sources {
+		sql.If(len(g.view.ReliedOn) > 0, "relied_on => "+sql.Int(len(g.view.ReliedOn))), sql.If(g.view.Live, "live => true"))
+	perform := func(calls ...sql.Text) sql.Text {
+		return sql.Lines(sql.Map(calls, func(call sql.Text) sql.Text { return "PERFORM " + call + ";" })...)
+	}
+	return sql.Function{
+		Comment: "Enters the view in the registry. A database restored without data calls this again.",
+		Name:    g.object("register", "view"), Returns: "void",
+		Declare: []sql.Text{"_kept constant boolean := trellis.keeps_state(" + home + ")"},
+		Body: sql.Lines(perform(view), perform(sql.Map(g.view.Attached, g.addAttachment)...),
+			"IF NOT _kept THEN", sql.Indent(perform(g.registerState()...)), "END IF;"),
+	}.Text() + "\nPERFORM " + g.object("register", "view") + "();\n\n" +
+		sql.Comment("Each source gets a log, and the relations _changes, _pending and _applied that read it.") +
+		"\nPERFORM trellis.connect_sources(" + home + ");"
+}
+
+// registerState returns the calls that enter the sources and the hidden tables in the registry.
+func (g *generator) registerState() []sql.Text {
+	sources := sql.Map(g.view.Sources, func(source *ir.Source) sql.Text {
 		s := g.shape(source)
 		named := func(parameter sql.Text, columns []*ir.Column) sql.Text {
 			return sql.If(len(columns) > 0, parameter+" => "+sql.Literals(s.plainNames(columns)))
 		}
-		calls = append(calls, "trellis.add_source"+sql.Parens([]sql.Text{
-			home, sql.Literal(source.Label()), "key => " + sql.Literals(s.plainNames(source.Key)),
+		return "trellis.add_source" + arguments(
+			sql.Literal(g.home), sql.Literal(source.Label()), "declared => "+sql.Literal(source.Table.String()),
+			"key => "+sql.Literals(s.plainNames(source.Key)),
 			named("loose", s.keysWhere(func(key ir.Key) bool { return !key.Result.EqualMeansIdentical() })),
 			named("opaque", s.keysWhere(func(key ir.Key) bool { return !key.Result.Sortable })),
-			sql.If(source.WholeRow, "whole_row => true"), sql.If(g.view.RowSecurityOff, "row_security_off => true"),
-		}))
+			sql.If(source.WholeRow, "whole_row => true"), sql.If(g.view.RowSecurityOff, "row_security_off => true"))
+	})
+	return append(sources, g.registerTables()...)
+}
+
+func (g *generator) addAttachment(a ir.Attachment) sql.Text {
+	path := sql.Commas(slices.Concat([]sql.Text{ir.CatalogSchema}, sql.Map(a.SearchPath, sql.Ident), []sql.Text{"pg_temp"}))
+	return "trellis.add_attachment" + arguments(
+		sql.Literal(g.home), sql.Literal(string(a.Kind)), sql.Literal(a.Statement), sql.If(a.Undo != "", "undo => "+sql.Literal(a.Undo)),
+		sql.If(a.Name != "", "name => "+sql.Literal(a.Name)), sql.If(len(a.SearchPath) > 0, "search_path => "+sql.Literal(string(path))))
+}
+
+// arguments returns those of a call in parentheses, as many to a line as fit.
+func arguments(items ...sql.Text) sql.Text {
+	text := wrapped(items, ", ")
+	if len(text) > 80 {
+		return "(\n" + sql.Indent(text) + ")"
 	}
-	calls = append(calls, g.registerTables()...)
-	return sql.Function{
-		Comment: "Enters the view in the registry. A database restored without data calls this again.",
-		Name:    g.object("register", "view"), Returns: "void",
-		Body: sql.Lines(sql.Map(calls, func(call sql.Text) sql.Text { return "PERFORM " + call + ";" })...),
-	}.Text() + "\nPERFORM " + g.object("register", "view") + "();\n\n" +
-		sql.Comment("Each source gets a log, and the relations _changes, _pending and _applied that read it.") +
-		"\nPERFORM trellis.start_capture(" + home + ");"
+	return "(" + text + ")"
 }
