@@ -56,7 +56,7 @@ func exercise(t *testing.T, s *shop, pool *pgxpool.Pool) {
 
 func TestThroughPgBouncer(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, shares+accented)
+	s := shopIn(t, pgtest.Database(t), shares+accented)
 	pool := newPool(t, s.Pooler(t), 6)
 	exercise(t, s, pool)
 
@@ -76,7 +76,7 @@ func TestThroughPgBouncer(t *testing.T) {
 
 func TestUnderHostileRoleDefaults(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, shares+accented)
+	s := shopIn(t, pgtest.Database(t), shares+accented)
 	s.Exec(t, `
 		CREATE SCHEMA trap;
 		CREATE FUNCTION trap.clock_timestamp() RETURNS timestamptz LANGUAGE plpgsql AS 'BEGIN RAISE ''trapped''; END';

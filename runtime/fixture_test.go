@@ -51,7 +51,7 @@ type shop struct {
 	queries []script.View
 }
 
-func newShop(t testing.TB, views string) *shop { return shopIn(t, pgtest.Database(t), views) }
+func newShop(t testing.TB, views string) *shop { return shopIn(t, viewtest.Database(t), views) }
 
 func shopIn(t testing.TB, db *pgtest.DB, views string) *shop {
 	t.Helper()

@@ -40,7 +40,7 @@ func TestNewChecksItsConfigWithoutConnecting(t *testing.T) {
 
 func TestTenReplicasStartAtOnce(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, revenue+counts)
+	s := shopIn(t, pgtest.Database(t), revenue+counts)
 	all := slices.Concat(s.views, glue(t, shares))
 	var replicas []<-chan error
 	for range 10 {
@@ -108,7 +108,7 @@ func TestInstallRetriesOnlyPassingFailures(t *testing.T) {
 
 func TestGlueMustMatchWhatIsInstalled(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, revenue)
+	s := shopIn(t, pgtest.Database(t), revenue)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	refuses := func(views []runtime.View, kind error) {

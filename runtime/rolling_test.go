@@ -63,7 +63,7 @@ func TestRollingProgramsWorkWhileTheirColumnsAreThere(t *testing.T) {
 
 func TestRollingRunStartsBeforeItsMigration(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, revenue)
+	s := shopIn(t, pgtest.Database(t), revenue)
 	early := s.program(t, counts, countsColumns)
 	start(t, early.Runtime)
 	wantError(t, early.Await(t.Context()), runtime.ErrNotInstalled, "public.counts")

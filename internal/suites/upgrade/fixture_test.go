@@ -4,6 +4,7 @@ package upgrade_test
 
 import (
 	"context"
+	_ "embed"
 	"log/slog"
 	"os"
 	"slices"
@@ -49,7 +50,7 @@ func frozen(t *testing.T, name string) string {
 	text, err := os.ReadFile("testdata/release1/" + name)
 	must(t, err)
 	if before, after, found := strings.Cut(string(text), coreNote); found {
-		return before + frozen(t, "core.sql") + after
+		return before + core1 + after
 	}
 	return string(text)
 }
@@ -57,15 +58,25 @@ func frozen(t *testing.T, name string) string {
 // tables returns a database with the shop's tables and no view yet.
 func tables(t *testing.T) *viewtest.Fixture {
 	t.Helper()
-	f := &viewtest.Fixture{DB: pgtest.Database(t), Views: script.Views(frozen(t, "shop/view.sql"))}
+	return tablesIn(t, pgtest.Database(t))
+}
+
+func tablesIn(t *testing.T, db *pgtest.DB) *viewtest.Fixture {
+	t.Helper()
+	f := &viewtest.Fixture{DB: db, Views: script.Views(frozen(t, "shop/view.sql"))}
 	f.Exec(t, frozen(t, "schema.sql")+rows)
 	return f
 }
 
+//go:embed testdata/release1/core.sql
+var core1 string
+
+var format1 = pgtest.NewTemplate(func() string { return core1 })
+
 // release1 returns a database in format 1, in which the shop's views are built.
 func release1(t *testing.T) *viewtest.Fixture {
 	t.Helper()
-	f := tables(t)
+	f := tablesIn(t, format1.Database(t))
 	f.Exec(t, frozen(t, "shop/install.sql"))
 	f.Drain(t)
 	return f

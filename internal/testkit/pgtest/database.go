@@ -30,6 +30,13 @@ type DB struct {
 // Database creates an empty database, owned by an ordinary role, on the server that all tests share.
 func Database(t testing.TB) *DB {
 	t.Helper()
+	return sharedDatabase(t, emptyTemplate)
+}
+
+const emptyTemplate = "template0"
+
+func sharedDatabase(t testing.TB, template string) *DB {
+	t.Helper()
 	serverURL, err := sharedURL()
 	must(t, "start PostgreSQL", err)
 	name := newName()
@@ -39,17 +46,17 @@ func Database(t testing.TB) *DB {
 			t.Errorf("drop the test's database: %s", Describe(err))
 		}
 	})
-	return create(t, serverURL, name)
+	return create(t, serverURL, name, template)
 }
 
 func newName() string { return "test_" + strings.ToLower(rand.Text()[:12]) }
 
-func create(t testing.TB, serverURL, name string) *DB {
+func create(t testing.TB, serverURL, name, template string) *DB {
 	t.Helper()
 	password := rand.Text()
 	must(t, "create a database", execEach(serverURL,
 		fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", name, password),
-		fmt.Sprintf("CREATE DATABASE %s OWNER %[1]s TEMPLATE template0 ENCODING 'UTF8'", name)))
+		fmt.Sprintf("CREATE DATABASE %s OWNER %[1]s TEMPLATE %s ENCODING 'UTF8'", name, template)))
 	return open(t, serverURL, url.UserPassword(name, password))
 }
 
@@ -82,14 +89,16 @@ func without(query url.Values, keys ...string) string {
 }
 
 func execEach(url string, statements ...string) error {
-	return withConn(url, func(ctx context.Context, conn *pgx.Conn) error {
-		for _, statement := range statements {
-			if _, err := conn.Exec(ctx, statement); err != nil {
-				return err
-			}
+	return withConn(url, func(ctx context.Context, conn *pgx.Conn) error { return execAll(ctx, conn, statements...) })
+}
+
+func execAll(ctx context.Context, conn *pgx.Conn, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := conn.Exec(ctx, statement); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // On is the same database as seen on a physical standby of its server.

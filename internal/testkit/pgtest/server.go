@@ -149,7 +149,7 @@ func adopt(t testing.TB, started *cluster.Cluster) *Server {
 // Database creates an empty database on this server, owned by an ordinary role.
 func (s *Server) Database(t testing.TB) *DB {
 	t.Helper()
-	return create(t, s.URL(), newName())
+	return create(t, s.URL(), newName(), emptyTemplate)
 }
 
 func must(t testing.TB, doing string, err error) {

@@ -76,11 +76,19 @@ type Fixture struct {
 	Options oracle.Options
 }
 
+var withCore = pgtest.NewTemplate(emit.Core)
+
+// Database creates a database that has the trellis schema and nothing else, which costs less than installing that schema.
+func Database(t testing.TB) *pgtest.DB {
+	t.Helper()
+	return withCore.Database(t)
+}
+
 // New creates a database, runs the schema in it, which may also insert rows, and installs the views.
 // They are not built until the first drain.
 func New(t testing.TB, schema, views string) *Fixture {
 	t.Helper()
-	db := pgtest.Database(t)
+	db := Database(t)
 	db.Exec(t, schema)
 	return Install(t, db, schema, views)
 }
