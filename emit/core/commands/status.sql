@@ -41,8 +41,8 @@ BEGIN
   v.error := coalesce(v.error, error);
   error := v.error;
   FOR c IN SELECT * FROM trellis.capture WHERE stem IN (SELECT stem FROM trellis.source WHERE view = v.id) LOOP
-    -- is_intact reads an unlogged table, which a standby cannot.
-    IF (NOT pg_is_in_recovery() AND NOT trellis.is_intact(c)) OR c.leaves <> trellis.leaves(c.relation) THEN
+    -- A standby cannot tell whether an unlogged table has survived.
+    IF (NOT (c.unlogged AND pg_is_in_recovery()) AND NOT trellis.is_intact(c)) OR c.leaves <> trellis.leaves(c.relation) THEN
       states := states || 'behind'::trellis.view_state;
     END IF;
     FOR under IN SELECT * FROM trellis.view WHERE target = c.relation AND id <> ALL (above || v.id) LOOP

@@ -27,7 +27,8 @@ EXCEPTION WHEN SQLSTATE 'TR002' THEN
   NULL;
 END $$;
 
--- Whether every view that has yet to reach a top's cut can. One that was built since, for example, has gone past it.
+-- Whether every view that has yet to reach a top's cut can. One that was built since has gone past it,
+-- and so has the copy of a partition that was adopted since, which stands in for the images before it.
 CREATE OR REPLACE FUNCTION trellis.is_reachable(top_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -35,7 +36,10 @@ BEGIN
     SELECT FROM trellis.cut AS c JOIN trellis.view AS v ON v.id = c.view JOIN trellis.progress AS p ON p.view = c.view
     WHERE c.top = top_id AND c.reached IS NULL AND (
       trellis.is_parallel(v) OR (c.view <> c.top AND trellis.hindrance(v) IS NOT NULL)
-      OR (v.built AND NOT trellis.covers(c.snapshot, coalesce(p.shown, p.sealed)))));
+      OR (v.built AND NOT trellis.covers(c.snapshot, coalesce(p.shown, p.sealed)))
+      OR EXISTS (
+        SELECT FROM trellis.source AS s JOIN trellis.marker AS m USING (stem)
+        WHERE s.view = c.view AND m.basis IS NOT NULL AND NOT pg_visible_in_snapshot(m.xid, c.snapshot))));
 END $$;
 
 -- The cut at which the view's next page has to end, if there is one.

@@ -182,3 +182,20 @@ func TestCuts(t *testing.T) {
 	})
 	s.Check(t)
 }
+
+// The copy of a new partition has the rows that were written to it before the cut, but is itself logged after.
+func TestPartitionAdoptedAfterACut(t *testing.T) {
+	t.Parallel()
+	s := bare(t, `
+		CREATE TABLE credit (x int);
+		CREATE TABLE debit (x int) PARTITION BY LIST (x);`, `
+		CREATE VIEW credits AS SELECT coalesce(sum(x), 0) AS s FROM credit;
+		CREATE VIEW debits AS SELECT coalesce(sum(x), 0) AS s FROM debit;
+		CREATE VIEW total AS SELECT c.s AS moved, c.s + d.s AS balance FROM credits c, debits d;`)
+	s.exec(t, "CREATE TABLE debit_1 PARTITION OF debit DEFAULT;"+transfer)
+	s.expect(t, stepOf("credits"), "applied")
+	for s.value(t, stepOf("total")) != "applied" {
+		s.expect(t, "SELECT moved FROM total", "0")
+	}
+	s.expect(t, "SELECT total FROM total", "(1,0)")
+}
