@@ -117,7 +117,9 @@ DECLARE
 BEGIN
   CALL trellis.begin_command('drain');
   SELECT * INTO quick, slow FROM trellis.drain_order(view);
-  CALL trellis.next_transaction();
+  IF pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL THEN
+    CALL trellis.next_transaction();  -- it has registered views after a restore
+  END IF;
   CALL trellis.drain_views(quick);
   IF slow[1] IS NOT NULL THEN
     CALL trellis.drain_views(slow);

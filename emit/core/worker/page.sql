@@ -55,6 +55,7 @@ DECLARE
   batch trellis.batch;
   marked boolean;
   lost text;
+  started constant timestamptz := clock_timestamp();
 BEGIN
   SELECT * INTO oldest FROM trellis.segment WHERE view = v.id ORDER BY drained, id LIMIT 1;
   IF oldest.drained THEN
@@ -75,7 +76,11 @@ BEGIN
   IF marked THEN
     PERFORM trellis.clear_truncated(v, batch.since, batch.until);
   END IF;
-  PERFORM trellis.apply_or_isolate(v, batch), trellis.analyze_outgrown(v);
+  PERFORM trellis.apply_or_isolate(v, batch);
+  -- A quick page cannot have added much, and looking at every table would be a good part of its time. So one in eight does.
+  IF clock_timestamp() - started > interval '3 ms' OR hashtext(until::text) % 8 = 0 THEN
+    PERFORM trellis.analyze_outgrown(v);
+  END IF;
 
   IF oldest.id IS NOT NULL THEN
     UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
