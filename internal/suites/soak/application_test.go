@@ -10,7 +10,8 @@ import (
 
 // Every transaction keeps two rules, so a reader who finds one broken has seen part of a transaction:
 //
-//   - The amounts of all orders add up to zero. Rows that may be held or written with capture off have none.
+//   - The amounts of all orders add up to zero, as do those of each partition of events.
+//     Rows that may be held or written with capture off have none.
 //   - An order with the status 'tied' has a customer.
 
 // Each kind of row has a range of ids. Within the first three, an id modulo owners says who may write it.
@@ -153,6 +154,8 @@ func appendPair(a *actor) (string, error) {
 }
 
 func truncate(a *actor) (string, error) {
+	a.schema.RLock()
+	defer a.schema.RUnlock()
 	w, pair, amount := writer{owner: truncater}, pairIDs+2*truncater, a.amount()
 	tables := oneOf(a.random, "regions", "orders", "customers", "customers", "customers, orders", "regions, orders, customers")
 	statements := []string{"BEGIN ISOLATION LEVEL " + oneOf(a.random, "READ COMMITTED", "REPEATABLE READ"), "TRUNCATE " + tables}
@@ -175,7 +178,9 @@ func read(a *actor) (string, error) {
 		SELECT format('the amounts in %s add up to %s', view, sum(total))
 		FROM (SELECT 'by_tier', total FROM by_tier UNION ALL SELECT 'by_zone', total FROM by_zone
 		      UNION ALL SELECT 'by_order_count', total FROM by_order_count UNION ALL SELECT 'extremes', total FROM extremes
-		      UNION ALL SELECT 'listing', total FROM listing UNION ALL SELECT 'over_by_tier', total FROM over_by_tier) AS v (view, total)
+		      UNION ALL SELECT 'listing', total FROM listing UNION ALL SELECT 'over_by_tier', total FROM over_by_tier
+		      UNION ALL SELECT 'net', total FROM net UNION ALL SELECT 'net_mixed', total FROM net_mixed
+		      UNION ALL SELECT 'by_part', total FROM by_part) AS v (view, total)
 		GROUP BY view HAVING sum(total) <> 0
 		UNION ALL SELECT 'by_tier has an order before its customer' FROM by_tier WHERE status = 'tied' AND tier IS NULL
 		UNION ALL SELECT 'listing has an order before its customer' FROM listing WHERE status = 'tied' AND tier IS NULL`)

@@ -8,6 +8,10 @@ import (
 
 // operate does what an operator might, to one view.
 func operate(a *actor) (string, error) {
+	// A crash may have come between a pause and its resume, and the views above would refuse their commands.
+	if err := a.exec("SELECT trellis.set_state(id, 'resume') FROM trellis.view WHERE paused"); err != nil {
+		return "", err
+	}
 	view := oneOf(a.random, a.Views...).Name
 	call := func(procedure string) string { return fmt.Sprintf("CALL trellis.%s('%s')", procedure, view) }
 	switch n := a.random.IntN(100); {
@@ -62,6 +66,6 @@ func (a *actor) writeUnlogged() error {
 		"DELETE FROM trellis_log.orders_log WHERE _xid = pg_current_xact_id()",
 		fmt.Sprintf(`
 			SELECT trellis.recompute(v.target, 'orders', '{"id": %d}', nullif(current_setting('soak.prior'), '')::jsonb)
-			FROM trellis.view AS v WHERE v.target <> 'over_by_tier'::regclass`, id),
+			FROM trellis.view AS v WHERE v.id IN (SELECT view FROM trellis.source WHERE stem = 'orders')`, id),
 		"COMMIT")
 }

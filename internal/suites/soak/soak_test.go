@@ -43,7 +43,17 @@ const noteRebuilds = `
 	  RETURN NULL;
 	END $$;
 	CREATE TRIGGER note_rebuild AFTER UPDATE ON trellis.view FOR EACH ROW
-	WHEN (OLD.built AND NOT NEW.built AND NEW.build_reason <> 'asked for') EXECUTE FUNCTION note_rebuild()`
+	WHEN (OLD.built AND NOT NEW.built AND NEW.build_reason NOT IN ('asked for', coalesce(NEW.cost_reason, '')))
+	EXECUTE FUNCTION note_rebuild()`
+
+// writeNotices has the pages of a view write one of its own sources.
+const writeNotices = `
+	CREATE FUNCTION write_notice() RETURNS trigger LANGUAGE plpgsql AS $$
+	BEGIN
+	  INSERT INTO public.notices VALUES (NEW.tier);
+	  RETURN NULL;
+	END $$;
+	CREATE TRIGGER write_notice AFTER UPDATE ON noticed FOR EACH ROW WHEN (OLD.n <> NEW.n) EXECUTE FUNCTION write_notice()`
 
 // A soak is one server with the views in it.
 type soak struct {
@@ -58,6 +68,10 @@ type soak struct {
 	outages atomic.Int64
 	// tables keeps the application from deadlocking itself: a transaction that truncates and writes two tables runs alone.
 	tables sync.RWMutex
+	// schema keeps the application's DDL and truncates away from a parallel dump, which they would abort.
+	schema sync.RWMutex
+	// versions are those of a view that is installed over and over.
+	versions []*viewtest.Fixture
 }
 
 func TestSoak(t *testing.T) {
@@ -76,6 +90,8 @@ func run(t *testing.T, binary string, workersPerView int) {
 	db.Exec(t, schemaSQL)
 	s := &soak{Fixture: viewtest.Install(t, db, schemaSQL, viewsSQL), t: t, server: server, workersPerView: workersPerView}
 	s.Exec(t, noteRebuilds)
+	s.Exec(t, writeNotices)
+	s.compileVersions()
 	// Small pages go in rounds, which take their locks out of order.
 	s.Exec(t, "UPDATE trellis.view SET page_bytes = 2000 WHERE target = 'by_zone'::regclass")
 	s.Drain(t)
@@ -160,6 +176,7 @@ func (s *soak) settle() {
 	}
 	s.tally.add("catch up", time.Since(start))
 	s.Check(t)
+	s.checkVersion()
 	if rebuilds := pgtest.Values[string](t, s.Pool, "SELECT r::text FROM rebuilds AS r"); len(rebuilds) > 0 {
 		t.Fatalf("views were built again unasked: %v", rebuilds)
 	}
@@ -170,8 +187,11 @@ func (s *soak) checkCoverage() {
 	if s.t.Failed() {
 		return
 	}
+	if !pgtest.Value[bool](s.t, s.Pool, "SELECT EXISTS (TABLE notices)") {
+		s.t.Error("the trigger on a target never fired")
+	}
 	s.calm = false
-	wanted := []string{"crash", "kill"}
+	wanted := []string{"crash", "kill", "dumper: parallel dump"}
 	for _, a := range s.actors() {
 		wanted = append(wanted, a.name)
 	}

@@ -32,3 +32,22 @@ FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer;
 
 CREATE VIEW over_by_tier AS
 SELECT tier, sum(n) AS n, sum(total) AS total, max(n) AS largest FROM by_tier GROUP BY 1;
+
+-- A stack whose halves meet again, in a view over views and in one over a view and a table.
+CREATE VIEW credits AS SELECT status, sum(amount) AS total FROM orders WHERE amount > 0 GROUP BY 1;
+CREATE VIEW debits AS SELECT customer, sum(amount) AS total FROM orders WHERE amount < 0 GROUP BY 1;
+
+CREATE VIEW net AS
+SELECT sum(total) AS total FROM (SELECT total FROM credits UNION ALL SELECT total FROM debits) AS halves;
+
+CREATE VIEW net_mixed AS
+SELECT sum(total) AS total
+FROM (SELECT total FROM credits UNION ALL SELECT amount FROM orders WHERE amount < 0 UNION ALL SELECT total FROM net) AS parts;
+
+-- A trigger on this one's table writes notices.
+CREATE VIEW noticed AS
+SELECT c.tier, c.n, seen.notices
+FROM (SELECT tier, count(*) AS n FROM customers GROUP BY 1) AS c
+  LEFT JOIN (SELECT tier, count(*) AS notices FROM notices GROUP BY 1) AS seen USING (tier);
+
+CREATE VIEW by_part AS SELECT part, count(*) AS n, sum(amount) AS total FROM events GROUP BY 1;
