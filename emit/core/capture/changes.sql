@@ -18,9 +18,10 @@ LANGUAGE sql STABLE
 RETURN trellis.count_changes(stem, since, until, enough => 1) > 0;
 
 -- The transactions whose images are pending, apart from those between the ends of drained and of the present snapshot:
--- the ones that drained saw running and that have finished since, and this one.
+-- the ones that drained saw running and that have finished since, and this one. It is not PARALLEL SAFE,
+-- which also keeps a plan for a large slot from starting workers to read a few images.
 CREATE OR REPLACE FUNCTION trellis.finished_or_own(drained pg_snapshot) RETURNS xid8[]
-LANGUAGE plpgsql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   own constant xid8 := pg_current_xact_id_if_assigned();
   finished constant xid8[] := trellis.finished(drained, pg_current_snapshot());

@@ -2,7 +2,8 @@
 
 -- The query for the images whose transactions lie between two snapshots, with the columns of a view's anchor.
 -- Starting from xmax and the transactions that have finished since keeps it cheap beside an old open one.
--- It is a pattern for format: %1 is the earlier snapshot, %2 those transactions and %3 the later snapshot.
+-- It is a pattern for format: %1 is the earlier snapshot, %2 those transactions, %3 the later snapshot,
+-- and %4 gives a row for each image in a row of the log.
 CREATE OR REPLACE FUNCTION trellis.images_query(stem name, anchor regclass) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -22,7 +23,7 @@ BEGIN
   RETURN format($sql$
       SELECT _xid, _position, _logged_at, _n%s
       FROM (
-        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1))%s FROM %s
+        SELECT _xid, _position, _logged_at, _n, %%4$s%s FROM %s
         WHERE _xid >= pg_snapshot_xmax(%%1$s) AND _xid < pg_snapshot_xmax(%%3$s) AND pg_visible_in_snapshot(_xid, %%3$s) OR _xid = ANY (%%2$s)
       ) AS unpacked$sql$, replace(items, '%', '%%'), replace(unpacked, '%', '%%'), trellis.log_object(stem, 'log'));
 END $$;
@@ -101,7 +102,7 @@ END$body$, staged));
       WHERE $1.kind = 'changes' AND %s
       UNION ALL
       SELECT * FROM %s($1) WHERE $1.kind <> 'changes'$sql$,
-      columns, format(images, '$1.since', '$1.finished', '$1.until'), trellis.admission(s), batched) END);
+      columns, format(images, '$1.since', '$1.finished', '$1.until', 'generate_series(1, coalesce(_packed, 1))'), trellis.admission(s), batched) END);
 
   EXECUTE format('CREATE OR REPLACE VIEW %s AS ', trellis.hidden(v, s.label, 'pending')) || CASE
     WHEN stand_in THEN format('SELECT NULL::timestamptz AS _logged_at, _n%s FROM %s WHERE false', columns, staged)
@@ -113,7 +114,9 @@ END$body$, staged));
           AND pg_visible_in_snapshot(l._xid, g.until) AND NOT pg_visible_in_snapshot(l._xid, g.since))$sql$,
       columns,
       format(images, format('(SELECT drained %s)', progress),
-        format('(SELECT trellis.finished_or_own(drained) %s)::xid8[]', progress), '(SELECT pg_current_snapshot())'),
+        format('(SELECT trellis.finished_or_own(drained) %s)::xid8[]', progress), '(SELECT pg_current_snapshot())',
+        -- Few images are pending, as a rule. The planner expects ten rows of unnest, and a thousand of generate_series.
+        'unnest(array_fill(true, ARRAY[coalesce(_packed, 1)]))'),
       this_view) END;
 
   EXECUTE format($sql$

@@ -89,9 +89,17 @@ END $$;
 -- Whether capture has seen every write since it was set up.
 CREATE OR REPLACE FUNCTION trellis.is_intact(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  logging boolean;
 BEGIN
-  RETURN (c.triggers = trellis.trigger_state(c.stem, c.relation) AND c.functions = trellis.function_state(c)) IS TRUE
-    AND NOT trellis.is_abandoned(c.stem) AND trellis.is_logging(c.stem) AND NOT trellis.may_have_had_parent(c)
+  IF (c.triggers = trellis.trigger_state(c.stem, c.relation) AND c.functions = trellis.function_state(c)) IS NOT TRUE THEN
+    RETURN false;
+  END IF;
+  -- Unlike trellis.is_logging, this takes the log's lock first, and only locks that the rollback of a subtransaction frees.
+  EXECUTE format('SELECT s.last_value <> 3 AND p.last_value >= $1 FROM ONLY %s RIGHT JOIN %s AS s ON false, %s AS p',
+    trellis.log_object(c.stem, 'log'), trellis.log_object(c.stem, 'slot'), trellis.log_object(c.stem, 'position'))
+  INTO logging USING trellis.first_position();
+  RETURN logging AND NOT trellis.may_have_had_parent(c)
     AND (NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves || c.relation::oid) AND relpersistence = 'u') OR trellis.has_survived(c.stem));
 END $$;
 
