@@ -52,11 +52,11 @@ BEGIN
     BEGIN
       PERFORM trellis.displace_autovacuum(relations::oid[] || ARRAY(SELECT unnest(trellis.leaves(r)) FROM unnest(relations) AS r));
       FOR wanted IN
-        SELECT t.oid::regclass AS relation, t.relkind, c.stem
+        SELECT t.oid::regclass AS relation, t.relkind, c.stem, c.stem IS NOT NULL AND NOT trellis.is_unstarted(c) AS started
         FROM pg_class AS t LEFT JOIN trellis.capture AS c ON c.relation = t.oid WHERE t.oid = ANY (relations) ORDER BY t.oid
       LOOP
         busy := wanted.relation;
-        IF wanted.stem IS NOT NULL THEN
+        IF wanted.started THEN
           PERFORM trellis.yield_to_dump(wanted.relation);
           EXECUTE format('LOCK %s, trellis_log.%I', wanted.relation, wanted.stem || '_log');
         ELSIF wanted.relkind IN ('v', 'm') OR trellis.is_target(wanted.relation) THEN

@@ -119,24 +119,28 @@ END $$;
 
 -- What one entry of a catalog adds to a stamp. PostgreSQL obeys the latest entries, whatever a query's
 -- snapshot, so for a reader one that has been replaced since then (its xmax says so) counts as changed.
-CREATE OR REPLACE FUNCTION trellis.entry_stamp(version text, replaced_by xid, reading boolean) RETURNS integer
+CREATE OR REPLACE FUNCTION trellis.entry_stamp(written_by xid, place tid, replaced_by xid, reading boolean) RETURNS integer
 LANGUAGE sql STABLE
-RETURN CASE WHEN reading AND replaced_by <> '0'::xid AND trellis.is_recent(replaced_by) THEN 1 ELSE hashtext(version) END;
+RETURN CASE WHEN reading AND replaced_by <> '0'::xid AND trellis.is_recent(replaced_by) THEN 1 ELSE hashtext(written_by::text) # hashtid(place) END;
 
+-- The planner would scan small catalogs whole, which takes longer than all the rest.
 CREATE OR REPLACE FUNCTION trellis.capture_stamp(c trellis.capture, reading boolean) RETURNS bigint
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_bitmapscan = off AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+  stamp bigint;
 BEGIN
-  RETURN (
-    SELECT sum(trellis.entry_stamp(version, xmax, reading)) FROM (
-      SELECT concat(xmin, ctid), xmax FROM pg_trigger WHERE tgrelid = ANY (c.members)
-      UNION ALL SELECT concat(xmin, ctid), xmax FROM pg_proc WHERE oid = ANY (c.routines)
-      UNION ALL SELECT xmin::text, xmax FROM pg_attribute WHERE attrelid = c.relation AND attnum > 0
-      UNION ALL SELECT xmin::text, xmax FROM pg_inherits WHERE inhparent = ANY (c.members)
-      UNION ALL SELECT xmin::text, xmax FROM pg_inherits WHERE inhrelid = c.relation
-      -- A TRUNCATE rewrites this entry, and need not wake the audit.
-      UNION ALL SELECT concat(relowner, relrowsecurity, relpersistence, CASE WHEN oid = ANY (c.unwatched) THEN relfilenode END), xmax
-        FROM pg_class WHERE oid = ANY (c.members)
-    ) AS entry (version, xmax));
+  SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading) # facts) INTO stamp
+  FROM (
+    SELECT xmin, ctid, xmax, 0 AS facts FROM pg_trigger WHERE tgrelid = ANY (c.members)
+    UNION ALL SELECT xmin, ctid, xmax, 0 FROM pg_proc WHERE oid = ANY (c.routines)
+    UNION ALL SELECT xmin, ctid, xmax, 0 FROM pg_attribute WHERE attrelid = c.relation AND attnum > 0
+    UNION ALL SELECT xmin, ctid, xmax, 0 FROM pg_inherits WHERE inhparent = ANY (c.members)
+    UNION ALL SELECT xmin, ctid, xmax, 0 FROM pg_inherits WHERE inhrelid = c.relation
+    -- A TRUNCATE rewrites this entry, and need not wake the audit. So only some of what it says counts.
+    UNION ALL SELECT '0', '(0,0)', xmax, hashtext(concat(relowner, relrowsecurity, relpersistence, CASE WHEN oid = ANY (c.unwatched) THEN relfilenode END))
+      FROM pg_class WHERE oid = ANY (c.members)
+  ) AS entry;
+  RETURN stamp;
 END $$;
 
 -- Whether nothing has happened to a capture since it was last in order. The caller has locked the log.

@@ -32,27 +32,27 @@ END $$;
 
 -- The common catalogs have a statement each, for its kept plan. Every cast that a user has made counts.
 CREATE OR REPLACE FUNCTION trellis.watch_stamp(catalog name, key name, objects oid[], reading boolean) RETURNS bigint
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
   stamp bigint;
 BEGIN
   CASE catalog
   WHEN 'pg_rewrite' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_rewrite WHERE ev_class = ANY (objects);
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_rewrite WHERE ev_class = ANY (objects);
   WHEN 'pg_proc' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_proc WHERE oid = ANY (objects);
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_proc WHERE oid = ANY (objects);
   WHEN 'pg_namespace' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_namespace WHERE oid = ANY (objects);
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_namespace WHERE oid = ANY (objects);
   WHEN 'pg_enum' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_enum WHERE enumtypid = ANY (objects);
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_enum WHERE enumtypid = ANY (objects);
   WHEN 'pg_cast' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_cast WHERE oid >= 16384;
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_cast WHERE oid >= 16384;
   WHEN 'pg_index' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_index WHERE indrelid = ANY (objects);
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_index WHERE indrelid = ANY (objects);
   WHEN 'pg_inherits' THEN
-    SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, reading)) INTO stamp FROM pg_inherits WHERE inhparent = ANY (objects);
+    SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, reading)) INTO stamp FROM pg_inherits WHERE inhparent = ANY (objects);
   ELSE
-    EXECUTE format('SELECT sum(trellis.entry_stamp(concat(xmin, ctid), xmax, $2)) FROM pg_catalog.%I WHERE %I = ANY ($1)', catalog, key)
+    EXECUTE format('SELECT sum(trellis.entry_stamp(xmin, ctid, xmax, $2)) FROM pg_catalog.%I WHERE %I = ANY ($1)', catalog, key)
     INTO stamp USING objects, reading;
   END CASE;
   RETURN coalesce(stamp, 0);
