@@ -59,6 +59,8 @@ type Result struct {
 	Program *ir.Program
 	// Partial holds, where Program is nil, the views that compiled. One may read another that did not.
 	Partial []*ir.View
+	// Refused names the other views of the files.
+	Refused []ir.Name
 	// Diagnostics are sorted by position and hold no duplicates.
 	Diagnostics []Diagnostic
 	// Inputs lists the files that were read, in order.
@@ -84,6 +86,9 @@ func Compile(ctx context.Context, in Input) (*Result, error) {
 		if result.Program = nil; program != nil {
 			result.Partial = program.Views
 		}
+		result.Refused = slices.DeleteFunc(c.declared, func(name ir.Name) bool {
+			return slices.ContainsFunc(result.Partial, func(view *ir.View) bool { return view.Name == name })
+		})
 		c.warnSkipped()
 	}
 	result.Diagnostics = diagnostics(c.problems.Problems, c.files, in.Files[0])
@@ -100,6 +105,7 @@ type compilation struct {
 	files      map[string]*source.File
 	scripts    map[string][]source.Statement // of each file, as written
 	inputs     []string
+	declared   []ir.Name      // the views of the files
 	including  []string       // the files whose \i is being followed
 	skipped    []diag.Problem // of statements in the schemas
 	unreadable bool           // a file is not text, so that any name may seem to be missing
@@ -107,6 +113,9 @@ type compilation struct {
 
 func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 	views, err := c.load(ctx, in)
+	for _, view := range views {
+		c.declared = append(c.declared, view.Name)
+	}
 	if err != nil || c.unreadable {
 		return nil, err
 	}
@@ -117,7 +126,7 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 		}
 		view := lower.View(bound, &c.problems)
 		if view != nil {
-			view.Words = source.Words(view.Query)
+			view.Words, view.Inlined = source.Words(view.Query), bound.Inlined
 			program.Views = append(program.Views, view)
 		}
 		return view

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,10 +17,10 @@ import (
 
 // target is a maintained view on its way through binding.
 type target struct {
-	view     *viewfile.View
+	view *viewfile.View
 	// relation is its table. For a live view, named is the plain view over that.
 	relation, named *catalog.Relation
-	visited  bool
+	visited         bool
 	// kept is nil until the view is lowered, and if it is refused.
 	kept *ir.View
 	// sound is set once the view is bound, or has failed only by faults of its own.
@@ -59,6 +60,7 @@ func (c *compilation) register(view *viewfile.View) *target {
 	if t.relation == nil {
 		return nil
 	}
+	t.relation.RowSecurity = slices.ContainsFunc(view.Declared.Attached, func(a ir.Attachment) bool { return a.Kind == ir.AttachedRowSecurity })
 	return t
 }
 
@@ -89,19 +91,20 @@ func (s *sorter) visit(t *target) {
 		return
 	}
 	t.visited, s.trail = true, append(s.trail, t)
-	sound := s.prepare(&t.view.Query, map[*catalog.Relation]bool{})
-	s.trail = s.trail[:len(s.trail)-1]
-	if t.sound = sound; !sound {
+	defer func() { s.trail = s.trail[:len(s.trail)-1] }()
+	statement, seen := t.view.Statement, map[*catalog.Relation]bool{}
+	statement.Prepare = func(query *catalog.Query) bool { return s.prepare(query, seen) }
+	if t.sound = statement.Prepare(&statement.Query); !t.sound {
 		return
 	}
 	known := len(s.problems.Problems)
 	s.guard(t.view.Span, func() {
-		if bound := bind.View(s.catalog, t.view.Statement, t.view.Declared, &s.problems); bound != nil {
+		if bound := bind.View(s.catalog, statement, t.view.Declared, &s.problems); bound != nil {
 			t.kept = s.lower(bound)
 		}
 	})
 	for i := known; i < len(s.problems.Problems); i++ {
-		s.problems.Problems[i].View = t.view.Name
+		s.problems.Problems[i].View = cmp.Or(s.problems.Problems[i].View, t.view.Name)
 	}
 }
 

@@ -24,7 +24,7 @@ func TestCompilesShareAServerAndChangeNothingInIt(t *testing.T) {
 		t.Fatalf("got %+v", result)
 	}
 	d := result.Diagnostics[0]
-	expect(t, fmt.Sprint(d.View, " ", d.Materialized, " ", result.Partial[0].Name), "public.above public.totals public.fine")
+	expect(t, fmt.Sprint(d.View, " ", d.Materialized, " ", result.Partial[0].Name, " ", result.Refused), "public.above public.totals public.fine [public.above]")
 }
 
 func TestPsqlVariablesReachIncludedFiles(t *testing.T) {

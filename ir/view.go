@@ -12,6 +12,7 @@ type View struct {
 	Query, Words string
 	Declared
 	ReadThrough []PlainView
+	Inlined     Inlining
 	Sources     []*Source
 	// ReliedOn lists the keys without which the result would be wrong. The install and the audit check them.
 	ReliedOn []UniqueKey

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	pg "github.com/pganalyze/pg_query_go/v5"
+
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 	"github.com/trellisc/trellisc/compiler/internal/plan"
@@ -29,6 +31,9 @@ type Statement struct {
 	Text string  // the SELECT as written, without WITH [NO] DATA or a semicolon
 	// Query's SearchPath is not read: that of the ir.Declared applies.
 	Query catalog.Query
+	// Prepare, unless nil, is called with the body of each inlined function, to give columns
+	// to the maintained views that it reads. It fails only where it has reported a problem.
+	Prepare func(*catalog.Query) bool
 }
 
 // binder is the state of binding one statement.
@@ -46,12 +51,14 @@ type binder struct {
 	views  map[*catalog.Relation]*query // nil while the view is being bound
 	// vetted holds, for each function looked at, what its body reads that changes, or "".
 	vetted  map[*catalog.Function]string
-	proving map[*catalog.Function]bool
-	notNull map[*ir.Column]bool // the columns that are declared so
-	clocked map[*ir.Column]bool // the columns that are computed from the clock
+	proving map[*catalog.Function]bool // those whose bodies are being bound
+	notNull map[*ir.Column]bool        // the columns that are declared so
+	clocked map[*ir.Column]bool        // the columns that are computed from the clock
 
-	// parameterList is what $1 and so on mean, in the body of a function.
-	parameterList []field
+	bodies   map[*catalog.Function]*pg.SelectStmt
+	runPath  []string // the search path in force where the function at hand runs
+	inlining inlining
+	prepare  func(*catalog.Query) bool
 
 	references []reference
 	needs      []need
@@ -64,13 +71,15 @@ type binder struct {
 
 func newBinder(cat *catalog.Catalog, declared ir.Declared, problems *diag.List) *binder {
 	return &binder{
-		catalog: cat, declared: declared, problems: problems,
+		catalog: cat, declared: declared, problems: problems, runPath: declared.SearchPath,
 		reported: map[diag.Problem]bool{},
 		types:    map[*catalog.Type]*ir.Type{},
 		tables:   map[*catalog.Relation]*plan.Table{},
 		views:    map[*catalog.Relation]*query{},
 		vetted:   map[*catalog.Function]string{},
 		proving:  map[*catalog.Function]bool{},
+		bodies:   map[*catalog.Function]*pg.SelectStmt{},
+		inlining: newInlining(),
 		notNull:  map[*ir.Column]bool{},
 		clocked:  map[*ir.Column]bool{},
 	}
@@ -79,7 +88,7 @@ func newBinder(cat *catalog.Catalog, declared ir.Declared, problems *diag.List) 
 // View binds a view. It returns nil if it reports an error.
 func View(cat *catalog.Catalog, stmt Statement, declared ir.Declared, problems *diag.List) *plan.View {
 	b := newBinder(cat, declared, problems)
-	stmt.Query.SearchPath = declared.SearchPath
+	stmt.Query.SearchPath, b.prepare = declared.SearchPath, stmt.Prepare
 	s := b.newScope(&origin{Query: &stmt.Query})
 	q := s.statement(asResult)
 	if len(q.fields) == 0 && !b.failed {
@@ -90,7 +99,7 @@ func View(cat *catalog.Catalog, stmt Statement, declared ir.Declared, problems *
 	if b.failed {
 		return nil
 	}
-	view.ReadThrough = b.plainViews()
+	view.ReadThrough, view.Inlined = b.plainViews(), b.inlining.result()
 	notNull := newNullability(b.notNull).of(view.Root)
 	for _, f := range q.fields {
 		view.Outputs = append(view.Outputs, plan.Output{Name: f.name, Type: f.expr.Type(), NotNull: notNull[f.column()]})

@@ -135,8 +135,16 @@ func (s *scope) matched(at node, match resolve.Match, args arguments) value {
 	call := &ir.Call{Operands: s.operands(t, values...), Func: f.QualifiedName(), ArgNames: args.names, Variadic: args.variadic}
 	// A NULL among variadic arguments is an element of an array that is not NULL.
 	call.Strict = f.Strict && (!f.Variadic || args.variadic)
-	s.checkCall(site{at: at, what: "function " + ir.QuoteIdent(f.Name)}, f, values, call.Result)
-	return value{expr: call, typ: t, at: at}
+	result, where := value{expr: call, typ: t, at: at}, site{at: at, what: "function " + ir.QuoteIdent(f.Name)}
+	switch args.values = values; {
+	case s.typesOnly || s.bodyOf(f) == nil:
+		s.checkCall(where, f, values, call.Result)
+	case s.vet(f) != "" || s.losesPath(f) || (f.Volatility != catalog.Immutable && !s.prove(where, f, values)):
+		result.invocation = &invocation{match: match, args: args, result: t, at: at}
+	default:
+		note(&s.inlining, s.inlining.calls, f)
+	}
+	return result
 }
 
 func (s *scope) outputFields(match resolve.Match) []field {
@@ -256,11 +264,13 @@ func signature(name string, types []*catalog.Type) string {
 // asColumn returns a call's value. That of a set-returning call is a pending column.
 func (s *scope) asColumn(result value, f *catalog.Function) value {
 	call, isCall := result.expr.(*ir.Call)
-	if !isCall || f == nil || !f.ReturnsSet {
-		return result
-	}
-	if !s.clause.sets {
+	switch isSet := isCall && f != nil && f.ReturnsSet; {
+	case isSet && !s.clause.sets:
 		return s.invalid(result.at, "set-returning functions are not allowed in "+s.clause.name, "call the function in FROM, with LATERAL")
+	case result.invocation != nil:
+		return s.inlineValue(result)
+	case !isSet:
+		return result
 	}
 	for _, p := range s.level.created {
 		if p.set != nil && ir.Equal(p.set.Call, call) {

@@ -154,9 +154,15 @@ func (s *scope) unify(at node, keyword string, values []value) ([]value, typ) {
 func (s *scope) unifyColumn(at node, keyword string, values []value) ([]value, typ) {
 	unified, t := s.unify(at, keyword, values)
 	for i, v := range unified {
-		if cast, ok := v.expr.(*ir.Cast); ok && cast.Implicit {
-			unified[i].expr = &ir.Cast{Operands: cast.Operands}
-		}
+		unified[i] = spelledOut(v)
 	}
 	return unified, t
+}
+
+// spelledOut returns v with an explicit cast in place of an implicit one.
+func spelledOut(v value) value {
+	if cast, ok := v.expr.(*ir.Cast); ok && cast.Implicit {
+		v.expr = &ir.Cast{Operands: cast.Operands}
+	}
+	return v
 }

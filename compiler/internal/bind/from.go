@@ -16,12 +16,13 @@ type item struct {
 	// entries ends with the one that stands for the whole item.
 	entries []*entry
 	// order is that of the rows, if they come from an ordered subquery or a function.
-	order []ir.Order
+	order  []ir.Order
+	isCall bool
 }
 
 // joinedOrder returns the order of a join's rows. Only joining a function keeps any.
 func joinedOrder(left, right item) []ir.Order {
-	if _, ok := right.rel.(*plan.Function); !ok {
+	if !right.isCall {
 		return nil
 	}
 	return slices.Concat(left.order, right.order)

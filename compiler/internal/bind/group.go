@@ -135,7 +135,7 @@ func (sel *selection) groupKey(n *pg.Node) (field, int) {
 	}
 	key := field{name: sel.targets[i].name, value: sel.target(i)}
 	for _, p := range sel.level.needed([]ir.Expr{key.expr}, nil) {
-		if p.subquery == nil && p.set == nil {
+		if p.subquery == nil && !isSet(p) {
 			return field{value: sel.invalid(n, "GROUP BY cannot use an aggregate or a window function", "")}, -1
 		}
 	}

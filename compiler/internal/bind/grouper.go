@@ -116,6 +116,7 @@ func (g *grouper) pendingColumn(column *ir.Column, p *pending) ir.Expr {
 		return column
 	}
 	g.done[p] = true
+	p.passing.args = plan.Each(p.passing.args, g.rewrite)
 	switch {
 	case p.aggregate != nil && g.keep:
 		g.node.Calls = append(g.node.Calls, plan.AggregateItem{Column: column, Call: *p.aggregate, Span: p.span})

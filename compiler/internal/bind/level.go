@@ -36,6 +36,7 @@ type level struct {
 	grouped bool
 	// sublinks holds the subqueries that an equal one may share, by their syntaxKey.
 	sublinks map[string]*pending
+	calls    []sharedCall
 	// firstReference is the index of the first of the binder's references that is not in FROM.
 	firstReference int
 	// scalarNames holds the name of each scalar subquery's column.
@@ -56,6 +57,11 @@ type pending struct {
 	window    *ir.WindowCall
 	subquery  *plan.Subquery
 	set       *ir.TableCall
+	rows      *query // of an inlined function that returns a set
+
+	// passing brings the arguments of an inlined function into its subquery or its rows.
+	// Arguments beyond the stand-ins are the subqueries that have to come first.
+	passing passing
 }
 
 func newLevel(depth int) *level {
@@ -102,11 +108,20 @@ func (p *pending) inputs() []ir.Expr {
 	case p.window != nil:
 		return windowInputs(p.window)
 	case p.subquery != nil:
-		return []ir.Expr{p.subquery.Test}
+		return append([]ir.Expr{p.subquery.Test}, p.passing.args...)
+	case p.rows != nil:
+		return p.passing.args
 	case p.set != nil:
 		return p.set.Call.Args
 	}
 	return p.grouping
+}
+
+// planned returns p's subquery as it goes into the plan.
+func (p *pending) planned() plan.Subquery {
+	sub := *p.subquery
+	sub.Query, sub.Test = p.passing.into(sub.Query), p.passing.apply(sub.Test)
+	return sub
 }
 
 // needed returns the pending columns that exprs read, each after those that it
@@ -131,7 +146,7 @@ func (l *level) subqueries(exprs ...ir.Expr) []plan.Subquery {
 	var subqueries []plan.Subquery
 	for _, p := range l.needed(exprs, nil) {
 		if p.subquery != nil {
-			subqueries = append(subqueries, *p.subquery)
+			subqueries = append(subqueries, p.planned())
 		}
 	}
 	return subqueries
@@ -158,7 +173,7 @@ func (l *level) attach(rel plan.Rel, exprs ...ir.Expr) plan.Rel {
 func (l *level) attachSubqueries(rel plan.Rel, exprs []ir.Expr) plan.Rel {
 	for _, p := range l.missingFrom(rel, exprs) {
 		if p.subquery != nil {
-			rel = &plan.WithSubquery{Input: rel, Subquery: *p.subquery}
+			rel = &plan.WithSubquery{Input: rel, Subquery: p.planned()}
 		}
 	}
 	return rel
@@ -185,7 +200,12 @@ func (l *level) attachSets(rel plan.Rel, exprs []ir.Expr) plan.Rel {
 		function := &plan.Function{}
 		var arguments []ir.Expr
 		for _, p := range l.missingFrom(rel, exprs) {
-			if p.set != nil && !slices.ContainsFunc(l.missingFrom(rel, p.inputs()), isSet) {
+			if !isSet(p) || slices.ContainsFunc(l.missingFrom(rel, p.inputs()), isSet) {
+				continue
+			}
+			if p.rows != nil {
+				rel = &plan.Join{Left: l.attachSubqueries(rel, p.inputs()), Right: p.passing.into(p.rows.rel), Span: p.span}
+			} else {
 				function.Calls, function.Span = append(function.Calls, *p.set), cmp.Or(function.Span, p.span)
 				function.Ordinality = cmp.Or(function.Ordinality, p.ordinality)
 				arguments = append(arguments, p.inputs()...)
@@ -198,7 +218,7 @@ func (l *level) attachSets(rel plan.Rel, exprs []ir.Expr) plan.Rel {
 	}
 }
 
-func isSet(p *pending) bool { return p.set != nil }
+func isSet(p *pending) bool { return p.set != nil || p.rows != nil }
 
 // markRows adds the markers that whole-row references read, and tells scans of those references.
 func (l *level) markRows() {

@@ -101,6 +101,12 @@ func (sel *selection) orderBySets() {
 		for _, inner := range sel.level.needed(p.inputs(), nil) {
 			depths[p] = max(depths[p], depths[inner])
 		}
+		if p.rows != nil {
+			for _, key := range p.rows.order {
+				sel.order = append(sel.order, sortKey{target: len(sel.targets), Order: key})
+				sel.targets = append(sel.targets, field{name: "sort_key", value: value{expr: key.Expr}})
+			}
+		}
 		if p.set == nil {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trellisc/trellisc/compiler/internal/plan"
+	"github.com/trellisc/trellisc/compiler/internal/scalar"
 	"github.com/trellisc/trellisc/ir"
 )
 
@@ -118,7 +119,11 @@ func (w *planWriter) aggregate(r *plan.Aggregate) string {
 	for i, k := range r.Keys {
 		computed, outputs, all = append(computed, w.item(k.Item)), append(outputs, key(i)), append(all, i)
 	}
+	// The server takes an aggregate of only outer columns for one of the outer query.
+	own := &ir.Column{Result: ir.Boolean}
+	computed = append(computed, "true AS "+w.name(own))
 	for _, call := range r.Calls {
+		call.Call.Filter = scalar.And(append(scalar.Conjuncts(call.Call.Filter), own)...)
 		outputs = append(outputs, w.Aggregate(call.Call)+" AS "+w.name(call.Column))
 	}
 	for _, grouping := range r.Groupings {

@@ -18,8 +18,9 @@ const troubled = `
 CREATE FUNCTION viewer() RETURNS int LANGUAGE sql STABLE AS $$ SELECT current_setting('app.viewer')::int $$;
 CREATE FUNCTION lookup(key bigint) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT name FROM unnest(ARRAY[1]) u, public."customers" WHERE id = key';
 CREATE FUNCTION indirect(key bigint) RETURNS text LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN lookup(key); END';
-CREATE FUNCTION atomic_lookup() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN (SELECT count(*) FROM orders);
-CREATE FUNCTION stale(d date) RETURNS boolean LANGUAGE sql IMMUTABLE AS 'SELECT d < current_date';
+CREATE FUNCTION two_steps() RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT 1; SELECT name FROM unnest(ARRAY[1]) u, public."customers"';
+CREATE FUNCTION zoned() RETURNS date LANGUAGE sql STABLE SET TIME ZONE 'Asia/Tokyo' RETURN current_date;
+CREATE FUNCTION pathless() RETURNS bigint LANGUAGE sql STABLE SET search_path = '' AS 'SELECT count(*) FROM orders';
 CREATE FUNCTION opaque(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN PERFORM n; RETURN n; END';
 CREATE FUNCTION local_day(at timestamptz) RETURNS text LANGUAGE plpgsql AS 'DECLARE d date; BEGIN d := at; RETURN d; END';
 CREATE FUNCTION pid(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN IF n > 0 THEN RETURN n; END IF; RETURN pg_backend_pid(); END';
@@ -85,6 +86,7 @@ var invalid = []refusal{
 	{"SELECT count(*), «count(i)» FROM t", "count is given more than once"},
 	{"SELECT «ROW(i, b)» FROM t", "pseudo-type record"},
 	{"SELECT «posix || cd» FROM t", "COLLATE"},
+	{"SELECT «pathless()»", "in function pathless: table orders does not exist"},
 	{"SELECT «$1»", "no parameter"},
 	{"SELECT «ARRAY[]»", "empty array"},
 	{"SELECT 1 FROM «jsonb_to_record('{}')»", "column definition list"},
@@ -111,16 +113,18 @@ var unsupported = []refusal{
 	{"SELECT «current_user»", "session"},
 	{"SELECT «current_setting('a')»", "session"},
 	{"SELECT «enum_range(e)» FROM t", "system catalogs"},
-	{"SELECT «viewer()»", "viewer reads current_setting()"},
-	{"SELECT «lookup(1)»", "reads table public.customers"},
+	{"SELECT «viewer()»", "in function viewer: function current_setting depends on the session"},
+	{"SELECT «two_steps()»", "two_steps reads table public.customers"},
+	{"SELECT («span_of(1)»).low", "call it in FROM"},
+	{"SELECT «zoned()»", "sets timezone for itself"},
+	{"SELECT «buyers(1)», generate_series(1, 2)", "beside another"},
+	{"SELECT 1 FROM ROWS FROM («buyers(1)», generate_series(1, 2))", "beside others"},
 	{"SELECT «indirect(1)»", "indirect reads table"},
-	{"SELECT «atomic_lookup()»", "reads table orders"},
-	{"SELECT «stale(d)» FROM t", "reads current_date"},
 	{"SELECT «opaque(1)»", "opaque is not declared IMMUTABLE"},
 	{"SELECT «local_day(tz)» FROM t", "SET TIME ZONE"},
 	{"SELECT «pid(1)»", "pid is not declared IMMUTABLE"},
 	{"SELECT «current_setting('TimeZone')»", "SET TIME ZONE"},
-	{"SELECT «endless(1)»", "endless is not declared IMMUTABLE"},
+	{"SELECT «endless(1)»", "endless calls itself"},
 	{"SELECT «opaque_sum(i)» FROM t", "opaque_step"},
 	{"SELECT d > «'today'» FROM t", "current_date"},
 	{"SELECT «coalesce(tx, 'tomorrow')::date» FROM t", "'tomorrow'"},

@@ -1,21 +1,17 @@
 package bind
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
-
-	pg "github.com/pganalyze/pg_query_go/v5"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/diag"
-	"github.com/trellisc/trellisc/compiler/internal/source"
-	"github.com/trellisc/trellisc/ir"
 )
 
 // prove reports whether a function that is not declared IMMUTABLE is so all
 // the same: its body binds, and reads no table, clock or undeclared setting.
 func (s *scope) prove(where site, f *catalog.Function, args []value) bool {
-	if len(f.Settings) > 0 || s.proving[f] {
+	if ownSetting(f) != "" || s.proving[f] {
 		return false
 	}
 	parameters, ok := s.parameters(f, args)
@@ -23,20 +19,14 @@ func (s *scope) prove(where site, f *catalog.Function, args []value) bool {
 		return false
 	}
 	trial := newBinder(s.catalog, s.declared, &diag.List{})
-	trial.depth, trial.copied, trial.proving, trial.vetted = s.depth+1, s.copied+provingCost, s.proving, s.vetted
+	trial.depth, trial.copied, trial.proving, trial.vetted, trial.bodies = s.depth+1, s.copied+provingCost, s.proving, s.vetted, s.bodies
 	if trial.copied > maxCopied {
 		return false
 	}
-	s.proving[f] = true
-	defer delete(s.proving, f)
+	trial.runPath = s.runPath
+	defer trial.enter(f)()
 
-	// A body in quotes is resolved when it runs, under the view's search path.
-	at := s.origin.span(where.at)
-	inner := trial.newScope(&origin{
-		Query:  &catalog.Query{SearchPath: s.declared.SearchPath},
-		readAt: &at, context: s.origin.context + "in function " + ir.QuoteIdent(f.Name) + ": ",
-	})
-	trial.parameterList = parameters
+	inner := trial.newScope(s.originIn(f, where.at, cmp.Or(s.bodyOf(f), &catalog.Query{SearchPath: s.bodyPath(f)}), parameters))
 	if f.Language == "plpgsql" {
 		ok = inner.bindRoutine(f)
 	} else {
@@ -50,11 +40,10 @@ func (s *scope) prove(where site, f *catalog.Function, args []value) bool {
 }
 
 func (s *scope) bindBody(f *catalog.Function) bool {
-	body := bodyOf(f)
+	body := s.origin.Select
 	if body == nil {
 		return false
 	}
-	s.declare(f, s.parameterList)
 	if q := s.query(body, asResult); len(q.fields) == 1 && f.Result != nil && f.Result.Kind != catalog.Pseudo && !plain(f.Result).isRow() {
 		s.assign(q.fields[0].value, plain(f.Result), "RETURNS")
 	}
@@ -67,7 +56,7 @@ func (s *scope) bindRoutine(f *catalog.Function) bool {
 	if !ok || f.Result == nil || f.Result.Kind == catalog.Pseudo {
 		return false
 	}
-	variables := slices.Clone(s.parameterList)
+	variables := slices.Clone(s.origin.parameters)
 	for _, variable := range r.variables {
 		cast := parseSelect("SELECT NULL::" + variable[1]).GetTargetList()
 		if len(cast) != 1 {
@@ -85,7 +74,7 @@ func (s *scope) bindRoutine(f *catalog.Function) bool {
 	if s.failed || len(targets) == 0 || len(targets) != len(r.exprs) {
 		return false
 	}
-	s.declare(f, variables)
+	s.origin.parameters = variables
 	for i, e := range r.exprs {
 		if types[e.into].Type == nil {
 			return false
@@ -95,49 +84,8 @@ func (s *scope) bindRoutine(f *catalog.Function) bool {
 	return true
 }
 
-// declare brings a function's variables into sight, and the fields of those that are rows.
-func (s *scope) declare(f *catalog.Function, variables []field) {
-	s.entries = []*entry{{alias: f.Name, fields: variables}}
-	for _, variable := range variables {
-		if variable.typ.isRow() && variable.name != "" {
-			e := &entry{alias: variable.name, qualifiedOnly: true}
-			for _, part := range fieldsOf(variable.typ) {
-				e.fields = append(e.fields, s.newColumn(nil, part.name, e.alias, part.typ))
-			}
-			s.entries = append(s.entries, e)
-		}
-	}
-}
-
-// parseSelect returns the one SELECT that text consists of, or nil.
-func parseSelect(text string) *pg.SelectStmt {
-	statements := (&source.File{Text: text}).Statements()
-	if len(statements) != 1 {
-		return nil
-	}
-	tree, _ := statements[0].Parse() // what does not parse proves nothing
-	return tree.GetSelectStmt()
-}
-
-// provingCost is what each proof adds to the count of copied terms, so that functions which call others many times stay bounded.
+// provingCost is what each proof and each inlined call adds to the count of copied terms, so that functions which call others many times stay bounded.
 const provingCost = 100
-
-// bodyOf returns the one SELECT that a SQL function consists of, or nil.
-func bodyOf(f *catalog.Function) *pg.SelectStmt {
-	body := f.SQLBody
-	switch {
-	case f.Language != "sql" && body == nil:
-		return nil
-	case body == nil:
-		return parseSelect(f.Body)
-	case body.GetReturnStmt() != nil:
-		return &pg.SelectStmt{TargetList: []*pg.Node{pg.MakeResTargetNodeWithVal(body.GetReturnStmt().Returnval, -1)}}
-	}
-	for len(body.GetList().GetItems()) == 1 {
-		body = body.GetList().Items[0]
-	}
-	return body.GetSelectStmt()
-}
 
 // parameters returns columns that stand for a function's parameters.
 func (s *scope) parameters(f *catalog.Function, args []value) ([]field, bool) {
@@ -149,18 +97,7 @@ func (s *scope) parameters(f *catalog.Function, args []value) ([]field, bool) {
 			}
 			t = args[0].typ.Type
 		}
-		name := ""
-		if i < len(f.ArgNames) {
-			name = f.ArgNames[i]
-		}
-		fields[i] = s.newColumn(nil, name, "", plain(t))
+		fields[i] = s.newColumn(nil, parameterName(f, i), "", plain(t))
 	}
 	return fields, true
-}
-
-func (s *scope) parameter(ref *pg.ParamRef) value {
-	if ref.Number < 1 || int(ref.Number) > len(s.parameterList) {
-		return s.invalid(ref, fmt.Sprintf("there is no parameter $%d: a view takes none", ref.Number), filterOnRead)
-	}
-	return s.parameterList[ref.Number-1].value
 }

@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -80,7 +81,7 @@ func (s *scope) wholeRow(owner *scope, e *entry, at node) value {
 	case e.scalar:
 		return fields[0].value
 	}
-	t := builtin("record")
+	t := plain(cmp.Or(e.rowType, catalog.Builtin("record")))
 	if e.scan != nil {
 		// A plain view may remember fewer columns, but the row has the table's present ones.
 		if t = plain(e.relation.RowType); !s.known(at, t.Type) {

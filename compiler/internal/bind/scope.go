@@ -43,6 +43,8 @@ type entry struct {
 	open   bool
 	scalar bool // a function whose row is its only column
 
+	rowType *catalog.Type // of a function that returns a composite type
+
 	relation *catalog.Relation
 	aliased  bool
 	scan     *plan.Scan
@@ -95,6 +97,9 @@ func (s *scope) columnRef(ref *pg.ColumnRef) value {
 	name := names[len(names)-1]
 	if len(names) == 1 {
 		return s.bareName(ref, name)
+	}
+	if v, found := s.qualifiedParameter(ref); found {
+		return v
 	}
 	owner, e := s.qualifier(ref)
 	switch {
@@ -157,6 +162,9 @@ func (s *scope) bareName(ref *pg.ColumnRef, name string) value {
 	}
 	if owner, e := s.entryNamed(ir.Name{Name: name}); e != nil {
 		return s.wholeRow(owner, e, ref)
+	}
+	if v, found := s.namedParameter(ref); found {
+		return v
 	}
 	return s.invalid(ref, "column "+ir.QuoteIdent(name)+" does not exist", s.columnHint(name, nil))
 }

@@ -188,6 +188,9 @@ func (sel *selection) checkSetRows() {
 		exprs = append(exprs, p.inputs()...)
 	}
 	for _, p := range sets {
+		if p.rows != nil && len(sets) > 1 {
+			sel.refuse(p.result.at, "a function that reads tables or the clock cannot return a set beside another in a select list", "call them in FROM")
+		}
 		if !p.result.typ.isRow() || (p.result.typ.is("record") && len(sets) == 1) {
 			continue
 		}

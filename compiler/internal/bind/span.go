@@ -19,6 +19,9 @@ type origin struct {
 	readAt  *ir.Span
 	context string
 	tokens  []*pg.ScanToken
+	// function is the one whose definition this is a part of, if any. $1 and so on mean its parameters.
+	function   *catalog.Function
+	parameters []field
 }
 
 // scan returns the tokens of text without its comments, or none if it does not scan.

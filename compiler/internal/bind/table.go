@@ -205,6 +205,7 @@ func (s *scope) viewItem(ref *pg.RangeVar, view *catalog.Relation) item {
 		q = s.newScope(from).statement(asSource)
 		s.views[view], s.reads = q, reads
 	}
+	note(&s.inlining, s.inlining.views, view)
 	it := s.sharedItem(ref, q)
 	it.top().relation = view
 	return it

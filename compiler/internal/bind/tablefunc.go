@@ -22,6 +22,7 @@ func (s *scope) functionItem(from *pg.RangeFunction) item {
 	}
 	function := &plan.Function{Span: s.origin.span(from)}
 	var calls []ir.Expr
+	var inlined *invocation
 	for _, w := range written {
 		name, _ := s.columnName(w.call)
 		if len(written) == 1 {
@@ -31,6 +32,10 @@ func (s *scope) functionItem(from *pg.RangeFunction) item {
 		call, isCall := result.expr.(*ir.Call)
 		if !isCall && !result.bad() && len(written) == 1 {
 			return s.expressionItem(from, written, e)
+		}
+		if inlined = result.invocation; inlined != nil && len(written) > 1 {
+			s.unsupported(w.call, "a function that reads tables or the clock cannot stand beside others in ROWS FROM", "call each WITH ORDINALITY, and join them on that")
+			return failedItem(first, from.Alias)
 		}
 		if !isCall && !result.bad() {
 			s.unsupported(w.call, "ROWS FROM can list only plain function calls", "move it to the select list")
@@ -45,15 +50,20 @@ func (s *scope) functionItem(from *pg.RangeFunction) item {
 		function.Calls = append(function.Calls, ir.TableCall{Call: call, Columns: columnsOf(fields), Defined: len(w.definitions) > 0})
 		e.fields, calls = append(e.fields, fields...), append(calls, call)
 		e.scalar = len(written) == 1 && !from.Ordinality && !result.typ.isRow()
+		if len(written) == 1 && !from.Ordinality && result.typ.Kind == catalog.Composite {
+			e.rowType = result.typ.Type
+		}
 	}
 	ordinality := s.newColumn(from, "ordinality", e.alias, builtin("int8"))
 	if s.level.numbered[ordinality.column()] = function; from.Ordinality {
 		e.fields, function.Ordinality = append(e.fields, ordinality), ordinality.column()
 	}
 	e.fields = s.renamed(e.fields, words(from.Alias.GetColnames()), false, from, ir.QuoteIdent(e.alias))
-	nameColumns(function, e)
+	if nameColumns(function, e); inlined != nil {
+		return s.inlineItem(inlined, e, from.Ordinality)
+	}
 	it := item{rel: function, entries: []*entry{e}, order: []ir.Order{{Expr: ordinality.expr}}}
-	if len(s.level.subqueries(calls...)) > 0 {
+	if it.isCall = len(s.level.subqueries(calls...)) == 0; !it.isCall {
 		it.rel = &plan.Join{Left: s.level.attach(plan.OneRow(), calls...), Right: function, Span: function.Span}
 	}
 	return it

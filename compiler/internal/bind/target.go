@@ -18,6 +18,10 @@ func (s *scope) star(n *pg.Node) (fields []field, open, starred bool) {
 	if ref == nil || !isStar(ref.Fields) {
 		return nil, false, false
 	}
+	if row, found := s.qualifiedParameter(ref); found {
+		fields = s.spread(row)
+		return fields, fields == nil, true
+	}
 	owner, entries := s, slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool { return e.qualifiedOnly })
 	if len(ref.Fields) > 1 {
 		entries = make([]*entry, 1)

@@ -241,6 +241,9 @@ func (s *scope) namedType(name *pg.TypeName) typ {
 	case err != nil:
 		s.invalid(name, err.Error(), "")
 	case s.known(name, use.Type):
+		if !use.Type.Schema.IsBuiltin() {
+			note(&s.inlining, s.inlining.types, use.Type)
+		}
 		return declaredAs(use)
 	}
 	return typ{}

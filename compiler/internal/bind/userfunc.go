@@ -17,7 +17,7 @@ func (s *scope) checkUserFunction(where site, f *catalog.Function, args []value)
 	if name != where.what {
 		name += ", which " + where.what + " calls,"
 	}
-	if len(f.Support) > 0 {
+	if note(&s.inlining, s.inlining.calls, f); len(f.Support) > 0 {
 		for _, support := range f.Support {
 			if support != nil && support != f && len(support.Support) == 0 {
 				s.checkCall(where, support, nil, ir.Type{})
@@ -28,9 +28,11 @@ func (s *scope) checkUserFunction(where site, f *catalog.Function, args []value)
 	switch reads := s.vet(f); {
 	case f.Unknown != "":
 		s.undefined(where.at, "function "+ir.QuoteIdent(f.Name), f.Unknown)
+	case s.losesPath(f):
+		s.refuse(where.at, name+" takes its search path from a function that is written into the view", "give it a SET search_path of its own")
 	case reads != "":
 		s.refuse(where.at, name+" reads "+reads+", so its result can change while its arguments do not",
-			"write its body into the view, or pass what it reads as an argument")
+			"make it a SQL function of one SELECT and call it by name, or pass what it reads as an argument")
 	case f.Volatility != catalog.Immutable && !s.prove(where, f, args):
 		s.refuse(where.at, name+" is not declared IMMUTABLE, so its result may change while its arguments do not",
 			"if it depends on its arguments alone, declare it IMMUTABLE; otherwise write its query into the view")
@@ -43,7 +45,7 @@ func (s *scope) vet(f *catalog.Function) string {
 		return known
 	}
 	s.vetted[f] = "" // for a function that calls itself
-	body := bodyReader{scope: s, path: append([]string{f.Schema.Name}, s.origin.SearchPath...)}
+	body := bodyReader{scope: s, path: slices.Concat(s.bodyPath(f), []string{f.Schema.Name}, s.origin.SearchPath)}
 	switch {
 	case f.SQLBody != nil:
 		s.vetted[f] = body.tree(f.SQLBody)

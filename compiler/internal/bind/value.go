@@ -18,6 +18,8 @@ type value struct {
 	at   node
 	// rowOf is the FROM item of which this is the whole row, if it is one.
 	rowOf *entry
+	// invocation is set for a call that has yet to be inlined.
+	invocation *invocation
 }
 
 // field is a named value: a column of a query or of a FROM item, or a part of a record.

@@ -53,6 +53,13 @@ type Function struct {
 	Language string   // in lower case
 	Body     string   // the text after AS
 	SQLBody  *pg.Node // a RETURN or BEGIN ATOMIC body, as in CreateFunctionStmt
+	// Definition has, for a function in SQL or PL/pgSQL, the text that follows its name in CREATE FUNCTION,
+	// the search path there, and what the relations in SQLBody were. It has no Select.
+	Definition *Query
+	// DefaultValues has the expression of each of Defaults, where there is a Definition.
+	DefaultValues []*pg.Node
+	// SearchPath is the one that a SET clause gives it, or nil.
+	SearchPath []string
 	// Settings names the parameters that the function's SET clauses fix, in lower case.
 	Settings []string
 	// Recent marks a built-in function that the oldest supported server lacks.

@@ -88,7 +88,7 @@ func describeFunction(f *catalog.Function) string {
 	line := fmt.Sprintf("function %s %v kind %d gives %s set %t defaults %d variadic %t volatility %d %s %v %s",
 		signature(f), f.ArgNames, f.Kind, typeName(f.Result), f.ReturnsSet, f.Defaults, f.Variadic, f.Volatility, f.Language, f.Settings, f.Unknown)
 	if f.Language != "internal" {
-		line += fmt.Sprint(f.Strict, f.Body, f.SQLBody != nil)
+		line += fmt.Sprint(f.Strict, f.Body, f.SQLBody != nil, len(f.DefaultValues), f.SearchPath, f.SearchPath == nil)
 	}
 	for _, output := range f.Outputs {
 		line += " out " + output.Name + " " + typeName(output.Type)

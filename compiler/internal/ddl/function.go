@@ -8,11 +8,12 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v5"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/source"
 	"github.com/trellisc/trellisc/ir"
 )
 
 func (r *Replayer) createFunction(stmt *pg.CreateFunctionStmt) {
-	f := &catalog.Function{Language: "sql", SQLBody: stmt.SqlBody, Result: catalog.Builtin("void")}
+	f := &catalog.Function{Language: "sql", Result: catalog.Builtin("void")}
 	r.setParameters(f, stmt.Parameters)
 	switch {
 	case len(f.Outputs) == 1 && !stmt.IsProcedure:
@@ -26,8 +27,25 @@ func (r *Replayer) createFunction(stmt *pg.CreateFunctionStmt) {
 	if stmt.IsProcedure {
 		f.Kind = catalog.Procedure
 	}
-	setOptions(f, stmt.Options)
+	r.setOptions(f, stmt.Options)
+	Define(f, r.statement, stmt, r.path)
+	f.Definition.Pin(r.cat)
 	r.addFunction(catalog.NameOf(stmt.Funcname), f)
+}
+
+// Define gives f what only the text of its CREATE FUNCTION has. The caller pins its Definition.
+func Define(f *catalog.Function, statement source.Statement, stmt *pg.CreateFunctionStmt, path []string) {
+	tokens := statement.Tokens()
+	parameters := tokens[slices.IndexFunc(tokens, func(t source.Token) bool { return t.Is("(") })]
+	f.Definition = &catalog.Query{Text: statement.File.Text[parameters.Start:statement.End], SearchPath: path}
+	if f.SQLBody = stmt.SqlBody; f.SQLBody != nil {
+		f.Definition.Names = nodesOf[*pg.RangeVar](f.SQLBody)
+	}
+	for _, node := range stmt.Parameters {
+		if value := node.GetFunctionParameter().GetDefexpr(); value != nil {
+			f.DefaultValues = append(f.DefaultValues, value)
+		}
+	}
 }
 
 func (r *Replayer) addFunction(name ir.Name, f *catalog.Function) {
@@ -70,7 +88,7 @@ func (r *Replayer) setParameters(f *catalog.Function, parameters []*pg.Node) {
 
 var volatilities = map[string]catalog.Volatility{"stable": catalog.Stable, "immutable": catalog.Immutable}
 
-func setOptions(f *catalog.Function, options []*pg.Node) {
+func (r *Replayer) setOptions(f *catalog.Function, options []*pg.Node) {
 	for _, node := range options {
 		switch option := node.GetDefElem(); option.GetDefname() {
 		case "volatility":
@@ -84,19 +102,32 @@ func setOptions(f *catalog.Function, options []*pg.Node) {
 		case "as":
 			f.Body = catalog.NameOf(option.Arg.GetList().GetItems()).Name
 		case "set":
-			set := option.Arg.GetVariableSetStmt()
-			name := strings.ToLower(set.GetName())
-			f.Settings = slices.DeleteFunc(f.Settings, func(other string) bool { return other == name || name == "" })
-			if set.GetKind() == pg.VariableSetKind_VAR_SET_VALUE || set.GetKind() == pg.VariableSetKind_VAR_SET_CURRENT {
-				f.Settings = append(f.Settings, name)
-			}
+			r.setClause(f, option.Arg)
 		}
+	}
+}
+
+// setClause applies a SET or a RESET of a function.
+func (r *Replayer) setClause(f *catalog.Function, node *pg.Node) {
+	set := node.GetVariableSetStmt()
+	name, kind := strings.ToLower(set.GetName()), set.GetKind()
+	f.Settings = slices.DeleteFunc(f.Settings, func(other string) bool { return other == name || name == "" })
+	if kind == pg.VariableSetKind_VAR_SET_VALUE || kind == pg.VariableSetKind_VAR_SET_CURRENT {
+		f.Settings = append(f.Settings, name)
+	}
+	switch setting, given := SettingOf(node); {
+	case !slices.Contains(f.Settings, "search_path"):
+		f.SearchPath = nil
+	case name == "search_path" && given:
+		f.SearchPath = setting.Path()
+	case name == "search_path":
+		f.SearchPath = r.path
 	}
 }
 
 func (r *Replayer) alterFunction(stmt *pg.AlterFunctionStmt) {
 	if f := r.function(stmt.Func); f != nil && r.owns(&f.Object) {
-		setOptions(f, stmt.Actions)
+		r.setOptions(f, stmt.Actions)
 	}
 }
 

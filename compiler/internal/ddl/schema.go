@@ -10,9 +10,6 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// IsReserved reports whether a schema is trellisc's own.
-func IsReserved(schema string) bool { return catalog.IsReserved(schema) }
-
 // IsSystem reports whether a schema is PostgreSQL's own.
 func IsSystem(schema string) bool {
 	return schema == "information_schema" || strings.HasPrefix(schema, "pg_")

@@ -84,12 +84,13 @@ func setConfig(stmt *pg.SelectStmt) (Setting, bool) {
 	setting := Setting{Name: strings.ToLower(name.Sval), Values: []string{value.Sval}}
 	setting.Local, _ = ParseBool(constantText(call.Args[2].GetAConst()))
 	if setting.Name == "search_path" {
-		setting.Values = splitPath(value.Sval)
+		setting.Values = SplitPath(value.Sval)
 	}
 	return setting, true
 }
 
-func splitPath(list string) []string {
+// SplitPath returns the names in the value of search_path.
+func SplitPath(list string) []string {
 	names := []string{""}
 	for _, token := range source.Lex(list) {
 		if token.Is(",") {

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	pg "github.com/pganalyze/pg_query_go/v5"
-
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
+	"github.com/trellisc/trellisc/compiler/internal/ddl"
 	"github.com/trellisc/trellisc/compiler/internal/source"
 )
 
@@ -14,23 +13,27 @@ type functionRow struct {
 	OID, Result                    oid
 	Schema, Name, Kind, Volatility string
 	// Types lists all parameters. Modes and Names are parallel to it, or empty.
-	Types                   []oid
-	Modes, Names            []string
-	Defaults, DirectArgs    int
-	ReturnsSet, Strict      bool
-	Support                 []oid
-	Language, Body, SQLBody string
-	Settings                []string
+	Types                      []oid
+	Modes, Names               []string
+	Defaults, DirectArgs       int
+	ReturnsSet, Strict         bool
+	Support                    []oid
+	Language, Body, Definition string
+	Settings                   []string // each as name=value
 
-	parsedBody *pg.Node
+	// defined has the parts of the function that come from parsing its definition.
+	defined catalog.Function
 }
 
 func (row *functionRow) parse() {
-	if row.SQLBody != "" {
-		file := &source.File{Text: "CREATE FUNCTION f() RETURNS void " + row.SQLBody}
-		// A body that does not parse is as opaque as one in C.
-		node, _ := source.Statement{File: file, End: len(file.Text)}.Parse()
-		row.parsedBody = node.GetCreateFunctionStmt().GetSqlBody()
+	if row.Definition == "" {
+		return
+	}
+	file := &source.File{Text: "CREATE FUNCTION f" + row.Definition}
+	statement := source.Statement{File: file, End: len(file.Text)}
+	// A function that does not parse is as opaque as one in C. The server has qualified every name that is not built in.
+	if node, problem := statement.Parse(); problem == nil {
+		ddl.Define(&row.defined, statement, node.GetCreateFunctionStmt(), []string{})
 	}
 }
 
@@ -48,7 +51,17 @@ func (b *builder) addFunction(row functionRow) {
 		Object: catalog.Object{Schema: b.Catalog.Schemas[row.Schema], Name: row.Name},
 		Kind:   functionKinds[row.Kind], Defaults: row.Defaults, DirectArgs: row.DirectArgs,
 		Result: b.typeOf(row.Result), ReturnsSet: row.ReturnsSet, Strict: row.Strict, Volatility: volatilities[row.Volatility],
-		Language: row.Language, Body: row.Body, SQLBody: row.parsedBody, Settings: row.Settings,
+		Language: row.Language, Body: row.Body, SQLBody: row.defined.SQLBody, DefaultValues: row.defined.DefaultValues,
+	}
+	if row.defined.Definition != nil {
+		f.Definition = new(*row.defined.Definition)
+		f.Definition.Pin(b.Catalog)
+	}
+	for _, setting := range row.Settings {
+		name, value, _ := strings.Cut(setting, "=")
+		if f.Settings = append(f.Settings, strings.ToLower(name)); name == "search_path" {
+			f.SearchPath = ddl.Setting{Values: ddl.SplitPath(value)}.Path()
+		}
 	}
 	b.setParameters(f, row)
 	switch {

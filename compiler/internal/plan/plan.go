@@ -17,6 +17,7 @@ type View struct {
 	Query       string  // the SELECT as written, without WITH [NO] DATA or a semicolon
 	Declared    ir.Declared
 	ReadThrough []ir.PlainView
+	Inlined     ir.Inlining
 	// Root gives the view's columns, parallel to Outputs.
 	Root    Rel
 	Outputs []Output

@@ -21,7 +21,7 @@ func TestPsqlSendsWhatVariablesStandFor(t *testing.T) {
 		`a :'given' :"given" :{?given} :{?other}`:                `a 'it''s' "it's" TRUE FALSE`,
 		"\\set x 1\na :x, ':x', \":x\", $$:x$$, b::x, :xy -- :x": "a 1, ':x', \":x\", $$:x$$, b::x, :xy",
 		"\\set x 1\na :x;\n\\set x 2 3\nb :x;\n\\unset x\nc :x":  "a 1|b 23|c :x",
-		`\set x 'a b''\101\x42\q' "c d"` + "\n:'x'":            "'a b''ABq\"c d\"'",
+		`\set x 'a b''\101\x42\q' "c d"` + "\n:'x'":              "'a b''ABq\"c d\"'",
 		"\\set x a \\set y :x:x'::x'\n:y":                        "aa::x",
 		"\\set x ':y + :x'\n\\set y 2\na :x":                     "a 2 + :x",
 		"\\set x 'a; b'\n:x c":                                   "a|b c",

@@ -65,3 +65,29 @@ CREATE FUNCTION year_of(orders date) RETURNS integer LANGUAGE plpgsql IMMUTABLE 
 CREATE FUNCTION keep_first(anyelement, anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE STRICT AS 'SELECT $1';
 CREATE AGGREGATE first(anyelement) (SFUNC = keep_first, STYPE = anyelement);
 CREATE OPERATOR <+> (LEFTARG = numeric, RIGHTARG = numeric, FUNCTION = numeric_add);
+
+-- These read tables or the clock, and so are inlined.
+CREATE FUNCTION spent(who bigint) RETURNS numeric(4,1) LANGUAGE sql STABLE AS 'SELECT sum(amount) FROM orders WHERE customer_id = who;';
+CREATE FUNCTION name_of(id bigint) RETURNS text LANGUAGE sql AS 'SELECT name FROM customers WHERE id = name_of.id';
+CREATE FUNCTION shadowed(id bigint) RETURNS bigint LANGUAGE sql AS 'SELECT count(*) + sum($1) FROM customers WHERE id = id';
+CREATE FUNCTION largest(who bigint, least_qty integer DEFAULT 1 + 1, skip bigint DEFAULT NULL) RETURNS integer LANGUAGE sql STABLE
+    AS 'SELECT amount FROM orders WHERE customer_id = who AND qty >= least_qty AND id IS DISTINCT FROM skip ORDER BY amount DESC, id';
+CREATE FUNCTION orphans(who bigint) RETURNS bigint LANGUAGE sql STRICT RETURN (SELECT count(*) FROM orders WHERE customer_id IS NOT DISTINCT FROM who);
+CREATE FUNCTION is_buyer(who bigint) RETURNS boolean LANGUAGE sql IMMUTABLE SECURITY DEFINER SET work_mem = '1MB'
+    AS 'SELECT EXISTS (SELECT FROM orders WHERE customer_id = who) AND spent(who + (SELECT min(id) FROM t) - 1) IN (SELECT amount FROM orders)';
+CREATE FUNCTION is_past(day date) RETURNS boolean LANGUAGE sql STABLE RETURN day < current_date;
+CREATE FUNCTION odd_name() RETURNS text LANGUAGE sql SET search_path = other AS 'SELECT min("Odd Name") FROM customers';
+CREATE FUNCTION neighbours(c customers) RETURNS bigint LANGUAGE sql STRICT AS 'SELECT count(*) FROM customers x WHERE x.region = c.region AND x.id <> (c).id';
+CREATE FUNCTION among(VARIADIC ids bigint[]) RETURNS bigint LANGUAGE sql STRICT AS 'SELECT count(*) FROM orders WHERE id = ANY (ids)';
+CREATE FUNCTION if_known(x anyelement, who bigint) RETURNS anyarray LANGUAGE sql AS 'SELECT array_agg(x) FROM customers WHERE id = who';
+CREATE FUNCTION sorts_before(word text) RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM customers WHERE lower(name) < word';
+CREATE FUNCTION buyers(least_qty integer) RETURNS SETOF bigint LANGUAGE sql STRICT AS 'SELECT customer_id FROM orders WHERE qty >= coalesce(least_qty, 0) ORDER BY id DESC';
+CREATE FUNCTION orders_of(who bigint, n integer DEFAULT 9) RETURNS SETOF orders LANGUAGE sql
+    BEGIN ATOMIC SELECT * FROM orders WHERE customer_id = who ORDER BY id LIMIT n; END;
+CREATE FUNCTION customer(who bigint) RETURNS customers LANGUAGE sql AS 'SELECT c FROM customers c WHERE id = who';
+CREATE FUNCTION regions(prefix text) RETURNS TABLE (region text, n numeric) LANGUAGE sql AS 'SELECT region, count(*) FROM orders WHERE region LIKE prefix || ''%'' GROUP BY 1';
+CREATE FUNCTION span_of(who bigint, OUT low integer, OUT high bigint) LANGUAGE sql STRICT AS 'SELECT min(qty), coalesce(max(qty), 0) FROM orders WHERE customer_id = who';
+CREATE FUNCTION loose() RETURNS SETOF record LANGUAGE sql AS 'SELECT id, name FROM customers';
+CREATE FUNCTION big_spenders() RETURNS SETOF totals LANGUAGE sql AS 'SELECT * FROM totals WHERE spent > 5';
+CREATE FUNCTION thawed() RETURNS integer LANGUAGE sql RETURN (SELECT max(c) FROM renamed);
+ALTER TABLE renamed RENAME c TO e;

@@ -7,8 +7,11 @@ SELECT p.oid, n.nspname AS schema, p.proname AS name,
     p.pronargdefaults AS defaults, coalesce(a.aggnumdirectargs, 0) AS direct_args,
     p.prorettype AS result, p.proretset AS returns_set, p.proisstrict AS strict, p.provolatile::text AS volatility,
     array_remove(array_remove(ARRAY[a.aggtransfn::oid, a.aggfinalfn::oid], 0::oid), NULL) AS support,
-    lower(l.lanname) AS language, p.prosrc AS body, coalesce(pg_get_function_sqlbody(p.oid), '') AS sql_body,
-    ARRAY(SELECT lower(split_part(setting, '=', 1)) FROM unnest(p.proconfig) setting) AS settings
+    lower(l.lanname) AS language, p.prosrc AS body,
+    CASE WHEN l.lanname IN ('sql', 'plpgsql') AND p.prokind = 'f' THEN format('(%s) RETURNS %s LANGUAGE %s %s',
+        pg_get_function_arguments(p.oid), pg_get_function_result(p.oid), l.lanname,
+        coalesce(pg_get_function_sqlbody(p.oid), 'AS ' || quote_literal(p.prosrc))) ELSE '' END AS definition,
+    coalesce(p.proconfig, '{}') AS settings
 FROM pg_proc p
 JOIN pg_namespace n ON n.oid = p.pronamespace
 JOIN pg_language l ON l.oid = p.prolang
