@@ -104,7 +104,7 @@ Exit status: 0 fine; 1 a refusal, drift or a failed verification; 2 could not ru
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	addGroup(root, "Compile", a.compileCommand(), a.explainCommand())
+	addGroup(root, "Compile", a.assessCommand(), a.compileCommand(), a.explainCommand())
 	addGroup(root, "Maintain", a.installCommand(), a.upgradeCommand(), a.runCommand(), a.drainCommand())
 	addGroup(root, "Inspect", a.statusCommand(), a.verifyCommand(), a.heldCommand())
 	addGroup(root, "Operate", a.releaseCommand(), a.recomputeCommand(), a.rebuildCommand(),

@@ -58,7 +58,7 @@ func (a *app) withPool(ctx context.Context, config runtime.Config, use func(*run
 	warn := func(message string) { config.Logger.Warn(message) }
 	if config.Logger == nil {
 		warn = func(message string) { a.note("warning: %s", message) }
-		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+		config.Logger = a.logger()
 	}
 	pool, err := a.connect(ctx, max(config.Workers, 1)+spareConnections, config.Logger)
 	if err != nil {
@@ -77,6 +77,12 @@ func (a *app) withPool(ctx context.Context, config runtime.Config, use func(*run
 	return use(rt, pool)
 }
 
+func (a *app) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+}
+
+func (a *app) url() string { return cmp.Or(a.databaseURL, os.Getenv("DATABASE_URL")) }
+
 // withoutTime trims log lines that a person reads as they come.
 func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 	if attr.Key == slog.TimeKey {
@@ -86,7 +92,7 @@ func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 }
 
 func (a *app) connect(ctx context.Context, size int, log *slog.Logger) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(cmp.Or(a.databaseURL, os.Getenv("DATABASE_URL")))
+	config, err := pgxpool.ParseConfig(a.url())
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,125 @@
+package assess
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/trellisc/trellisc/cmd/trellisc/internal/estimate"
+	"github.com/trellisc/trellisc/compiler"
+	"github.com/trellisc/trellisc/ir"
+)
+
+// serverView is a plain or materialized view of the database, and what has been found out about it.
+type serverView struct {
+	viewRow
+	query string
+	// unread is why its definition could not be read.
+	unread error
+
+	// tried is set once it is being compiled. It then has a program, which ends in the view, or a refusal.
+	tried    bool
+	program  *ir.Program
+	refusal  compiler.Diagnostic
+	warnings []string
+	settings []setting
+	// lowers are the materialized views that it reads, each after those that it reads in turn.
+	lowers []*serverView
+}
+
+type viewRow struct {
+	OID                             uint32
+	Schema, Name                    string
+	Materialized, Invoker, Writable bool
+	// Readers are the materialized views that read it directly.
+	Readers []uint32
+}
+
+// viewsSQL leaves out the views of PostgreSQL, of extensions and of trellisc, live views among them.
+const viewsSQL = `
+SELECT c.oid, n.nspname, c.relname, c.relkind = 'm',
+  EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker' AND option_value::boolean),
+  EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid) OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
+  ARRAY(
+    SELECT DISTINCT r.ev_class FROM pg_depend AS d JOIN pg_rewrite AS r ON r.oid = d.objid JOIN pg_class AS reader ON reader.oid = r.ev_class
+    WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid
+      AND reader.relkind = 'm' AND reader.oid <> c.oid)
+FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('v', 'm') AND n.nspname !~ '^(pg_|information_schema$|trellis$|trellis_)'
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+  AND NOT EXISTS (
+    SELECT FROM pg_rewrite AS r JOIN pg_depend AS d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+    WHERE r.ev_class = c.oid AND starts_with((pg_identify_object(d.refclassid, d.refobjid, 0)).schema, 'trellis_'))
+ORDER BY n.nspname, c.relname`
+
+func listViews(ctx context.Context, session estimate.Session) ([]*serverView, error) {
+	rows, err := estimate.Ask(ctx, session, pgx.RowToStructByPos[viewRow], viewsSQL)
+	var views []*serverView
+	for _, row := range rows {
+		views = append(views, &serverView{viewRow: row})
+	}
+	return views, err
+}
+
+func (v *serverView) name() ir.Name { return ir.Name{Schema: v.Schema, Name: v.Name} }
+
+func (v *serverView) kind() Kind {
+	if v.Materialized {
+		return Materialized
+	}
+	return Plain
+}
+
+// read has the server print the definition for the search path of a view file. That locks the tables that it reads.
+func (v *serverView) read(ctx context.Context, session estimate.Session) {
+	session.SearchPath = "public"
+	v.query, v.unread = estimate.AskOne(ctx, session, pgx.RowTo[string], "SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid, true)", v.OID)
+	v.query = strings.TrimSuffix(strings.TrimSpace(v.query), ";")
+}
+
+// find returns the view of a qualified name, or nil.
+func (a *Assessor) find(name string) *serverView {
+	for _, view := range a.views {
+		if view.name().String() == name {
+			return view
+		}
+	}
+	return nil
+}
+
+// Resolve returns the one of Views that psql would take a name for.
+func (a *Assessor) Resolve(ctx context.Context, name string) (ir.Name, error) {
+	var oid *uint32
+	// This needs the session's own search path, and takes no lock.
+	err := a.session.Pool.QueryRow(ctx, "SELECT pg_catalog.to_regclass($1::pg_catalog.text)::pg_catalog.oid", pgx.QueryExecModeExec, name).Scan(&oid)
+	for _, view := range a.views {
+		if view.name().String() == name || (oid != nil && view.OID == *oid) {
+			return view.name(), nil
+		}
+	}
+	switch {
+	case err != nil:
+		return ir.Name{}, fmt.Errorf("%s is neither a file nor the name of a view: %w", name, err)
+	case oid != nil:
+		return ir.Name{}, fmt.Errorf("%s is not a plain or materialized view of yours; it may be maintained already", name)
+	}
+	return ir.Name{}, fmt.Errorf("%s is neither a file nor a view of this database", name)
+}
+
+// setting is a parameter that a view's file may have to declare.
+type setting struct{ Name, Value string }
+
+// rowSecurityOff accepts sources that have row security.
+var rowSecurityOff = setting{"row_security", "off"}
+
+// readSettings returns the values that the server's views have been read under.
+func readSettings(ctx context.Context, session estimate.Session) ([]setting, error) {
+	settings, err := estimate.Ask(ctx, session, pgx.RowToStructByPos[setting], `
+SELECT name, reset_val FROM pg_settings
+WHERE name IN ('TimeZone', 'lc_monetary', 'lc_numeric', 'lc_time', 'default_text_search_config') ORDER BY name`)
+	return append(settings, rowSecurityOff), err
+}
+
+func (s setting) set() string { return "SET " + s.Name + " = " + ir.QuoteLiteral(s.Value) + ";" }
