@@ -15,8 +15,9 @@ import (
 	"github.com/trellisc/trellisc/runtime"
 )
 
-// A real project keeps its migrations and gains one with each change. This example has no database to outlive, so it starts over.
-//go:generate rm -f migrations/00002_trellisc_views.sql
+// A real project keeps its migrations and gains one with each change. This example has no database to outlive, so it
+// writes its last change afresh. Migration 00002, which an earlier release of trellisc wrote, stays as it is.
+//go:generate rm -f migrations/00003_trellisc_views_core.sql migrations/00004_trellisc_views.sql
 //go:generate go tool trellisc compile view.sql --schema migrations --migration goose
 
 func main() {

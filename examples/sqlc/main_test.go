@@ -2,13 +2,13 @@ package main
 
 import (
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
 
+	"github.com/trellisc/trellisc/examples/sqlc/store"
 	"github.com/trellisc/trellisc/examples/sqlc/views"
 	"github.com/trellisc/trellisc/internal/testkit/oracle"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
@@ -21,74 +21,48 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 
 func TestMigrateUpRunAndMigrateDown(t *testing.T) {
 	db := pgtest.Database(t)
-	files, err := filepath.Glob("migrations/*.sql")
+	conn := stdlib.OpenDBFromPool(db.Pool)
+	defer conn.Close()
+	migrations, err := goose.NewProvider(goose.DialectPostgres, conn, os.DirFS("migrations"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, file := range files {
-		migrate(t, db, file, "Up")
+	must := func(_ []*goose.MigrationResult, err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(pgtest.Describe(err))
+		}
+	}
+	wantFirstPost := func(want string) {
+		t.Helper()
+		if got := pgtest.Value[string](t, db.Pool, "SELECT s::text FROM post_scores AS s WHERE post_id = 1"); got != want {
+			t.Errorf("the view has %s, want %s", got, want)
+		}
 	}
 
+	must(migrations.UpTo(t.Context(), 2))
+	if _, err := post(t.Context(), store.New(db.Pool), "Before the change", 1, 1, -1); err != nil {
+		t.Fatal(err)
+	}
+	db.Exec(t, "CALL trellis.drain()")
+	wantFirstPost("(1,3,1)")
+
+	// No worker runs, so the new column is the migration's own work.
+	must(migrations.Up(t.Context()))
+	wantFirstPost("(1,3,1,2)")
 	var out strings.Builder
 	if err := run(t.Context(), db.URL, &out); err != nil {
 		t.Fatal(pgtest.Describe(err))
 	}
-	if want := "post 1 has 4 votes\n+2 Counting without recounting\n"; out.String() != want {
+	if want := "post 2 has 4 votes\n+2 Counting without recounting\n+1 Before the change\n"; out.String() != want {
 		t.Errorf("the example prints %q, want %q", &out, want)
 	}
 	viewtest.Exact(t, db.Pool, views.All...)
 
-	for _, file := range slices.Backward(files) {
-		migrate(t, db, file, "Down")
-	}
+	must(migrations.DownTo(t.Context(), 3))
+	wantFirstPost("(1,3,1)")
+	must(migrations.DownTo(t.Context(), 0))
 	if err := oracle.Uninstalled(t.Context(), db.Pool); err != nil {
 		t.Error(err)
 	}
-}
-
-// migrate runs one section of a migration as goose does: statement by statement, in one transaction.
-func migrate(t *testing.T, db *pgtest.DB, file, direction string) {
-	t.Helper()
-	text, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	err = pgx.BeginFunc(t.Context(), db.Pool, func(tx pgx.Tx) error {
-		for _, statement := range sections(t, string(text))[direction] {
-			if _, err := tx.Exec(t.Context(), statement); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		t.Fatalf("%s, %s: %s", file, direction, pgtest.Describe(err))
-	}
-}
-
-// sections splits by goose's rule: a semicolon at the end of a line ends a statement,
-// except between StatementBegin and StatementEnd.
-func sections(t *testing.T, text string) map[string][]string {
-	t.Helper()
-	statements := map[string][]string{}
-	var direction, pending string
-	enclosed := false
-	for line := range strings.Lines(text) {
-		annotation, annotated := strings.CutPrefix(strings.TrimSpace(line), "-- +goose ")
-		switch {
-		case !annotated:
-			pending += line
-		case annotation == "Up" || annotation == "Down":
-			direction = annotation
-		case annotation == "StatementBegin" || annotation == "StatementEnd":
-			enclosed = annotation == "StatementBegin"
-		default:
-			t.Fatalf("unexpected annotation %q", annotation)
-		}
-		if !enclosed && (annotation == "StatementEnd" || strings.HasSuffix(annotation, ";")) {
-			statements[direction] = append(statements[direction], pending)
-			pending = ""
-		}
-	}
-	return statements
 }
