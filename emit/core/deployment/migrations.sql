@@ -38,18 +38,28 @@ BEGIN
   PERFORM trellis.dismantle(trellis.removable_homes(package, views, fingerprints));
 END $$;
 
--- Removes the views, the last first. It runs after the migration's installs, one of which may be a renamed
--- view's next version. With give_back, a view that took over a plain or materialized one becomes that again.
-CREATE OR REPLACE FUNCTION trellis.remove_listed(package text, views text[], fingerprints text[], give_back boolean DEFAULT false) RETURNS void
+CREATE OR REPLACE FUNCTION trellis.warn_of_kept(package text, views text[], fingerprints text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  homes constant name[] := trellis.removable_homes(package, views, fingerprints);
-  kept trellis.view;
+  kept record;
 BEGIN
-  FOR kept IN SELECT * FROM trellis.view WHERE name = ANY (views) AND home <> ALL (homes) ORDER BY id LOOP
-    RAISE WARNING '% is not removed, as %', kept.name, trellis.reason_to_keep(kept, package, fingerprints)
-      USING HINT = 'If it is no longer wanted, remove it with trellisc uninstall.';
+  FOR kept IN
+    SELECT v.name, reason FROM trellis.view AS v, trellis.reason_to_keep(v, warn_of_kept.package, fingerprints) AS reason
+    WHERE v.name = ANY (views) AND reason IS NOT NULL ORDER BY v.id
+  LOOP
+    RAISE WARNING '% is not removed, as %', kept.name, kept.reason USING HINT = 'If it is no longer wanted, remove it with trellisc uninstall.';
   END LOOP;
+END $$;
+
+-- Removes the views, the last first. It runs after the migration's installs, one of which may be a renamed
+-- view's next version. With give_back, a view that took over a plain or materialized one becomes that again.
+-- Filling that needs the caller's search path, so this has no SET clause.
+CREATE OR REPLACE FUNCTION trellis.remove_listed(package text, views text[], fingerprints text[], give_back boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  homes constant pg_catalog.name[] := trellis.removable_homes(package, views, fingerprints);
+BEGIN
+  PERFORM trellis.warn_of_kept(package, views, fingerprints);
   IF give_back THEN
     PERFORM trellis.give_back(VARIADIC homes);
   ELSE

@@ -51,7 +51,7 @@ func wantShares(t *testing.T, db *pgtest.DB, want int) {
 func TestALifeOfOperations(t *testing.T) {
 	db := deploy(t, shares)
 	trellisc(t, 2, "verify").says("is not built", "'trellisc drain'")
-	trellisc(t, 0, "drain").prints("VIEW STATE PENDING LAG HELD LOG public.shares current 0 0s 0").says("built")
+	trellisc(t, 0, "drain").prints("VIEW STATE PENDING LAG HELD LOG KEEPS public.shares current 0 0s 0").says("built")
 	trellisc(t, 0, "install", "views").prints("current")
 	trellisc(t, 0, "__complete", "status", "").prints("public.shares")
 	wantShares(t, db, 150)
@@ -285,6 +285,7 @@ func TestRunServesHealthAndMetrics(t *testing.T) {
 	db.Exec(t, "INSERT INTO orders VALUES (3, 'north', 0), (4, 'north', 100)")
 	for _, metric := range []string{
 		`held\{V\} 1`, `state\{state="degraded",V\} 1`, `state\{state="current",V\} 0`, `pending_changes\{V\} 0`, `lag_seconds\{V\} 0`,
+		`state_bytes\{V\} [1-9]`, `builds_for_cost_total\{V\} 0`, `has_notes\{V\} [01]`,
 		`log_bytes\{V\} [1-9]`, `builds_total\{V\} 1`, `errors_total\{V\} 0`, `page_seconds_bucket\{V,le="60"\} [1-9]`,
 	} {
 		awaitMatch(t, get("/metrics"), "trellis_view_"+strings.Replace(metric, "V", `view="public.shares"`, 1))

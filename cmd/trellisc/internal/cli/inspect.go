@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,11 @@ type statusRow struct {
 	Workers     int           `json:"workers"`
 	Error       string        `json:"error,omitempty"`
 	BuildReason string        `json:"build_reason,omitempty"`
+
+	StateBytes    int64    `json:"state_bytes"`
+	BuildsForCost int64    `json:"builds_for_cost"`
+	CostReason    string   `json:"cost_reason,omitempty"`
+	Notes         []string `json:"notes,omitempty"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -45,14 +51,17 @@ func (a *app) printStatus(all []runtime.Status) error {
 	if a.json {
 		rows := []statusRow{}
 		for _, s := range all {
-			rows = append(rows, statusRow{s.View, s.State, s.Pending, s.Lag.Seconds(), s.Held, s.LogBytes, s.Workers, s.Error, s.BuildReason})
+			rows = append(rows, statusRow{
+				s.View, s.State, s.Pending, s.Lag.Seconds(), s.Held, s.LogBytes, s.Workers, s.Error, s.BuildReason,
+				s.StateBytes, s.BuildsForCost, s.CostReason, notes(s),
+			})
 		}
 		return a.printJSON(rows)
 	}
-	table := [][]string{{"VIEW", "STATE", "PENDING", "LAG", "HELD", "LOG"}}
+	table := [][]string{{"VIEW", "STATE", "PENDING", "LAG", "HELD", "LOG", "KEEPS"}}
 	for _, s := range all {
 		table = append(table, []string{
-			s.View, string(s.State), strconv.FormatInt(s.Pending, 10), brief(s.Lag), strconv.FormatInt(s.Held, 10), size(s.LogBytes),
+			s.View, string(s.State), strconv.FormatInt(s.Pending, 10), brief(s.Lag), strconv.FormatInt(s.Held, 10), size(s.LogBytes), size(s.StateBytes),
 		})
 	}
 	a.table(table)
@@ -62,8 +71,18 @@ func (a *app) printStatus(all []runtime.Status) error {
 		} else if s.BuildReason != "" {
 			a.line("%s needs a build: %s", s.View, s.BuildReason)
 		}
+		if s.BuildsForCost > 0 {
+			a.line("%s was built in place of %s, which would have cost more; the last time: %s", s.View, count(int(s.BuildsForCost), "page"), s.CostReason)
+		}
+		for _, note := range notes(s) {
+			a.line("%s: %s", s.View, note)
+		}
 	}
 	return nil
+}
+
+func notes(s runtime.Status) []string {
+	return strings.FieldsFunc(s.Notes, func(r rune) bool { return r == '\n' })
 }
 
 func brief(d time.Duration) string {

@@ -24,7 +24,7 @@ const (
 	// The stacked total reads one of the views that come with it.
 	stacked = amounts + `
 		CREATE VIEW total AS SELECT sum(n)::bigint AS n FROM amounts;
-		CREATE VIEW twice AS SELECT sum(2 * n) AS n FROM amounts;`
+		CREATE VIEW twice AS SELECT sum(2 * n) AS n FROM amounts JOIN orders USING (amount);`
 )
 
 var (

@@ -28,14 +28,17 @@ var (
 	pollErrors = prometheus.NewDesc("trellis_runtime_errors_total", "Failed polls and housekeeping.", nil, nil)
 	state      = prometheus.NewDesc("trellis_view_state", "1 for the state that the view is in.", []string{"view", "state"}, nil)
 
-	lag      = perView("lag_seconds", "Age of the oldest pending change.")
-	pending  = perView("pending_changes", "Changes that are not applied yet.")
-	held     = perView("held", "Held rows and quarantined values.")
-	logBytes = perView("log_bytes", "Size of the logs of the view's sources.")
-	pageTime = perView("page_seconds", "Time of this process's pages.")
-	builds   = perView("builds_total", "Builds by this process.")
-	busy     = perView("busy_total", "Times that this process gave way to another transaction.")
-	failures = perView("errors_total", "Failed transactions of this process.")
+	lag        = perView("lag_seconds", "Age of the oldest pending change.")
+	pending    = perView("pending_changes", "Changes that are not applied yet.")
+	held       = perView("held", "Held rows and quarantined values.")
+	logBytes   = perView("log_bytes", "Size of the logs of the view's sources.")
+	stateBytes = perView("state_bytes", "Size of the view's hidden tables and their indexes.")
+	notes      = perView("has_notes", "1 if the status names something that slows the view or needs attention.")
+	costly     = perView("builds_for_cost_total", "Pages of any process that gave way to a build, which cost less.")
+	pageTime   = perView("page_seconds", "Time of this process's pages.")
+	builds     = perView("builds_total", "Builds by this process.")
+	busy       = perView("busy_total", "Times that this process gave way to another transaction.")
+	failures   = perView("errors_total", "Failed transactions of this process.")
 
 	states = []runtime.State{
 		runtime.StateCurrent, runtime.StateBehind, runtime.StateDegraded, runtime.StateBuilding,
@@ -103,6 +106,9 @@ func (c collector) collectStatus(out sink) {
 		out.gauge(pending, float64(s.Pending), s.View)
 		out.gauge(held, float64(s.Held), s.View)
 		out.gauge(logBytes, float64(s.LogBytes), s.View)
+		out.gauge(stateBytes, float64(s.StateBytes), s.View)
+		out.gauge(notes, oneIf(s.Notes != ""), s.View)
+		out.counter(costly, uint64(s.BuildsForCost), s.View)
 		for _, possible := range states {
 			out.gauge(state, oneIf(s.State == possible), s.View, string(possible))
 		}
