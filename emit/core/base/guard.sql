@@ -17,11 +17,17 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.note_edit() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  IF NOT EXISTS (
+  IF EXISTS (
     SELECT FROM trellis.view AS v JOIN trellis.lock_row AS l ON l.view = v.id
     WHERE TG_RELID IN (v.target, v.successor) AND strpos(current_setting('trellis.permits', true), l.permit::text) > 0
   ) THEN
-    INSERT INTO trellis.edit (relation) VALUES (TG_RELID) ON CONFLICT DO NOTHING;
+    RETURN NULL;
+  END IF;
+  INSERT INTO trellis.edit (relation) VALUES (TG_RELID) ON CONFLICT DO NOTHING;
+  -- A subscriber may receive the target and never drain, so this note replaces earlier ones. With an older snapshot that could fail.
+  IF FOUND AND current_setting('transaction_isolation') = 'read committed' THEN
+    DELETE FROM trellis.edit WHERE (relation, xid) IN (
+      SELECT relation, xid FROM trellis.edit WHERE relation = TG_RELID AND xid <> pg_current_xact_id() FOR UPDATE SKIP LOCKED);
   END IF;
   RETURN NULL;
 END $$;

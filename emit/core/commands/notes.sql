@@ -1,7 +1,7 @@
 -- The notes in trellis.status: what an operator should know about a view, and its state does not say.
 
--- The tables that hold a view's state.
-CREATE OR REPLACE FUNCTION trellis.hidden_tables(v trellis.view) RETURNS oid[]
+-- The tables that hold a view's state: its hidden ones, but for a successor.
+CREATE OR REPLACE FUNCTION trellis.state_tables(v trellis.view) RETURNS oid[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   -- pg_class has no index by schema.
@@ -32,7 +32,7 @@ BEGIN
   -- Either pages have run since it was taken, long ago, or most of the view's rows are dead.
   IF (coalesce(oldest.since < clock_timestamp() - interval '1 minute', oldest.transactions > 100000)
       AND EXISTS (SELECT FROM trellis.progress WHERE view = v.id AND age(xmin) < oldest.transactions - 100))
-    OR (SELECT sum(pg_stat_get_dead_tuples(hidden) - pg_stat_get_live_tuples(hidden)) > 1000 FROM unnest(trellis.hidden_tables(v) || v.target::oid) AS hidden)
+    OR (SELECT sum(pg_stat_get_dead_tuples(hidden) - pg_stat_get_live_tuples(hidden)) > 1000 FROM unnest(trellis.state_tables(v) || v.target::oid) AS hidden)
   THEN
     RETURN format('an old snapshot slows its pages and makes its state grow: %s has kept dead rows from being removed for %s transactions',
       oldest.holder, oldest.transactions);
@@ -46,9 +46,12 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN ARRAY(
     SELECT format('follows the renamed table %s, not the one that is now called %s; install it again to read that one', c.relation, s.declared)
-    FROM trellis.source AS s JOIN trellis.capture AS c USING (stem), to_regclass(trellis.unescaped(s.declared)) AS named
-    WHERE s.view = v.id AND named <> c.relation AND EXISTS (SELECT FROM pg_class WHERE oid = c.relation)
-      AND NOT EXISTS (SELECT FROM trellis.view WHERE c.relation IN (target, successor) AND named IN (target, successor, live_view))
+    -- to_regclass would fail on a schema that the owner may not use.
+    FROM trellis.source AS s JOIN trellis.capture AS c USING (stem), parse_ident(trellis.unescaped(s.declared)) AS parts,
+      pg_namespace AS n JOIN pg_class AS named ON named.relnamespace = n.oid
+    WHERE s.view = v.id AND n.nspname = parts[1]::name AND named.relname = parts[2]::name
+      AND named.oid <> c.relation AND EXISTS (SELECT FROM pg_class WHERE oid = c.relation)
+      AND NOT EXISTS (SELECT FROM trellis.view WHERE c.relation IN (target, successor) AND named.oid IN (target, successor, live_view))
     ORDER BY s.label);
 END $$;
 
@@ -64,7 +67,7 @@ BEGIN
     trellis.old_snapshot_note(v),
     CASE WHEN trellis.search_path(v.home) IS NULL THEN
       'was compiled by release 1, whose SQL looks up functions and operators by name as it runs, so that an overload '
-      'made later can change its rows; recompile and install it'
+      'made later can change its rows, and runs as its owner; recompile and install it'
     END
   ] || trellis.renaming_notes(v), NULL);
 END $$;

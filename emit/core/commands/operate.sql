@@ -11,17 +11,20 @@ BEGIN
   IF v.detached THEN
     PERFORM trellis.require_running(view_id);
   END IF;
-  IF command = 'pause' THEN
+  CASE command
+  WHEN 'pause' THEN
     PERFORM trellis.mark_paused(view_id, true);
-  ELSIF command = 'rebuild' THEN
+  WHEN 'rebuild' THEN
     PERFORM trellis.mark_unbuilt(view_id, 'asked for'), trellis.clear_error(view_id);
-  ELSE
+  WHEN 'resume' THEN
     PERFORM trellis.mark_paused(view_id, false), trellis.clear_error(view_id);
     PERFORM trellis.unseal(view_id);
     IF v.error IS NOT NULL AND EXISTS (SELECT FROM trellis.segment WHERE view = view_id AND NOT drained) THEN
-      PERFORM trellis.require_build(view_id, 'later changes were applied before the ones that stopped it');
+      PERFORM trellis.mark_unbuilt(view_id, 'later changes were applied before the ones that stopped it');
     END IF;
-  END IF;
+  ELSE
+    RAISE invalid_parameter_value USING MESSAGE = format('%L is not pause, resume or rebuild', command);
+  END CASE;
 END $$;
 
 CREATE OR REPLACE PROCEDURE trellis.change_state(view regclass, command text)

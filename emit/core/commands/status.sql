@@ -64,7 +64,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.state_bytes(v trellis.view) RETURNS bigint
 LANGUAGE plpgsql SET lock_timeout = '10ms' AS $$
 DECLARE
-  tables constant oid[] := trellis.hidden_tables(v);
+  tables constant oid[] := trellis.state_tables(v);
 BEGIN
   RETURN (SELECT coalesce(sum(pg_total_relation_size(hidden)), 0) FROM unnest(tables) AS hidden);
 EXCEPTION WHEN lock_not_available THEN

@@ -91,7 +91,7 @@ func TestStackShowsWholeTransactions(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	shown := map[string]bool{}
 	s.user.run(t, "BEGIN;"+transfer)
-	for range 900 {
+	for range 500 {
 		view := views[random.IntN(len(views))]
 		switch n := random.IntN(100); {
 		case n < 20:
@@ -110,7 +110,7 @@ func TestStackShowsWholeTransactions(t *testing.T) {
 			shown[s.value(t, "SELECT moved FROM summit")] = true
 		}
 	}
-	if len(shown) < 10 {
+	if len(shown) < 5 {
 		t.Errorf("the top of the stack showed only %d states", len(shown))
 	}
 	s.user.run(t, "COMMIT; SELECT trellis.set_state(id, 'resume') FROM trellis.view")

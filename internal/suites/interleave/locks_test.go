@@ -41,8 +41,8 @@ func TestEditsBesideBuilds(t *testing.T) {
 		s.Check(t)
 	})
 	play(t, "commits_after_the_build", func(t *testing.T) {
-		s.exec(t, "TRUNCATE v")
 		s.user.run(t, "BEGIN; SET LOCAL trellis.maintaining = on; INSERT INTO v VALUES (9, 9)")
+		s.exec(t, "SET LOCAL trellis.maintaining = on; DELETE FROM v")
 		s.drain(t)
 		s.user.run(t, "COMMIT")
 		s.drain(t)

@@ -3,7 +3,7 @@ package lifecycle_test
 import (
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
 // decoys gives public a namesake of each operator, function and type of pg_catalog that a routine without a search path of
@@ -70,7 +70,7 @@ func TestCommandsCallNothingOnTheCallersPath(t *testing.T) {
 // What maintenance runs tries to reset the role, and records who it then is.
 func TestMaintenanceRunsAsTheOwnerAlone(t *testing.T) {
 	t.Parallel()
-	f := built(t, pgtest.Database(t), `
+	f := built(t, viewtest.Database(t), `
 		CREATE TABLE t (x int);
 		CREATE FUNCTION whoever() RETURNS text LANGUAGE sql IMMUTABLE RETURN 'nobody';`,
 		"CREATE VIEW v AS SELECT x, whoever() AS who FROM t;")

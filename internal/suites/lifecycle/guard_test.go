@@ -45,6 +45,8 @@ func TestTruncateOfATargetNeedsNoRightOnTrellis(t *testing.T) {
 	role, cleaner := newRole(t, f.DB)
 	f.Exec(t, "GRANT TRUNCATE ON sales TO "+role)
 	run(t, cleaner, "BEGIN ISOLATION LEVEL SERIALIZABLE; TRUNCATE sales; TRUNCATE sales; COMMIT")
+	run(t, cleaner, "TRUNCATE sales")
+	expect(t, f.Pool, "SELECT count(*) FROM trellis.edit", "(1)")
 	expect(t, f.Pool, "SELECT due FROM trellis.due()", "(t)")
 	pgtest.Value[string](t, f.Pool, "SELECT trellis.step(id) FROM trellis.view")
 	expect(t, f.Pool, "SELECT state, build_reason FROM trellis.status", `(building,"its table was emptied or written to")`)

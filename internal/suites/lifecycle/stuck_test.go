@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
 func TestFailedAssertionIsABadRow(t *testing.T) {
 	t.Parallel()
-	f := built(t, pgtest.Database(t), `
+	f := built(t, viewtest.Database(t), `
 		CREATE TABLE t (id int PRIMARY KEY, x int);
 		CREATE FUNCTION checked(x int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN ASSERT x >= 0; RETURN x; END';`,
 		"CREATE VIEW v AS SELECT sum(checked(x)) FROM t;")
