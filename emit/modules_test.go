@@ -41,7 +41,12 @@ func TestModulesCallOnlyThoseBelow(t *testing.T) {
 		files = append(files, moduleFiles(t, module))
 		for _, code := range files[level] {
 			for _, match := range definition.FindAllStringSubmatch(code, -1) {
-				definedIn[match[1]+match[2]] = level
+				name := match[1] + match[2]
+				if other, defined := definedIn[name]; !defined {
+					definedIn[name] = level
+				} else if other != level {
+					t.Errorf("%s and %s both define %s", emit.Modules[other], module, strings.TrimSuffix(name, "("))
+				}
 			}
 		}
 	}

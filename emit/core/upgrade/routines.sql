@@ -34,3 +34,11 @@ BEGIN
     EXECUTE 'DROP ROUTINE ' || unused;
   END IF;
 END $$;
+
+-- Drops the former routines that this version has not defined again.
+CREATE FUNCTION trellisc_upgrade.drop_superseded() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM trellisc_upgrade.drop_unused(ARRAY(
+    SELECT routine FROM trellisc_upgrade.former_routine JOIN pg_proc AS p ON p.oid = routine AND p.xmin = written_by));
+END $$;

@@ -26,10 +26,10 @@ END $$;
 CREATE FUNCTION trellisc_upgrade.finish() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  PERFORM trellisc_upgrade.drop_unused(ARRAY(
-    SELECT routine FROM trellisc_upgrade.former_routine JOIN pg_proc AS p ON p.oid = routine AND p.xmin = written_by));
+  PERFORM trellisc_upgrade.drop_superseded();  -- a call could fit both a routine and its successor
   PERFORM trellis.upgrade_capture(c) FROM trellis.capture AS c WHERE to_regclass(format('trellis_log.%I', c.stem || '_anchor')) IS NOT NULL;
   PERFORM trellis.upgrade_guard(v) FROM trellis.view AS v;
+  PERFORM trellisc_upgrade.drop_superseded();  -- the former triggers and log readers have let go of theirs
   PERFORM trellisc_upgrade.record_hashes();
   PERFORM trellis.make_private('trellis');
   PERFORM trellisc_upgrade.restore_grants();

@@ -278,3 +278,17 @@ func TestColumnsAreThoseInstalled(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestLiveViewShowsTheReadersOwnWrites(t *testing.T) {
+	tx := must(connect(t, "DIRECT_URL", pgx.QueryExecModeCacheStatement).Begin(t.Context()))(t)
+	before := must(ListLiveCell(t.Context(), tx))(t)
+	must(tx.Exec(t.Context(), "INSERT INTO grid VALUES (NULL, 0, NULL, NULL, 1, 1)"))(t)
+	if row := must(GetLiveCell(t.Context(), tx, pgtype.Int4{}, 0, pgtype.Text{}, nil))(t); row.N != 1 {
+		t.Errorf("found %v", row)
+	}
+	all := must(ListLiveCell(t.Context(), tx))(t)
+	if len(all) != len(before)+1 {
+		t.Errorf("%d rows became %d", len(before), len(all))
+	}
+	wantPages(t, tx, 1, all, ListLiveCellAfter)
+}

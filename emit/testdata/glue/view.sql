@@ -20,3 +20,7 @@ SELECT kind AS U&"`""\000A\FEFF\202Etype", count(*) AS "$2", sum(shelf
 ) FILTER (WHERE label <> '*/ `
 //go:embed nothing') AS "\"
 FROM items GROUP BY 1;
+
+SET trellis.live = on;
+CREATE VIEW live_cell AS SELECT a, b, c, d, count(*) AS n FROM grid GROUP BY a, b, c, d;
+SET trellis.live = off;

@@ -30,9 +30,9 @@ const findings = `
 
 // intended matches the findings that are no fault.
 var intended = regexp.MustCompile(strings.Join([]string{
-	`cast "text" value to`, // what it calls a literal without a type
-	`^trellis\.(commit_refusal|begin_command):\d+ error .*(termination|cannot commit)`, // they try a COMMIT to learn how it fails
-	`^trellis_log\.\w+:\d* ?warning unused variable`,                                   // one declaration serves every kind of trigger
+	`cast "text(\[\])?" value to`, // a literal without a type, or text that is meant to be parsed
+	`^trellis\.(commit_refusal|begin_command|settle):\d+ error .*(termination|cannot commit)`, // they try a COMMIT to learn how it fails
+	`^trellis_log\.\w+:\d* ?warning unused variable`,                                          // one declaration serves every kind of trigger
 }, "|"))
 
 func check(t *testing.T, conn *pgx.Conn, schemas string) {

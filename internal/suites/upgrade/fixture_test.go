@@ -4,9 +4,8 @@ package upgrade_test
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -44,40 +43,39 @@ const (
 	coreNote = "-- The part that all views share goes here: see ../core.sql.\n"
 )
 
+//go:embed testdata/release1/*.sql testdata/release1/*/*.sql
+var frozenFiles embed.FS
+
 // frozen returns a file of release 1, with its core in place.
-func frozen(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile("testdata/release1/" + name)
-	must(t, err)
+func frozen(name string) string {
+	text, err := frozenFiles.ReadFile("testdata/release1/" + name)
+	if err != nil {
+		panic(err)
+	}
 	if before, after, found := strings.Cut(string(text), coreNote); found {
-		return before + core1 + after
+		return before + frozen("core.sql") + after
 	}
 	return string(text)
+}
+
+func shopIn(db *pgtest.DB) *viewtest.Fixture {
+	return &viewtest.Fixture{DB: db, Views: script.Views(frozen("shop/view.sql"))}
 }
 
 // tables returns a database with the shop's tables and no view yet.
 func tables(t *testing.T) *viewtest.Fixture {
 	t.Helper()
-	return tablesIn(t, pgtest.Database(t))
-}
-
-func tablesIn(t *testing.T, db *pgtest.DB) *viewtest.Fixture {
-	t.Helper()
-	f := &viewtest.Fixture{DB: db, Views: script.Views(frozen(t, "shop/view.sql"))}
-	f.Exec(t, frozen(t, "schema.sql")+rows)
+	f := shopIn(pgtest.Database(t))
+	f.Exec(t, frozen("schema.sql")+rows)
 	return f
 }
 
-//go:embed testdata/release1/core.sql
-var core1 string
-
-var format1 = pgtest.NewTemplate(func() string { return core1 })
+var installed = pgtest.NewTemplate(func() string { return frozen("schema.sql") + rows + frozen("shop/install.sql") })
 
 // release1 returns a database in format 1, in which the shop's views are built.
 func release1(t *testing.T) *viewtest.Fixture {
 	t.Helper()
-	f := tablesIn(t, format1.Database(t))
-	f.Exec(t, frozen(t, "shop/install.sql"))
+	f := shopIn(installed.Database(t))
 	f.Drain(t)
 	return f
 }
@@ -85,13 +83,13 @@ func release1(t *testing.T) *viewtest.Fixture {
 // widen installs release 1's later version of pages, whose table has another shape.
 func widen(t *testing.T, f *viewtest.Fixture) {
 	t.Helper()
-	f.Exec(t, frozen(t, "wider/install.sql"))
-	f.Views[len(f.Views)-1] = script.Views(frozen(t, "wider/view.sql"))[0]
+	f.Exec(t, frozen("wider/install.sql"))
+	f.Views[len(f.Views)-1] = script.Views(frozen("wider/view.sql"))[0]
 }
 
 // shopViews returns the handles of release 1's generated package.
-func shopViews(t *testing.T) []runtime.View {
-	views, install := slices.Clone(shop.All), frozen(t, "shop/install.sql")
+func shopViews() []runtime.View {
+	views, install := slices.Clone(shop.All), frozen("shop/install.sql")
 	for i := range views {
 		views[i].InstallSQL = install
 	}

@@ -29,31 +29,31 @@ func TestScriptsOfRelease1RunOnThisFormat(t *testing.T) {
 	f := tables(t)
 	f.Exec(t, emit.Core())
 	install := func() {
-		f.Views = script.Views(frozen(t, "shop/view.sql"))
-		f.Step(t, frozen(t, "shop/install.sql"))
+		f.Views = script.Views(frozen("shop/view.sql"))
+		f.Step(t, frozen("shop/install.sql"))
 		f.Step(t, truncates+writes)
 	}
 	install()
 	before, err := oracle.Objects(t.Context(), f.Pool)
 	must(t, err)
-	f.Exec(t, frozen(t, "shop/install.sql"))
+	f.Exec(t, frozen("shop/install.sql"))
 	after, err := oracle.Objects(t.Context(), f.Pool)
 	must(t, err)
 	must(t, oracle.Compare(before, after, oracle.Options{}))
 
 	widen(t, f)
 	f.Step(t, writes)
-	viewtest.Install(t, f.DB, frozen(t, "schema.sql"), frozen(t, "shop/view.sql")).Step(t, writes)
+	viewtest.Install(t, f.DB, frozen("schema.sql"), frozen("shop/view.sql")).Step(t, writes)
 	install()
 	expect(t, f.Pool, fmt.Sprint("trellis.format_version() = ", emit.FormatVersion))
-	f.Exec(t, frozen(t, "shop/uninstall.sql"))
+	f.Exec(t, frozen("shop/uninstall.sql"))
 	must(t, oracle.Uninstalled(t.Context(), f.Pool))
 }
 
 func TestUninstallOfThisReleaseRunsOnFormat1(t *testing.T) {
 	t.Parallel()
 	f := release1(t)
-	f.Exec(t, viewtest.Compile(t, frozen(t, "schema.sql"), frozen(t, "shop/view.sql")).Uninstall)
+	f.Exec(t, viewtest.Compile(t, frozen("schema.sql"), frozen("shop/view.sql")).Uninstall)
 	must(t, oracle.Uninstalled(t.Context(), f.Pool))
 }
 
@@ -65,7 +65,7 @@ func TestRuntimeDrivesViewsOfRelease1(t *testing.T) {
 			t.Parallel()
 			f, ctx := tables(t), t.Context()
 			f.Exec(t, core)
-			rt := newRuntime(t, f, shopViews(t)...)
+			rt := newRuntime(t, f, shopViews()...)
 			must(t, rt.Install(ctx))
 			wantBuilds(t, f, rt, "busiest", "pages", "revenue", "shares")
 			operate(t, f, rt)
@@ -127,12 +127,12 @@ func TestInstallUpgradesInATransactionOfItsOwn(t *testing.T) {
 	slow := f.Connect(t)
 	run(t, slow, "BEGIN; LOCK slow IN ROW EXCLUSIVE MODE")
 	install, rt := viewtest.Compile(t, schema, "CREATE VIEW fast AS SELECT count(*) FROM slow").Install, newRuntime(t, f)
-	installed := make(chan error, 1)
-	go func() { installed <- rt.InstallScript(t.Context(), install) }()
+	ended := make(chan error, 1)
+	go func() { ended <- rt.InstallScript(t.Context(), install) }()
 	until(t, "the schema is upgraded while the view waits", func() bool { return holds(t, f.Pool, "trellis.format_version() > 1") })
 	f.Exec(t, writes)
 	run(t, slow, "COMMIT")
-	must(t, <-installed)
+	must(t, <-ended)
 	wantBuilds(t, f, rt, "fast")
 }
 
@@ -157,8 +157,12 @@ func (r *oldRuntime) send(name string, args ...any) string {
 		return slices.DeleteFunc(values, varies), err
 	})
 	must(r.T, err)
-	r.transcript = append(r.transcript, fmt.Sprint(line, " ", found))
-	return fmt.Sprint(found)
+	result := fmt.Sprint(found)
+	if result == "[[audited]]" {
+		return r.send(name, args...) // When the audit has something to note is no promise.
+	}
+	r.transcript = append(r.transcript, line+" "+result)
+	return result
 }
 
 // varies reports whether a value is a time or a size, which no two databases share.
@@ -228,7 +232,7 @@ func (r *oldRuntime) session(f *viewtest.Fixture) {
 func TestStatementsOfRelease1GetTheSameAnswers(t *testing.T) {
 	t.Parallel()
 	statements := map[string]string{}
-	for _, named := range strings.Split(frozen(t, "statements.sql"), "-- name: ")[1:] {
+	for _, named := range strings.Split(frozen("statements.sql"), "-- name: ")[1:] {
 		name, sql, _ := strings.Cut(named, "\n")
 		statements[name] = sql
 	}

@@ -70,6 +70,7 @@ func upgrade(t *testing.T, f *viewtest.Fixture) {
 func TestWorkInProgressIsFinishedWithoutABuild(t *testing.T) {
 	t.Parallel()
 	f := midway(t)
+	f.ExecSuper(t, "CREATE PUBLICATION everything FOR ALL TABLES") // Then a table that is updated needs a replica identity.
 	unchangedBy(t, f, registered, func() { upgrade(t, f) })
 	rt := newRuntime(t, f)
 	if err := rt.Drain(t.Context()); !errors.Is(err, runtime.ErrHeld) {
@@ -124,8 +125,8 @@ func TestUpgradeUnderWritersAndAWorkerThenRecompile(t *testing.T) {
 	must(t, load.Wait())
 	wantBuilds(t, f, rt)
 
-	views, _, _ := strings.Cut(frozen(t, "shop/view.sql"), "CREATE VIEW pages")
-	f = viewtest.Install(t, f.DB, frozen(t, "schema.sql"), views+frozen(t, "wider/view.sql"))
+	views, _, _ := strings.Cut(frozen("shop/view.sql"), "CREATE VIEW pages")
+	f = viewtest.Install(t, f.DB, frozen("schema.sql"), views+frozen("wider/view.sql"))
 	announced := pgtest.Values[string](t, f.Pool, "SELECT view::text FROM trellis.status WHERE state = 'building' ORDER BY 1")
 	wantBuilds(t, f, newRuntime(t, f), announced...)
 	f.Exec(t, truncates+writes)
@@ -152,7 +153,7 @@ func TestUpgradedSchemaIsLikeAFreshOne(t *testing.T) {
 	t.Parallel()
 	upgraded, fresh := release1(t), tables(t)
 	upgrade(t, upgraded)
-	fresh.Exec(t, emit.Core()+frozen(t, "shop/install.sql"))
+	fresh.Exec(t, emit.Core()+frozen("shop/install.sql"))
 	var results []oracle.Result
 	for _, f := range []*viewtest.Fixture{fresh, upgraded} {
 		f.Drain(t)
@@ -237,7 +238,7 @@ func TestViewsThatAreNotRunningStopNoUpgrade(t *testing.T) {
 	f.Drain(t)
 	expect(t, f.Pool, "SELECT array_agg(state ORDER BY name) = '{detached,stopped,stopped,current}' FROM trellis.status")
 
-	f.Exec(t, "DROP FOREIGN TABLE visits_3; CREATE TABLE customers (id int PRIMARY KEY, region text);"+frozen(t, "shop/install.sql"))
+	f.Exec(t, "DROP FOREIGN TABLE visits_3; CREATE TABLE customers (id int PRIMARY KEY, region text);"+frozen("shop/install.sql"))
 	f.Exec(t, "CALL trellis.resume('pages')")
 	f.Step(t, "")
 	f.Step(t, truncates+writes)
@@ -250,7 +251,7 @@ func TestRestoredDumpsUpgrade(t *testing.T) {
 	dump := filepath.Join(t.TempDir(), "dump")
 	program(t, "pg_dump", "--format", "custom", "--file", dump, f.URL)
 	for option, seed := range map[string]string{"--no-comments": "", "--schema-only": rows} {
-		restored := &viewtest.Fixture{DB: pgtest.Database(t), Views: f.Views}
+		restored := shopIn(pgtest.Database(t))
 		program(t, "pg_restore", option, "--no-owner", "--exit-on-error", "--dbname", restored.URL, dump)
 		upgrade(t, restored)
 		restored.Step(t, seed)
@@ -278,7 +279,7 @@ func TestUpgradeInTheTransactionThatInstalled(t *testing.T) {
 	t.Parallel()
 	f := tables(t)
 	conn := f.Connect(t)
-	run(t, conn, "BEGIN; SET LOCAL lock_timeout = '7s'; SET LOCAL search_path = public, pg_catalog;"+frozen(t, "shop/install.sql")+writes)
+	run(t, conn, "BEGIN; SET LOCAL lock_timeout = '7s'; SET LOCAL search_path = public, pg_catalog;"+frozen("shop/install.sql")+writes)
 	const settings = "SELECT string_agg(name || setting, ' ') || current_user FROM pg_settings"
 	before := pgtest.Value[string](t, conn, settings)
 	run(t, conn, emit.Core())

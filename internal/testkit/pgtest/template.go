@@ -63,7 +63,8 @@ func (template *Template) make(ctx context.Context, sql string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	return name, errors.Join(execAll(ctx, conn, "SET ROLE "+name, sql), conn.Close(ctx))
+	err = execAll(ctx, conn, "GRANT CREATE ON SCHEMA public TO "+name, "SET ROLE "+name, sql, "RESET ROLE", "REVOKE CREATE ON SCHEMA public FROM "+name)
+	return name, errors.Join(err, conn.Close(ctx))
 }
 
 const templatePrefix = "test_template_"
