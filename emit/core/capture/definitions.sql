@@ -15,7 +15,7 @@ BEGIN
     SELECT 'pg_class'::regclass, c.oid, 0, 'query'
     FROM pg_depend AS d, LATERAL (SELECT oid, relname FROM pg_class WHERE oid = d.objid AND relkind = 'v' OFFSET 0) AS c
     WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = to_regnamespace(quote_ident(home)) AND d.classid = 'pg_class'::regclass
-      AND (c.relname = 'query' OR c.relname LIKE '%\_source')
+      AND (c.relname IN ('query', 'inlined', 'inlined_uses') OR c.relname LIKE '%\_source')
     UNION
     SELECT next.* FROM used AS u, LATERAL (
       SELECT d.refclassid::regclass, d.refobjid, d.refobjsubid, u.via
@@ -117,6 +117,12 @@ BEGIN
         castfunc IN (SELECT object FROM used WHERE via = 'query' AND class = 'pg_proc'::regclass)
         OR EXISTS (SELECT FROM rules WHERE tree ~ format(':resulttype %s ', casttarget) AND tree ~ format('type %s ', castsource)))
       UNION ALL
+      -- The functions whose bodies were written into the view.
+      SELECT concat_ws(' ', p.oid, prosrc, prosqlbody, proisstrict, proconfig, proargdefaults, proargnames)
+      FROM pg_rewrite AS r JOIN pg_depend AS d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+        JOIN pg_proc AS p ON d.refclassid = 'pg_proc'::regclass AND p.oid = d.refobjid
+      WHERE r.ev_class = to_regclass(format('%I.inlined', home))
+      UNION ALL
       SELECT concat(object, trellis.changing_inputs(object)) FROM used WHERE class = 'pg_proc'::regclass),
     defined (entry) AS (
       -- The whole entry less what is known to be harmless, so that what a later PostgreSQL adds to it counts.
@@ -166,7 +172,7 @@ BEGIN
     RETURN;
   END IF;
   IF present.read_through <> v.read_through AND split_part(present.read_through, ' ', 1) = split_part(v.read_through, ' ', 1) THEN
-    PERFORM trellis.stop('a plain view or a cast that it uses was replaced, something that it names was renamed, '
+    PERFORM trellis.stop('a plain view, an inlined function or a cast that it uses was replaced, something that it names was renamed, '
       'or a function that it calls has come to depend on more than its arguments; compile it again, then detach and install it');
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
