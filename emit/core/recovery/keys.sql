@@ -173,7 +173,8 @@ END $$;
 -- in an unread key are held as one, and are listed by the keys of as many such rows of the table.
 CREATE OR REPLACE FUNCTION trellis.list_held(v trellis.view, s trellis.source)
 RETURNS TABLE (key jsonb, error text, attempts integer, held_at timestamptz, retry_at timestamptz, image jsonb, n integer)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 SET DateStyle = 'ISO' SET jit = off AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 SET DateStyle = 'ISO' SET jit = off AS $$
 DECLARE
   anchor constant regclass := to_regclass(trellis.hidden(v, s.label, 'source'));
   alike text := 'SELECT NULL::text, NULL::jsonb[] WHERE false';

@@ -49,8 +49,7 @@ func needsBinding(e ir.Expr) bool {
 	case *ir.Quantified:
 		return operatorNeedsBinding(e.Operator, e.Args)
 	case *ir.Form:
-		compares := e.Kind == ir.NullIf || e.Kind == ir.DistinctFrom || e.Kind == ir.NotDistinctFrom
-		return compares && !hasBuiltinEquality(e.Args[0], e.Args[1])
+		return impliesEquality(e) && !hasBuiltinEquality(e.Args[0], e.Args[1])
 	}
 	return false
 }
@@ -82,6 +81,10 @@ func isComparison(operator ir.Name) bool {
 // comparesExtension reports whether the compiler made up a comparison of an extension's values, which means their type's own.
 func comparesExtension(operator ir.Name, args []ir.Expr) bool {
 	return operator.Schema == ir.CatalogSchema && isComparison(operator) && isExtension(args[0].Type())
+}
+
+func impliesEquality(e *ir.Form) bool {
+	return e.Kind == ir.NullIf || e.Kind == ir.DistinctFrom || e.Kind == ir.NotDistinctFrom
 }
 
 // hasBuiltinEquality reports whether the = that NULLIF and IS DISTINCT FROM imply is sure to be PostgreSQL's own.

@@ -71,9 +71,22 @@ func body(outside func(ir.Expr) sql.Text) ir.Printer {
 			own.Operator.Schema = op.Args[0].Type().Base().Name.Schema
 			return "(" + p.Expr(&own) + ")"
 		}
+		if form, ok := e.(*ir.Form); ok && impliesEquality(form) && isExtension(form.Args[0].Type()) && isExtension(form.Args[1].Type()) {
+			return string(withEqualitySpelled(form, sql.Text(p.Atom(form.Args[0])), sql.Text(p.Atom(form.Args[1]))))
+		}
 		return ""
 	}
 	return p
+}
+
+// withEqualitySpelled writes NULLIF or IS DISTINCT FROM with an extension's operator. A dump cannot say
+// which operator those keywords mean, and a restore would pick a built-in one.
+func withEqualitySpelled(form *ir.Form, left, right sql.Text) sql.Text {
+	same := equal(form.Args[0].Type(), left, right)
+	if form.Kind == ir.NullIf {
+		return "CASE WHEN " + same + " THEN NULL ELSE " + left + " END"
+	}
+	return "(" + sql.If(form.Kind == ir.DistinctFrom, "NOT ") + "coalesce(" + same + ", " + left + " IS NULL AND " + right + " IS NULL))"
 }
 
 // maxParameters is PostgreSQL's limit.
@@ -118,12 +131,16 @@ func (s *scope) bind(e ir.Expr) sql.Text {
 	})
 	value := sql.Text(inside.Expr(e))
 	returns, text := typeName(e.Type().Bare()), "RETURN "+value
+	types := sql.Map(params, func(param ir.Expr) sql.Text { return typeName(param.Type().Bare()) })
 	table := s.g.tableCall(e)
 	if table != nil {
 		returns, text = tableFunction(*table, value)
+		// Where results have names, pg_dump prints a parameter without one as "".
+		for i := range types {
+			types[i] = "_" + sql.Int(i+1) + " " + types[i]
+		}
 	}
 	options := sql.If(ir.Contains(e, looksUp), " SET search_path = "+s.g.searchPath())
-	types := sql.Map(params, func(param ir.Expr) sql.Text { return typeName(param.Type().Bare()) })
 	args := sql.Map(params, func(param ir.Expr) sql.Text { return sql.Text(s.printer().Expr(param)) })
 	call := s.g.defineFunction(subject(e), types, returns, options, text) + "(" + sql.Commas(args) + ")"
 	// The result takes its collation from the arguments, which do not have that of a domain inside.

@@ -65,9 +65,6 @@ func (e *enums) noteSpelling(expr ir.Expr) {
 	})
 }
 
-// enumObjects stands for bindings.
-func (g *generator) enumObjects() sql.Text { return g.bindings() }
-
 // enumBindings returns the objects for the enums that the SQL printed so far uses.
 func (g *generator) enumBindings() sql.Text {
 	var objects []sql.Text

@@ -2,6 +2,8 @@ package binding_test
 
 import (
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -63,7 +65,7 @@ func TestNothingMadeLaterChangesWhatAViewCalls(t *testing.T) {
 func TestAnInstallTakesNoHelperFromPublic(t *testing.T) {
 	t.Parallel()
 	const schema = "CREATE TABLE t (g int, x int);"
-	db := pgtest.Database(t)
+	db := viewtest.Database(t)
 	db.Exec(t, schema+read(t, "helpers.sql"))
 	f := viewtest.Install(t, db, schema, "CREATE VIEW v AS SELECT x, rank() OVER (PARTITION BY g ORDER BY x) FROM t;")
 	step(t, f, "INSERT INTO t VALUES (1, 1), (1, 1), (1, 2)")
@@ -139,5 +141,27 @@ func TestTriggersAndChecksOnATargetHaveTheViewsSearchPath(t *testing.T) {
 	got := pgtest.Values[string](t, f.Pool, "SELECT DISTINCT what FROM events ORDER BY 1")
 	if want := []string{"keyed DELETE", "keyed INSERT", "keyed UPDATE", "keyless DELETE", "keyless INSERT"}; !slices.Equal(got, want) {
 		t.Fatalf("the triggers noted %q, want %q", got, want)
+	}
+}
+
+func TestBoundFunctionsSurviveADump(t *testing.T) {
+	t.Parallel()
+	f := viewtest.New(t, read(t, "schema.sql"), `
+		CREATE VIEW v AS
+		SELECT id, email IS DISTINCT FROM 'admin' AS other, nullif(email, 'admin'), s.size, earliest(nested(qty)) OVER (ORDER BY id, place)
+		FROM t, steps(qty) AS s;`)
+	restored, dump := pgtest.Database(t), filepath.Join(t.TempDir(), "dump")
+	for _, command := range [][]string{
+		{"pg_dump", "--format", "custom", "--file", dump, f.URL},
+		{"pg_restore", "--no-owner", "--no-comments", "--exit-on-error", "--dbname", restored.URL, dump},
+	} {
+		if output, err := exec.CommandContext(t.Context(), pgtest.Bin(t, command[0]), command[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", command[0], err, output)
+		}
+	}
+	restored.Exec(t, read(t, "rows.sql"))
+	restored.Exec(t, "CALL trellis.drain()")
+	if err := oracle.Check(t.Context(), restored.Pool, f.Views[0], f.Options); err != nil {
+		t.Fatal(pgtest.Describe(err))
 	}
 }
