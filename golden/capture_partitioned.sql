@@ -1,0 +1,166 @@
+CREATE TABLE trellis_log.orders_log (
+  _xid xid8,
+  _position pg_lsn,
+  _logged_at timestamp with time zone,
+  _n integer,
+  _packed integer,
+  c1_tableoid oid,
+  p1_tableoid oid[],
+  c2_region text,
+  p2_region text[],
+  c3_amount numeric,
+  p3_amount numeric[]
+);
+
+-- Enabled: A.
+CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.north FOR EACH ROW WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_row();
+
+-- Enabled: A.
+CREATE TRIGGER trellis_orders_truncate AFTER TRUNCATE ON public.north FOR EACH STATEMENT WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_truncate('leaf');
+
+-- Enabled: A.
+CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.orders FOR EACH ROW WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_row();
+
+CREATE OR REPLACE FUNCTION trellis_log.orders_probe(since pg_snapshot, until pg_snapshot, finished xid8[], enough integer)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+DECLARE
+  images bigint := 0;
+BEGIN
+  IF finished <> '{}' THEN
+    SELECT coalesce(sum(coalesce(_packed, 1)), 0) INTO images FROM (SELECT * FROM (SELECT _xid, _packed FROM trellis_log.orders_log_0 UNION ALL SELECT _xid, _packed FROM trellis_log.orders_log_1 UNION ALL SELECT _xid, _packed FROM trellis_log.orders_log_2) AS l WHERE _xid = ANY (finished) LIMIT enough) AS l;
+  END IF;
+  RETURN images + (
+    SELECT coalesce(sum(coalesce(_packed, 1)), 0) FROM (
+      SELECT * FROM (SELECT _xid, _packed FROM trellis_log.orders_log_0 UNION ALL SELECT _xid, _packed FROM trellis_log.orders_log_1 UNION ALL SELECT _xid, _packed FROM trellis_log.orders_log_2) AS l
+      WHERE _xid >= pg_snapshot_xmax(since) AND _xid < pg_snapshot_xmax(until) AND pg_visible_in_snapshot(_xid, until) LIMIT enough) AS l);
+END$function$;
+
+CREATE OR REPLACE FUNCTION trellis_log.orders_row()
+ RETURNS trigger
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET jit TO 'off'
+AS $function$
+DECLARE
+  slot constant bigint := CASE
+    -- Never true. It keeps the table in this expression's plan, which ALTER TABLE therefore ends.
+    WHEN num_nulls(TG_RELID, trellis_log.orders_table()) > 0 THEN NULL
+    WHEN trellis.is_unaltered(trellis_log.orders_table(), 'trellis_log.orders_anchor', '{region,amount}') THEN pg_sequence_last_value('trellis_log.orders_slot')
+  END;
+  started constant timestamptz := clock_timestamp();
+  logged bigint;
+BEGIN
+  IF slot = 0 THEN
+    IF TG_OP = 'INSERT' THEN
+      INSERT INTO trellis_log.orders_log_0 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), 1, TG_RELID, NEW.region, NEW.amount);
+    ELSIF TG_OP = 'DELETE' THEN
+      INSERT INTO trellis_log.orders_log_0 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), -1, TG_RELID, OLD.region, OLD.amount);
+    ELSIF NOT (true AND record_image_eq(ROW(OLD.region), ROW(NEW.region)) AND record_image_eq(ROW(OLD.amount), ROW(NEW.amount))) THEN
+      INSERT INTO trellis_log.orders_log_0 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), -1, TG_RELID, OLD.region, OLD.amount)
+      UNION ALL (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), 1, TG_RELID, NEW.region, NEW.amount);
+    END IF;
+  ELSIF slot = 1 THEN
+    IF TG_OP = 'INSERT' THEN
+      INSERT INTO trellis_log.orders_log_1 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), 1, TG_RELID, NEW.region, NEW.amount);
+    ELSIF TG_OP = 'DELETE' THEN
+      INSERT INTO trellis_log.orders_log_1 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), -1, TG_RELID, OLD.region, OLD.amount);
+    ELSIF NOT (true AND record_image_eq(ROW(OLD.region), ROW(NEW.region)) AND record_image_eq(ROW(OLD.amount), ROW(NEW.amount))) THEN
+      INSERT INTO trellis_log.orders_log_1 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), -1, TG_RELID, OLD.region, OLD.amount)
+      UNION ALL (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), 1, TG_RELID, NEW.region, NEW.amount);
+    END IF;
+  ELSIF slot = 2 THEN
+    IF TG_OP = 'INSERT' THEN
+      INSERT INTO trellis_log.orders_log_2 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), 1, TG_RELID, NEW.region, NEW.amount);
+    ELSIF TG_OP = 'DELETE' THEN
+      INSERT INTO trellis_log.orders_log_2 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), -1, TG_RELID, OLD.region, OLD.amount);
+    ELSIF NOT (true AND record_image_eq(ROW(OLD.region), ROW(NEW.region)) AND record_image_eq(ROW(OLD.amount), ROW(NEW.amount))) THEN
+      INSERT INTO trellis_log.orders_log_2 (_xid, _position, _logged_at, _n, c1_tableoid, c2_region, c3_amount)
+      (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), -1, TG_RELID, OLD.region, OLD.amount)
+      UNION ALL (SELECT pg_current_xact_id(), pg_lsn(pg_sequence_last_value('trellis_log.orders_position')), statement_timestamp(), 1, TG_RELID, NEW.region, NEW.amount);
+    END IF;
+  ELSIF NOT trellis.is_abandoned('orders') THEN
+    IF TG_LEVEL = 'STATEMENT' AND TG_OP <> 'INSERT' AND trellis.has_children(TG_RELID) THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES ('orders', TG_RELID::regclass || ' was written together with its inheritance children');
+    END IF;
+    BEGIN
+      EXECUTE trellis.renamed_statement('orders', TG_LEVEL, TG_OP) USING OLD, NEW, TG_RELID;
+    EXCEPTION WHEN OTHERS THEN
+      INSERT INTO trellis.marker (stem, gap) VALUES ('orders', 'a change could not be logged: ' || SQLERRM);
+    END;
+  END IF;
+  -- Once in 10 ms spent logging, whatever the size of a statement or a row.
+  IF date_bin('10 ms', clock_timestamp(), to_timestamp(0)) > started THEN
+    PERFORM trellis.abandon_if_neglected('orders');
+  END IF;
+  RETURN NULL;
+END$function$;
+
+CREATE OR REPLACE FUNCTION trellis_log.orders_table()
+ RETURNS regclass
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN (NULL::trellis_log.orders_anchor[] IS NULL) THEN 'orders'::regclass ELSE NULL::regclass END;
+
+CREATE OR REPLACE FUNCTION trellis_log.orders_truncate()
+ RETURNS trigger
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET jit TO 'off'
+AS $function$
+BEGIN
+  IF TG_NARGS = 0 THEN
+    PERFORM trellis.log_restart('orders', TG_RELID, 0);
+  ELSIF trellis_log.orders_table() IN (SELECT relid FROM pg_partition_ancestors(TG_RELID)) THEN
+    PERFORM trellis.log_restart('orders', TG_RELID, TG_RELID);
+  END IF;
+  RETURN NULL;
+END$function$;
+
+CREATE OR REPLACE FUNCTION trellis_revenue.orders_batched(trellis.batch)
+ RETURNS SETOF trellis_revenue.orders_staged
+ LANGUAGE plpgsql
+ STABLE ROWS 10
+AS $function$
+BEGIN
+  RETURN QUERY
+  SELECT * FROM trellis_revenue.orders_staged AS s WHERE s._id BETWEEN $1.first_id AND $1.last_id
+  UNION ALL
+  SELECT * FROM trellis_revenue.orders_staged AS s WHERE s.ctid BETWEEN $1.first_place AND $1.last_place;
+END$function$;
+
+CREATE OR REPLACE FUNCTION trellis_revenue.orders_changes(trellis.batch)
+ RETURNS SETOF trellis_revenue.orders_staged
+ LANGUAGE sql
+ STABLE
+AS $function$
+      SELECT NULL::bigint, _n, region, amount, _leaf FROM (
+      SELECT _xid, _position, _logged_at, _n, coalesce(c2_region, p2_region) AS region, coalesce(c3_amount, p3_amount) AS amount, coalesce(c1_tableoid, p1_tableoid) AS _leaf
+      FROM (
+        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1)), c2_region, unnest(p2_region) AS p2_region, c3_amount, unnest(p3_amount) AS p3_amount, c1_tableoid, unnest(p1_tableoid) AS p1_tableoid FROM trellis_log.orders_log
+        WHERE _xid >= pg_snapshot_xmax($1.since) AND _xid < pg_snapshot_xmax($1.until) AND pg_visible_in_snapshot(_xid, $1.until) OR _xid = ANY ($1.finished)
+      ) AS unpacked) AS l
+      WHERE $1.kind = 'changes' AND l._leaf IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = 'orders')
+        AND NOT EXISTS (SELECT FROM trellis.floor AS f WHERE (f.view, f.source, f.leaf) = ($1.view, 'orders', l._leaf) AND l._position < f.position)
+        AND NOT EXISTS (
+          SELECT FROM trellis.marker AS m WHERE (m.stem, m.leaf) = ('orders', l._leaf) AND m.basis IS NOT NULL
+            AND CASE WHEN l._xid = m.xid THEN l._position < m.position ELSE pg_visible_in_snapshot(l._xid, m.basis) END)
+      UNION ALL
+      SELECT * FROM trellis_revenue.orders_batched($1) WHERE $1.kind <> 'changes'$function$;
