@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/trellisc/trellisc/cmd/trellisc/internal/output"
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/viewtest"
@@ -125,12 +127,25 @@ func (r runner) try(plan Plan, up bool) error {
 	}
 	for _, change := range changes {
 		for _, query := range r.queries(change, up) {
-			if _, err := r.Pool.Exec(r.t.Context(), query); err != nil {
+			if err := r.send(query); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// send puts Supabase's build in a pipeline, before the statement with which Supabase records a migration.
+func (r runner) send(query string) error {
+	if r.tool != "supabase" || !strings.Contains(query, "\nCALL trellis.settle") {
+		_, err := r.Pool.Exec(r.t.Context(), query)
+		return err
+	}
+	var pipeline pgconn.Batch
+	for _, statement := range []string{query, "SELECT 'recorded'"} {
+		pipeline.ExecParams(statement, nil, nil, nil, nil)
+	}
+	return r.Connect(r.t).PgConn().ExecBatch(r.t.Context(), &pipeline).Close()
 }
 
 func (r runner) up(plans ...Plan) runner {
