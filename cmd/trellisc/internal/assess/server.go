@@ -72,10 +72,11 @@ func (v *serverView) kind() Kind {
 	return Plain
 }
 
-// read has the server print the definition for the search path of a view file. That locks the tables that it reads.
+// read has the server print the definition for the search path of a view file, which locks the tables that it reads.
+// The pretty form has fewer parentheses, but PostgreSQL does not promise that it means the same.
 func (v *serverView) read(ctx context.Context, session estimate.Session) {
 	session.SearchPath = "public"
-	v.query, v.unread = estimate.AskOne(ctx, session, pgx.RowTo[string], "SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid, true)", v.OID)
+	v.query, v.unread = estimate.AskOne(ctx, session, pgx.RowTo[string], "SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid)", v.OID)
 	v.query = strings.TrimSuffix(strings.TrimSpace(v.query), ";")
 }
 

@@ -97,7 +97,10 @@ func (a *Assessor) compileWithSettings(ctx context.Context, view *serverView) (*
 		return bare, err
 	}
 	best, err := try(a.settings)
-	if err != nil || best.Program == nil {
+	switch {
+	case err == nil && best.Program == nil && bare.Program != nil:
+		return try(nil)
+	case err != nil || best.Program == nil:
 		return best, err
 	}
 	needed := a.settings

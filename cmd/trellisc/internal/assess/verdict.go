@@ -33,7 +33,7 @@ func (a *Assessor) measure(ctx context.Context, report *Report, view *ir.View, e
 		return
 	}
 	estimates[view.Name] = e
-	report.Rows, report.StateBytes, report.TargetBytes, report.SourceBytes = int64(e.Rows), int64(e.StateBytes), int64(e.TargetBytes), int64(e.SourceBytes)
+	report.Rows, report.StateBytes, report.TargetBytes, report.SourceBytes = whole(e.Rows), whole(e.StateBytes), whole(e.TargetBytes), whole(e.SourceBytes)
 	report.QuerySeconds, report.BuildSeconds = rounded(e.QuerySeconds), rounded(e.BuildSeconds)
 	for _, c := range e.Changes {
 		change := Change{Table: c.Table.String(), Rows: rounded(c.Rows), Seconds: rounded(c.Seconds)}
@@ -117,6 +117,9 @@ func sourceRows(e estimate.Estimate) (rows float64) {
 	}
 	return rows
 }
+
+// whole allows for a cross join, whose size no integer holds.
+func whole(figure float64) int64 { return int64(min(figure, 1<<53)) }
 
 // rounded keeps two digits, which is more than an estimate knows.
 func rounded(figure float64) float64 {

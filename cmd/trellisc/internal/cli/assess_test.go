@@ -45,12 +45,14 @@ func TestAssessThenTakeOver(t *testing.T) {
 		CREATE VIEW over_lucky AS SELECT n + 1 AS n FROM lucky;
 		CREATE VIEW copy AS SELECT id, cents FROM sales;
 		CREATE MATERIALIZED VIEW running AS SELECT id, sum(cents) OVER (ORDER BY at, id) FROM sales;
+		CREATE TABLE notes (id integer); ALTER TABLE notes ENABLE ROW LEVEL SECURITY; CREATE VIEW guarded AS SELECT count(*) FROM notes;
 		CREATE VIEW mine WITH (security_invoker) AS SELECT count(*) FROM sales;
 		ALTER DATABASE `+db.Name+` SET TimeZone = 'Asia/Tokyo'`)
 	reports := assessed(t)
 	wantVerdicts(t, reports, map[string]string{
 		"totals": "adopt", "best": "adopt", `"Odd; name"`: "adopt", "lucky": "refused … random", "mine": "refused … security_invoker",
 		"over_lucky": "refused … public.lucky, which cannot be taken over", "copy": "doubtful … copy most", "running": "doubtful",
+		"guarded": "doubtful … row security",
 	})
 	if got := reports["best"].TakeOverWith; !slices.Equal(got, []string{"public.totals"}) {
 		t.Errorf("best goes with %v", got)
@@ -67,7 +69,7 @@ func TestAssessThenTakeOver(t *testing.T) {
 	db.Exec(t, "UPDATE sales SET cents = 1000000 WHERE id = 1")
 	trellisc(t, 0, "drain")
 	trellisc(t, 0, "verify").prints(`public."Odd; name" is exact`, "public.best is exact")
-	if reports := assessed(t); len(reports) != 5 {
+	if reports := assessed(t); len(reports) != 6 {
 		t.Errorf("with three views maintained, it assesses %+v", reports)
 	}
 }

@@ -224,16 +224,25 @@ func (o *compileOptions) complete() (*migration.Folder, error) {
 		return nil, err
 	}
 	dir := cmp.Or(o.migrationDir, lastFolder(o.input.Schemas), filepath.Join(beside, "migrations"))
-	if sameFolder(dir, o.out) {
+	out, err := relativePath(dir, o.out)
+	if err != nil {
+		return nil, err
+	}
+	if out == "." {
 		return nil, errors.New("--out and --migrations-dir must differ, or the tool would find install.sql among its migrations")
 	}
-	return &migration.Folder{Tool: tool, Dir: dir, Package: o.goPackage}, nil
+	return &migration.Folder{Tool: tool, Dir: dir, Package: o.goPackage, Out: out}, nil
 }
 
-func sameFolder(a, b string) bool {
-	a, errA := filepath.Abs(a)
-	b, errB := filepath.Abs(b)
-	return errA == nil && errB == nil && a == b
+// relativePath is the same in every checkout, and from every working directory.
+func relativePath(from, to string) (string, error) {
+	from, errFrom := filepath.Abs(from)
+	to, errTo := filepath.Abs(to)
+	if err := errors.Join(errFrom, errTo); err != nil {
+		return "", err
+	}
+	path, err := filepath.Rel(from, to)
+	return filepath.ToSlash(path), err
 }
 
 func lastFolder(paths []string) string {

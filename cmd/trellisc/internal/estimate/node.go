@@ -12,12 +12,15 @@ func (e *estimator) node(n ir.Node) relation {
 	if known, done := e.relations[n]; done {
 		return known
 	}
-	var rows relation
+	if side, isSide := n.(*ir.Side); isSide {
+		return e.side(side)
+	}
+	// A node that is fed by itself finds this.
+	rows := relation{rows: 1, values: map[*ir.Column]value{}}
+	e.relations[n] = rows
 	switch n := n.(type) {
-	case *ir.Side:
-		return e.side(n)
 	case *ir.Constant:
-		rows = relation{rows: max(1, float64(len(n.Rows))), values: map[*ir.Column]value{}}
+		rows.rows = max(1, float64(len(n.Rows)))
 	case *ir.Product:
 		rows = e.product(n)
 	case *ir.Group:
@@ -29,7 +32,6 @@ func (e *estimator) node(n ir.Node) relation {
 	case *ir.Timed:
 		rows = e.timed(n)
 	default:
-		rows = relation{rows: 1, values: map[*ir.Column]value{}}
 		for _, side := range ir.Sides(n) {
 			if cells := e.side(side); cells.rows >= rows.rows {
 				rows = cells
@@ -54,6 +56,8 @@ func (e *estimator) product(p *ir.Product) relation {
 	distinctA, distinctB := combinations(keysA, a.rows), combinations(keysB, b.rows)
 	matchedA, matchedB := min(1, distinctB/distinctA), min(1, distinctA/distinctB)
 	rows := relation{rows: a.rows * b.rows / max(distinctA, distinctB), values: map[*ir.Column]value{}}
+	maps.Copy(rows.values, a.values)
+	maps.Copy(rows.values, b.values)
 	for _, condition := range p.Residual {
 		rows.rows *= rows.guess(condition)
 	}

@@ -13,12 +13,12 @@ type history struct {
 	// views lists every view that a migration of any package has named, and records has their steps, oldest first.
 	views   []ir.Name
 	records map[ir.Name][]record
-	// formats has the highest core that each package has installed.
-	formats map[string]int
+	// origins has those of all migrations, oldest first.
+	origins []origin
 }
 
 func readHistory(tool Tool, entries []entry, known []ir.Name) (history, error) {
-	h := history{records: map[ir.Name][]record{}, formats: map[string]int{}}
+	h := history{records: map[ir.Name][]record{}}
 	for _, e := range entries {
 		if e.up == "" {
 			continue
@@ -39,9 +39,7 @@ func readHistory(tool Tool, entries []entry, known []ir.Name) (history, error) {
 				return history{}, err
 			}
 		}
-		for _, o := range origins {
-			h.formats[o.Name] = max(h.formats[o.Name], o.Format)
-		}
+		h.origins = append(h.origins, origins...)
 		for _, r := range records {
 			if h.records[r.view()] == nil {
 				h.views = append(h.views, r.view())
@@ -50,6 +48,26 @@ func readHistory(tool Tool, entries []entry, known []ir.Name) (history, error) {
 		}
 	}
 	return h, nil
+}
+
+// format returns the highest core that a package of this name has installed, or 0.
+func (h history) format(goPackage string) (highest int) {
+	for _, o := range h.origins {
+		if o.Name == goPackage {
+			highest = max(highest, o.Format)
+		}
+	}
+	return highest
+}
+
+// lineage returns that of a package's latest migration that has one.
+func (h history) lineage(of origin) string {
+	for _, o := range slices.Backward(h.origins) {
+		if o.is(of) && o.Lineage != "" {
+			return o.Lineage
+		}
+	}
+	return ""
 }
 
 // latest returns the step that a new database takes last. Its action is empty if there is none.
@@ -61,9 +79,9 @@ func (h history) latest(view ir.Name) record {
 }
 
 // installedBy reports whether the package's own last word on a view was to install it.
-func (h history) installedBy(goPackage string, view ir.Name) bool {
+func (h history) installedBy(by origin, view ir.Name) bool {
 	for _, r := range slices.Backward(h.records[view]) {
-		if r.goPackage == goPackage {
+		if !r.listed || r.origin.is(by) {
 			return r.Action == installs && r.listed
 		}
 	}

@@ -36,7 +36,11 @@ func TestHarmlessEditsAndOtherPackagesChangeNothing(t *testing.T) {
 	up := write(t, f, marked).Changes[0]
 	edited := strings.Replace(string(up.New), headerLine, "ALTER TABLE orders ADD note text;\n"+headerLine, 1)
 	put(t, up.Path, strings.NewReplacer("  \n", "\r\n", "\n", "\r\n").Replace(edited))
-	write(t, Folder{Tool: f.Tool, Dir: f.Dir, Package: "reports"}, amounts)
+	for _, other := range []Folder{{f.Tool, f.Dir, "reports", f.Out}, {f.Tool, f.Dir, f.Package, "../billing/views"}} {
+		if removed := write(t, other, amounts).Removed; len(removed) > 0 {
+			t.Errorf("%+v removes %v", other, removed)
+		}
+	}
 	wantNothing(t, f, marked)
 
 	put(t, up.Path, string(up.New[:strings.LastIndex(string(up.New), "-- trellisc end")]))

@@ -2,6 +2,7 @@
 package migration
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,8 +16,12 @@ import (
 type Folder struct {
 	Tool Tool
 	Dir  string
-	// Package tells our migrations from those of other compiles in the folder.
-	Package string
+	// Package and Out, the path from Dir to the package, tell our migrations from those of other compiles in the folder.
+	Package, Out string
+}
+
+func (f Folder) origin() origin {
+	return origin{Name: f.Package, Out: f.Out, Format: emit.FormatVersion}
 }
 
 // Options are the user's wishes for the next migration.
@@ -63,7 +68,13 @@ func (f Folder) Plan(program *ir.Program, options Options, now time.Time) (Plan,
 		return Plan{}, err
 	}
 	records := slices.Concat(f.changed(program, past, options), f.left(views, past, options))
-	scripts := f.scripts(records, past, options)
+	by := f.origin()
+	by.Lineage = past.lineage(by)
+	for i := range records {
+		by.Lineage = cmp.Or(by.Lineage, records[i].ID)
+		records[i].origin = by
+	}
+	scripts := f.Tool.scripts(by, records, past, options)
 	if len(scripts) == 0 {
 		return Plan{}, nil
 	}
@@ -96,8 +107,8 @@ func (f Folder) changed(program *ir.Program, past history, options Options) []re
 		script, latest := emit.ViewScript(view), past.latest(view.Name)
 		_, _, contested := past.rivals(view.Name)
 		if contested || latest.Action != installs || !sameSQL(latest.sql, script.SQL) ||
-			!past.installedBy(f.Package, view.Name) || names(options.Reinstall, view.Name) {
-			records = append(records, newRecord(f.Package, installs, script, past.heads(view.Name)))
+			!past.installedBy(f.origin(), view.Name) || names(options.Reinstall, view.Name) {
+			records = append(records, newRecord(f.origin(), installs, script, past.heads(view.Name)))
 		}
 	}
 	return records
@@ -109,14 +120,14 @@ func (f Folder) left(views []ir.Name, past history, options Options) []record {
 	for _, view := range past.views {
 		latest := past.latest(view)
 		_, _, contested := past.rivals(view)
-		if slices.Contains(views, view) || !latest.listed || latest.goPackage != f.Package || (latest.Action != installs && !contested) {
+		if slices.Contains(views, view) || !latest.listed || !latest.origin.is(f.origin()) || (latest.Action != installs && !contested) {
 			continue
 		}
 		does := removes
 		if names(options.Keep, view) {
 			does = keeps
 		}
-		records = append(records, newRecord(f.Package, does, emit.Script{View: view}, past.heads(view)))
+		records = append(records, newRecord(f.origin(), does, emit.Script{View: view}, past.heads(view)))
 	}
 	return records
 }

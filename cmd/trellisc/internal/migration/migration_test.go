@@ -97,8 +97,7 @@ func TestOnlyAViewThatIsStillOursIsRemoved(t *testing.T) {
 	t.Parallel()
 	like := func(name string) string { return strings.Replace(amounts, "amounts", name, 1) }
 	f, elsewhere := folder(t, "goose"), folder(t, "goose")
-	neighbour := Folder{Tool: f.Tool, Dir: f.Dir, Package: "neighbour"}
-	elsewhere.Package = "elsewhere"
+	neighbour := Folder{Tool: f.Tool, Dir: f.Dir, Package: f.Package, Out: "../neighbour/views"}
 	r := newRunner(t, f).up(write(t, f, total+like("gone")+like("kept")+like("moved")+like("near")+like("old")))
 	r.up(write(t, neighbour, like("near")), write(t, elsewhere, like("moved")))
 	r.Exec(t, "ALTER TABLE old RENAME TO renamed; CREATE INDEX mine ON renamed (n)")

@@ -22,8 +22,22 @@ const (
 
 // origin says whose migration a file is, and which core it needs.
 type origin struct {
-	Name   string `json:"name"`
-	Format int    `json:"format"`
+	// Most packages are called views. Within a folder of migrations Out tells them apart: the path from there to --out.
+	// In a database, which several folders may migrate, Lineage does: the ID of the package's first record.
+	Name    string `json:"name"`
+	Out     string `json:"out"`
+	Lineage string `json:"lineage,omitempty"`
+	Format  int    `json:"format"`
+}
+
+func (o origin) is(other origin) bool { return o.Name == other.Name && o.Out == other.Out }
+
+// mark is the package as the database knows it. It is empty for a migration of release 1.
+func (o origin) mark() string {
+	if o.Lineage == "" {
+		return ""
+	}
+	return o.Name + " " + o.Lineage
 }
 
 // action is what a migration does to a view.
@@ -50,23 +64,24 @@ type record struct {
 
 	// sql is the view's script, which follows the line of a record that installs.
 	sql string
-	// path and goPackage are those of the migration.
-	path, goPackage string
+	// path and origin are those of the migration.
+	path   string
+	origin origin
 	// listed is false for the migrations of release 1, which promised never to remove a view.
 	listed bool
 }
 
-func newRecord(goPackage string, does action, script emit.Script, heads []record) record {
+func newRecord(by origin, does action, script emit.Script, heads []record) record {
 	r := record{
 		Schema: script.View.Schema, Name: script.View.Name, Action: does,
-		Fingerprint: script.Fingerprint, Tables: script.Tables, sql: script.SQL, goPackage: goPackage, listed: true,
+		Fingerprint: script.Fingerprint, Tables: script.Tables, sql: script.SQL, origin: by, listed: true,
 	}
 	for _, head := range heads {
 		if head.listed {
 			r.After = append(r.After, head.ID)
 		}
 	}
-	hash := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", goPackage, r.view(), does, r.After, r.sql))
+	hash := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q", by.Name, by.Out, r.view(), does, r.After, r.sql))
 	r.ID = hex.EncodeToString(hash[:6])
 	return r
 }
@@ -102,7 +117,7 @@ func parse(path, text string) (origins []origin, records []record, err error) {
 			origins = append(origins, origin{})
 			err = json.Unmarshal([]byte(fields), &origins[len(origins)-1])
 		} else if fields, ok := strings.CutPrefix(line, recordPrefix); ok && len(origins) > 0 {
-			r := record{path: path, goPackage: origins[len(origins)-1].Name, listed: true}
+			r := record{path: path, origin: origins[len(origins)-1], listed: true}
 			if err = json.Unmarshal([]byte(fields), &r); err == nil && r.Action == installs {
 				if r.sql, text, ok = strings.Cut(text, r.endLine()); !ok {
 					err = fmt.Errorf("the SQL of %s does not end in the line %q", r.view(), strings.TrimSpace(r.endLine()))

@@ -35,7 +35,7 @@ func parseRelease1(path, above, below string, known []ir.Name) (origins []origin
 		if i := slices.IndexFunc(known, func(n ir.Name) bool { return n.String() == view[1] }); i >= 0 {
 			r := record{
 				Schema: known[i].Schema, Name: known[i].Name, Action: installs, Fingerprint: part(2),
-				sql: "-- The view " + view[1] + ".\n" + body + closing, path: path, goPackage: name[1],
+				sql: "-- The view " + view[1] + ".\n" + body + closing, path: path, origin: origin{Name: name[1]},
 			}
 			for _, table := range literal.FindAllStringSubmatch(part(3), -1) {
 				r.Tables = append(r.Tables, strings.NewReplacer("''", "'", `\\`, `\`).Replace(table[1]))

@@ -14,37 +14,37 @@ import (
 type step struct {
 	// install and remove have each view after those that it reads. The views to remove stand as they were installed.
 	install, remove []record
-	// owners gives views that stay to a package, or with an empty one to none.
+	// owners gives each view that stays to the package of its record, or without an origin to none.
 	owners []record
 	// undo is set in a down part, which has no records and gives back what was taken over.
 	undo bool
 }
 
 // scripts returns the migrations that take these steps: an upgrade of the core, the views, and their build.
-func (f Folder) scripts(records []record, past history, options Options) []script {
-	title, format := "trellisc_"+f.Package, past.formats[f.Package]
+func (t Tool) scripts(by origin, records []record, past history, options Options) []script {
+	title, format := "trellisc_"+by.Name, past.format(by.Name)
 	var scripts []script
 	// An upgrade holds every captured table until it commits, so it shares its transaction with nothing.
 	if format > 0 && format < emit.FormatVersion {
 		summary := fmt.Sprintf("Upgrades the trellis schema to version %d. Installed views go on as they are, so it is never undone.", emit.FormatVersion)
-		scripts = append(scripts, script{title: title + "_core", up: statements{f.opening(summary, nil) + emit.Core()}})
+		scripts = append(scripts, script{title: title + "_core", up: statements{opening(by, summary, nil) + emit.Core()}})
 	}
 	if len(records) == 0 {
 		return scripts
 	}
 	up, down := steps(records, past)
-	s := script{title: title, up: up.statements(f.Package), down: down.statements(f.Package)}
+	s := script{title: title, up: up.statements(), down: down.statements()}
 	if format == 0 {
 		s.up = slices.Insert(s.up, 0, emit.Core())
 		s.down = append(s.down, "-- The trellis schema goes with the last view.\nSELECT trellis.remove_core();\n")
 	}
-	s.up[0] = f.opening(summarise(records), records) + s.up[0]
+	s.up[0] = opening(by, summarise(records), records) + s.up[0]
 	if len(s.down) > 0 {
 		s.down[0] = headerLine + "\n" + s.down[0]
 	}
 	switch {
-	case options.NoBuild || f.Tool.noBuild:
-	case f.Tool.buildsInline:
+	case options.NoBuild || t.noBuild:
+	case t.buildsInline:
 		s.upBuild, s.downBuild = up.build(options.BuildWait), down.build(options.BuildWait)
 	case len(up.install) > 0:
 		build := headerLine + "--\n" + up.build(options.BuildWait).text()
@@ -54,8 +54,8 @@ func (f Folder) scripts(records []record, past history, options Options) []scrip
 }
 
 // opening is the comment above an up part. It has the records that no script follows.
-func (f Folder) opening(summary string, records []record) string {
-	text := headerLine + "--\n-- " + summary + "\n" + jsonLine(packagePrefix, origin{f.Package, emit.FormatVersion})
+func opening(by origin, summary string, records []record) string {
+	text := headerLine + "--\n-- " + summary + "\n" + jsonLine(packagePrefix, by)
 	for _, r := range slices.Concat(having(removes, records), having(keeps, records)) {
 		text += r.String()
 	}
@@ -80,9 +80,6 @@ func steps(records []record, past history) (up, down step) {
 			if r.Action != keeps {
 				down.install = append(down.install, before)
 			}
-			if !before.listed {
-				before.goPackage = ""
-			}
 			down.owners = append(down.owners, before)
 		case before.Action == keeps:
 			down.owners = append(down.owners, record{Schema: r.Schema, Name: r.Name})
@@ -96,37 +93,49 @@ func steps(records []record, past history) (up, down step) {
 
 // statements installs before it removes, as an old version may read a view that
 // goes, and as a view that seems to go may be one that comes under a new name.
-func (s step) statements(goPackage string) statements {
+func (s step) statements() statements {
 	var sql statements
-	removal := func(function string, views []record, more string) string {
-		var fingerprints []string
-		for _, r := range views {
-			fingerprints = append(fingerprints, r.Fingerprint)
-		}
-		return fmt.Sprintf("SELECT trellis.%s(%s, %s, fingerprints => %s%s);\n",
-			function, ir.QuoteLiteral(goPackage), viewArray(views), textArray(fingerprints), more)
-	}
-	if above := readersOf(s.install, s.remove); len(above) > 0 {
-		sql = append(sql, "-- These views go, and must not hold back the ones that they read.\n"+removal("detach_listed", above, ""))
+	for _, views := range byOwner(readersOf(s.install, s.remove)) {
+		sql = append(sql, "-- These views go, and must not hold back the ones that they read.\n"+removal("detach_listed", views, ""))
 	}
 	sql = append(sql, s.installStatements()...)
-	if len(s.remove) > 0 && s.undo {
-		sql = append(sql, "-- Remove the views that came. One that took over a plain or materialized view becomes that again.\n"+
-			removal("remove_listed", s.remove, ", give_back => true"))
-	} else if len(s.remove) > 0 {
-		sql = append(sql, "-- Remove the views that have left their files.\n"+removal("remove_listed", s.remove, ""))
-	}
-	for owners := s.owners; len(owners) > 0; {
-		owner := owners[0].goPackage
-		other := func(r record) bool { return r.goPackage != owner }
-		comment, name := "-- Only this package's migrations remove these views.\n", ir.QuoteLiteral(owner)
-		if owner == "" {
-			comment, name = "-- These views belong to no package's migrations.\n", "NULL"
+	// Each call takes its views from the top down, and so must the calls.
+	for _, views := range slices.Backward(byOwner(s.remove)) {
+		if s.undo {
+			sql = append(sql, "-- Remove the views that came. One that took over a plain or materialized view becomes that again.\n"+
+				removal("remove_listed", views, ", give_back => true"))
+		} else {
+			sql = append(sql, "-- Remove the views that have left their files.\n"+removal("remove_listed", views, ""))
 		}
-		sql = append(sql, comment+"SELECT trellis.list_views("+name+", "+viewArray(slices.DeleteFunc(slices.Clone(owners), other))+");\n")
-		owners = slices.DeleteFunc(slices.Clone(owners), func(r record) bool { return !other(r) })
+	}
+	for _, views := range byOwner(s.owners) {
+		comment, owner := "-- Only this package's migrations remove these views.\n", ir.QuoteLiteral(views[0].origin.mark())
+		if views[0].origin.mark() == "" {
+			comment, owner = "-- These views belong to no package's migrations.\n", "NULL"
+		}
+		sql = append(sql, comment+"SELECT trellis.list_views("+owner+", "+viewArray(views)+");\n")
 	}
 	return sql
+}
+
+// byOwner cuts records into runs that the database knows under one package.
+func byOwner(records []record) (runs [][]record) {
+	for i, r := range records {
+		if i == 0 || r.origin.mark() != records[i-1].origin.mark() {
+			runs = append(runs, nil)
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], r)
+	}
+	return runs
+}
+
+func removal(function string, views []record, more string) string {
+	var fingerprints []string
+	for _, r := range views {
+		fingerprints = append(fingerprints, r.Fingerprint)
+	}
+	return fmt.Sprintf("SELECT trellis.%s(%s, %s, fingerprints => %s%s);\n",
+		function, ir.QuoteLiteral(views[0].origin.mark()), viewArray(views), textArray(fingerprints), more)
 }
 
 func (s step) installStatements() statements {
