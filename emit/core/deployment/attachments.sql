@@ -8,9 +8,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
   INSERT INTO trellis.attachment (view, digest, kind, statement, undo, name, search_path, place)
-  SELECT v.id, trellis.digest(ROW($3, $5, $6)::text), $2, $3, $4, $5, $6,
+  SELECT v.id, trellis.digest(ROW(statement, add_attachment.name, search_path)::text), kind, statement, undo, add_attachment.name, search_path,
     (SELECT coalesce(max(place), 0) + 1 FROM trellis.attachment WHERE view = v.id)
-  FROM trellis.view AS v WHERE v.home = $1
+  FROM trellis.view AS v WHERE v.home = add_attachment.home
   ON CONFLICT (view, digest) DO UPDATE SET place = excluded.place, undo = excluded.undo;
 END $$;
 

@@ -4,16 +4,18 @@
 CREATE OR REPLACE FUNCTION trellis.check_unused(schemas name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  namespaces constant oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY (schemas));
   used record;
 BEGIN
   SELECT pg_describe_object(d.refclassid, d.refobjid, 0) AS ours, above.name AS maintained,
     coalesce(pg_describe_object('pg_class'::regclass, r.ev_class, 0), pg_describe_object(d.classid, d.objid, d.objsubid)) AS theirs
   INTO used
-  FROM (SELECT tableoid, oid FROM pg_class WHERE relnamespace = ANY (namespaces)
-        UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronamespace = ANY (namespaces)
-        UNION ALL SELECT tableoid, oid FROM pg_type WHERE typnamespace = ANY (namespaces)) AS inside (class, object)
-    JOIN pg_depend AS d ON d.refclassid = inside.class AND d.refobjid = inside.object AND d.deptype = 'n'
+  FROM (SELECT class, object FROM trellis.objects_in(schemas)
+        UNION ALL
+        -- The types of rows and arrays belong to their schema only through what they are made from.
+        SELECT 'pg_type'::regclass, unnest(ARRAY[t.oid, t.typarray])
+        FROM trellis.objects_in(schemas) JOIN pg_type AS t ON t.oid = CASE class
+          WHEN 'pg_type'::regclass THEN object WHEN 'pg_class'::regclass THEN (SELECT reltype FROM pg_class WHERE oid = object) END) AS inside
+    CROSS JOIN LATERAL (SELECT * FROM pg_depend WHERE refclassid = inside.class AND refobjid = inside.object AND deptype = 'n' OFFSET 0) AS d
     LEFT JOIN pg_rewrite AS r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
     CROSS JOIN LATERAL (SELECT coalesce((pg_identify_object(d.classid, d.objid, 0)).schema,
       quote_ident((pg_identify_object_as_address(d.classid, d.objid, 0)).object_names[1]))) AS place (schema)

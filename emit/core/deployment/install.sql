@@ -2,72 +2,18 @@
 -- trellis.begin_installs and trellis.finish_installs; a script that runs alone calls both itself.
 -- All that is slow comes before trellis.finish_installs locks the sources.
 
--- The tables that a view was installed over, and that have lost their names to others.
-CREATE OR REPLACE FUNCTION trellis.swapped_sources(v trellis.view) RETURNS regclass[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN ARRAY(
-    SELECT c.relation
-    FROM trellis.source AS s JOIN trellis.capture AS c USING (stem), to_regclass(trellis.unescaped(s.declared)) AS named
-    WHERE s.view = v.id AND named <> c.relation AND NOT EXISTS (
-      SELECT FROM trellis.view AS lower WHERE ARRAY[lower.target, lower.successor, lower.live_view] @> ARRAY[named, c.relation]));
-END $$;
-
--- Whether a view has all that it was installed with, and reads the tables that its SQL names.
-CREATE OR REPLACE FUNCTION trellis.is_whole(v trellis.view) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN to_regclass(quote_ident(v.home) || '.query') IS NOT NULL AND to_regclass(quote_ident(v.home) || '.target') IS NOT NULL
-    AND NOT EXISTS (SELECT FROM trellis.source AS s WHERE s.view = v.id AND to_regclass(trellis.hidden(v, s.label, 'source')) IS NULL)
-    AND trellis.swapped_sources(v) = '{}';
-END $$;
-
--- Under trellis.keep_newer, which a program sets during a rolling deploy, a version that has been replaced counts as installed.
-CREATE OR REPLACE FUNCTION trellis.is_installed(home name, fingerprint text) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  keep_newer constant boolean := coalesce(nullif(current_setting('trellis.keep_newer', true), ''), 'off');
-  v trellis.view;
-BEGIN
-  PERFORM trellis.queue_install();
-  PERFORM trellis.adopt();
-  SELECT * INTO v FROM trellis.view AS each WHERE each.home = is_installed.home;
-  RETURN FOUND AND (v.fingerprint = fingerprint OR (keep_newer AND fingerprint = ANY (v.superseded)))
-    AND trellis.is_whole(v) AND (NOT v.live OR trellis.live_view(home) IS NOT NULL);
-END $$;
-
--- A view declared under the name that another was renamed to is the next version of that one.
-CREATE OR REPLACE FUNCTION trellis.claim(view_home name, view_name text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  former name;
-BEGIN
-  PERFORM trellis.queue_install();
-  PERFORM trellis.adopt();
-  SELECT home INTO former FROM trellis.view
-  WHERE coalesce(live_view, target) = to_regclass(trellis.unescaped(view_name)) AND NOT EXISTS (SELECT FROM trellis.view WHERE home = view_home);
-  IF FOUND THEN
-    PERFORM trellis.dismantle(ARRAY[former]);
-    IF trellis.live_view(former) IS NOT NULL THEN
-      EXECUTE format('ALTER FUNCTION trellis__detached.%I() RENAME TO %I', former, view_home);
-    END IF;
-    UPDATE trellis.view SET home = view_home WHERE home = former;
-  END IF;
-END $$;
-
 -- Says that a view's script follows in this transaction, after those of the views that it reads.
 CREATE OR REPLACE FUNCTION trellis.expect_install(home name, name text, fingerprint text, tables text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_column
 DECLARE
   changed boolean;
 BEGIN
-  PERFORM trellis.claim($1, $2);
-  DELETE FROM trellis.installing WHERE xid <> pg_current_xact_id() OR home = $1;
-  changed := (trellis.is_installed($1, $3) IS NOT TRUE)
-    OR trellis.reads_successor($1, ARRAY(SELECT home FROM trellis.installing AS i WHERE i.changed));
+  PERFORM trellis.claim(home, name);
+  DELETE FROM trellis.installing AS i WHERE i.xid <> pg_current_xact_id() OR i.home = expect_install.home;
+  changed := (trellis.is_installed(home, fingerprint) IS NOT TRUE)
+    OR trellis.reads_successor(home, ARRAY(SELECT i.home FROM trellis.installing AS i WHERE i.changed));
   INSERT INTO trellis.installing (home, name, tables, former_tables, place, changed)
-  VALUES ($1, $2, $4, trellis.sources_of(ARRAY[$1]), (SELECT coalesce(max(place), 0) + 1 FROM trellis.installing), changed);
+  VALUES (home, name, tables, trellis.sources_of(ARRAY[home]), (SELECT coalesce(max(place), 0) + 1 FROM trellis.installing), changed);
 END $$;
 
 -- Waits for what maintains the expected views, and keeps their sources from being altered.
@@ -125,7 +71,9 @@ DECLARE
   held_up regclass[];
 BEGIN
   SELECT * INTO v FROM trellis.view WHERE home = view_home;
-  above := ARRAY(SELECT view FROM trellis.views_over(v.successor) WHERE (trellis.address(view))[1] <> view_home);
+  IF v.successor IS NOT NULL THEN
+    above := ARRAY(SELECT view FROM trellis.views_over(v.successor) WHERE (trellis.address(view))[1] <> view_home);
+  END IF;
   held_up := array_remove(ARRAY[trellis.live_view(view_home)] || CASE WHEN live OR v.live
     THEN ARRAY[to_regclass(trellis.unescaped(view_name)), CASE WHEN trellis.is_target(v.target) THEN v.target END] END, NULL);
   IF held_up <> '{}' OR lenders <> '{}' OR above <> '{}' THEN
@@ -134,7 +82,8 @@ BEGIN
   IF v.state_fingerprint = state_fingerprint AND v.successor IS NULL AND v.error IS NULL AND trellis.is_whole(v) THEN
     PERFORM trellis.drop_routines(v);
   ELSIF NOT v.detached THEN
-    PERFORM trellis.dismantle_next_versions(above), trellis.follow_schema(v);
+    PERFORM trellis.dismantle_next_versions(above) WHERE above <> '{}';
+    PERFORM trellis.follow_schema(v);
     PERFORM trellis.take_apart(v);
   END IF;
   PERFORM trellis.lend_name(lower) FROM trellis.view AS lower WHERE successor IS NOT NULL AND target = ANY (lenders);
@@ -153,10 +102,16 @@ CREATE OR REPLACE FUNCTION trellis.begin_view(
 LANGUAGE plpgsql AS $$
 DECLARE
   before constant pg_catalog.jsonb := trellis.swap_settings(trellis.install_settings(settings));
+  pinned pg_catalog.jsonb;
 BEGIN
   PERFORM trellis.join_installs(home, name, tables);
+  pinned := trellis.settings_of(home);
   PERFORM trellis.make_way(home, name, tables, state_fingerprint, live);
-  RETURN before;
+  IF NOT trellis.keeps_state(home) THEN
+    RETURN before;
+  END IF;
+  -- A setting that is taken from the installing session, as the text search configuration can be, stays what it was for the cells.
+  RETURN trellis.swap_settings(pinned) OPERATOR(pg_catalog.||) before;
 END $$;
 
 -- Makes sure that a view is among those being installed, which is all of them if none was expected.
@@ -187,12 +142,14 @@ CREATE OR REPLACE FUNCTION trellis.finish_install(view_home name, settings jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
   v trellis.view;
+  hidden regclass[];
   relation regclass;
 BEGIN
   -- A SET clause would undo the last line.
   PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
   SELECT * INTO v FROM trellis.view WHERE home = view_home;
-  FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(view_home)) AND relkind = 'r' AND relreplident <> 'f' LOOP
+  hidden := trellis.tables_in(ARRAY[view_home]);
+  FOR relation IN SELECT oid FROM pg_class WHERE oid = ANY (hidden) AND relpersistence = 'p' AND relreplident <> 'f' LOOP
     EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
   END LOOP;
   PERFORM trellis.make_private(view_home), trellis.audit_keys(v);
@@ -201,7 +158,7 @@ BEGIN
     v.live_view := trellis.place_live_view(v);
     UPDATE trellis.view SET live_view = v.live_view WHERE id = v.id;
     PERFORM trellis.open_to_readers(v);
-  ELSIF v.live_view IS NOT NULL THEN
+  ELSE
     PERFORM trellis.retire_live_view(v);
   END IF;
   PERFORM trellis.finish_installs() WHERE EXISTS (SELECT FROM trellis.installing WHERE alone);

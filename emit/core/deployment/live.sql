@@ -48,6 +48,7 @@ DECLARE
   shown constant regclass := trellis.live_view(v.home);
   settings constant jsonb := trellis.settings_of(v.home);
   stand_in constant text := format('trellis__detached.%I()', v.home);
+  query constant text := format('%I.query', v.home);
   before jsonb;
 BEGIN
   IF shown IS NULL OR to_regprocedure(stand_in) IS NOT NULL THEN
@@ -58,7 +59,7 @@ BEGIN
   before := trellis.swap_settings(settings || '{"check_function_bodies": "off"}');
   EXECUTE format('CREATE FUNCTION %s RETURNS SETOF record LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp %s AS %L',
     stand_in, (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM jsonb_object_keys(settings) AS name),
-    pg_get_viewdef(format('%I.query', v.home)::regclass));
+    coalesce(pg_get_viewdef(to_regclass(query)), 'TABLE ' || query));  -- if that was dropped, reads fail
   PERFORM trellis.swap_settings(before);
   EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', stand_in);
   PERFORM trellis.redefine_view(shown, reloptions, format('SELECT * FROM %s AS q (%s)', stand_in,
@@ -129,7 +130,7 @@ BEGIN
 
   v.live_view := trellis.live_view(v.home);
   IF v.live_view IS NULL AND former <> v.target THEN
-    PERFORM trellis.keep_original(v.home, former);
+    PERFORM trellis.require_take_over(former, v.take_over), trellis.keep_original(v.home, former);
   END IF;
   IF trellis.keyword(former) = 'VIEW' THEN
     PERFORM trellis.refuse_obstacles(v, former, former) WHERE v.live_view IS NULL;
@@ -152,13 +153,20 @@ BEGIN
   RETURN heir;
 END $$;
 
--- Gives the target the name of a view that is no longer live.
+-- Gives the target the name of a view that is not live, if it has been live before.
 CREATE OR REPLACE FUNCTION trellis.retire_live_view(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+  address constant text[] := trellis.declared_address(v.name);
   unchanged integer[];
 BEGIN
   v.live_view := trellis.live_view(v.home);
+  IF v.live_view IS NULL THEN
+    -- It may have been dropped by hand.
+    PERFORM trellis.move_relation(v.target, address)
+    WHERE v.target = trellis.relation_at(trellis.stored_address(address)) AND trellis.relation_at(address) IS NULL;
+    RETURN;
+  END IF;
   PERFORM trellis.refuse_obstacles(v, v.live_view, v.target);
   unchanged := trellis.unchanged_views();
   PERFORM trellis.hand_over(v, v.live_view, v.target);

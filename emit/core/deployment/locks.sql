@@ -11,11 +11,22 @@ RETURN ARRAY(
   SELECT DISTINCT c.relation FROM trellis.view AS v JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
   WHERE v.home = ANY (homes));
 
-CREATE OR REPLACE FUNCTION trellis.hidden_tables(homes name[]) RETURNS regclass[]
-LANGUAGE sql STABLE
-RETURN ARRAY(
-  SELECT c.oid::regclass FROM pg_namespace AS n JOIN pg_class AS c ON c.relnamespace = n.oid
-  WHERE n.nspname = ANY (homes) AND c.relkind = 'r' ORDER BY c.oid);
+-- The catalogs have no index by schema, but pg_depend has.
+CREATE OR REPLACE FUNCTION trellis.objects_in(schemas name[]) RETURNS TABLE (class oid, object oid)
+LANGUAGE plpgsql STABLE ROWS 50 AS $$
+BEGIN
+  RETURN QUERY
+  SELECT classid, objid FROM pg_depend
+  WHERE refclassid = 'pg_namespace'::regclass AND refobjid = ANY (ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY (schemas)));
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.tables_in(schemas name[]) RETURNS regclass[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT object FROM trellis.objects_in(schemas)
+    WHERE class = 'pg_class'::regclass AND (SELECT relkind FROM pg_class WHERE oid = object) = 'r' ORDER BY object);
+END $$;
 
 CREATE OR REPLACE FUNCTION trellis.require_ownership(relations regclass[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -42,7 +53,7 @@ BEGIN
   PERFORM trellis.take_lock_row(id, exclusive => true, wait => true) FROM trellis.view WHERE home = ANY (homes) ORDER BY id;
   FOR wanted IN
     SELECT relation, v.live OR relation IN (v.target, v.successor) AS read
-    FROM trellis.view AS v, unnest(trellis.hidden_tables(ARRAY[v.home]) || v.target) AS relation
+    FROM trellis.view AS v, unnest(trellis.tables_in(ARRAY[v.home]) || v.target) AS relation
     WHERE v.home = ANY (homes) AND (relation <> v.target OR trellis.is_target(v.target))
   LOOP
     busy := format('%s, as VACUUM, a dump or a long query is using it', wanted.relation);
@@ -105,5 +116,5 @@ BEGIN
   tables := tables || trellis.sources_of(homes);
   views := views || ARRAY(SELECT trellis.live_view(home) FROM unnest(homes) WITH ORDINALITY AS h (home, place) ORDER BY place DESC);
   PERFORM trellis.require_ownership(tables || views);
-  PERFORM trellis.lock_together(views, tables, trellis.hidden_tables(homes));
+  PERFORM trellis.lock_together(views, tables, trellis.tables_in(homes));
 END $$;

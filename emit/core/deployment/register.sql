@@ -13,26 +13,31 @@ CREATE OR REPLACE FUNCTION trellis.add_view(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
+  view_id integer := (SELECT id FROM trellis.view WHERE home = add_view.home);
   placed record;
-  view_id integer;
 BEGIN
-  IF NOT trellis.keeps_state($1) THEN
-    placed := trellis.place_target($1, $2, take_over, $11);
-    -- Logical replication copies the registry without its sequence.
-    PERFORM setval('trellis.view_id_seq', max(id)) FROM trellis.view HAVING max(id) > coalesce(pg_sequence_last_value('trellis.view_id_seq'), 0);
-    DELETE FROM trellis.original WHERE home = $1 AND NOT take_over AND NOT EXISTS (SELECT FROM trellis.view WHERE home = $1);
-    INSERT INTO trellis.view (home, name, target, successor, fingerprint, key, concurrent, repeatable, relied_on)
-    VALUES ($1, $2, placed.target, placed.successor, $3, $4, $5, $6, $9)
-    ON CONFLICT (home) DO UPDATE SET (name, key, concurrent, repeatable, relied_on) = ($2, $4, $5, $6, $9)
-    RETURNING id INTO view_id;
-    UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies($1)) WHERE id = view_id;
+  IF NOT trellis.keeps_state(home) THEN
+    placed := trellis.place_target(home, name, take_over, live);
+    IF view_id IS NULL THEN
+      -- Logical replication copies the registry without its sequence.
+      PERFORM setval('trellis.view_id_seq', max(id)) FROM trellis.view HAVING max(id) > coalesce(pg_sequence_last_value('trellis.view_id_seq'), 0);
+      INSERT INTO trellis.view (home, name, target, fingerprint, concurrent, repeatable, relied_on)
+      VALUES (add_view.home, add_view.name, placed.target, add_view.fingerprint, add_view.concurrent, add_view.repeatable, add_view.relied_on)
+      RETURNING id INTO view_id;
+      DELETE FROM trellis.original WHERE home = add_view.home AND NOT add_view.take_over;
+    END IF;
     PERFORM trellis.mark_installed(view_id, placed.target, placed.successor);
+    UPDATE trellis.view SET (read_through, definitions) = (SELECT * FROM trellis.dependencies(home)) WHERE id = view_id;
   END IF;
   UPDATE trellis.view
-  SET (fingerprint, superseded, state_fingerprint, clock_tick, live, live_view) =
-      ($3, array_remove(superseded || fingerprint, $3), $10, $7, $11, trellis.live_view($1))
-  WHERE home = $1 RETURNING id INTO view_id;
+  SET name = add_view.name, key = add_view.key, concurrent = add_view.concurrent, repeatable = add_view.repeatable,
+    clock_tick = add_view.clock_tick, relied_on = add_view.relied_on, take_over = add_view.take_over,
+    fingerprint = add_view.fingerprint, state_fingerprint = add_view.state_fingerprint,
+    superseded = array_remove(superseded || fingerprint, add_view.fingerprint), live = add_view.live, live_view = trellis.live_view(home)
+  WHERE id = view_id;
   UPDATE trellis.attachment SET place = NULL WHERE view = view_id;
+  -- A script of format 1 says nothing about attachments, so they stay, as if made by hand.
+  DELETE FROM trellis.attachment WHERE view = view_id AND add_view.state_fingerprint IS NULL;
 END $$;
 
 -- Registers the table under the anchor <label>_source, and makes the tables for its staged and held rows.

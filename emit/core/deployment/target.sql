@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION trellis.swap_settings(settings jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
   before constant jsonb := (
-    SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.jsonb_object_keys(settings) AS name);
+    SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name, true)) FROM pg_catalog.jsonb_object_keys(settings) AS name);
 BEGIN
   PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(settings);
   RETURN before;
@@ -45,10 +45,13 @@ RETURN starts_with((trellis.address(relation))[1], 'trellis_');
 
 -- The index by which maintenance finds a target's rows, as opposed to the user's own.
 CREATE OR REPLACE FUNCTION trellis.key_index(relation regclass) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN (
-  SELECT min(i.indexrelid) FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
-  WHERE i.indrelid = relation AND c.relname ~ '^trellis_.*_(key|new)$' AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = c.oid));
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT min(indexrelid) FROM pg_index
+    WHERE indrelid = relation AND (SELECT relname FROM pg_class WHERE oid = indexrelid) ~ '^trellis_.*_(key|new)$'
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = relation AND conindid = indexrelid));
+END $$;
 
 CREATE OR REPLACE FUNCTION trellis.rename_index(index regclass, name text) RETURNS void
 LANGUAGE plpgsql STRICT AS $$
@@ -118,6 +121,17 @@ BEGIN
     relation);
 END $$;
 
+-- Fails unless a relation of the user's that has a view's name may be replaced.
+CREATE OR REPLACE FUNCTION trellis.require_take_over(holder regclass, take_over boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT take_over OR trellis.keyword(holder) = 'TABLE' THEN
+    RAISE duplicate_table USING
+      MESSAGE = format('%s already exists', holder),
+      HINT = 'To replace a plain or materialized view, put SET trellis.take_over = on; before the view in its file.';
+  END IF;
+END $$;
+
 -- Decides which table is the target, and what is to follow it. A target that was renamed keeps its name.
 -- A live view's name is dealt with later, by trellis.place_live_view.
 CREATE OR REPLACE FUNCTION trellis.place_target(
@@ -140,17 +154,14 @@ BEGIN
   END IF;
   EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', made);
   PERFORM trellis.guard_target(made);
-  PERFORM trellis.make_private(home);
+  PERFORM trellis.revoke_all('TABLE', made::text, relacl, relowner) FROM pg_class WHERE oid = made AND relacl IS NOT NULL;
   IF trellis.key_index(made) IS NULL THEN
     PERFORM trellis.rename_index(indexrelid, home || '_new') FROM pg_index WHERE indrelid = made;
   END IF;
 
   target := (SELECT v.target FROM trellis.view AS v WHERE v.home = place_target.home AND trellis.is_target(v.target));
-  IF target IS NULL AND live_view IS NULL AND named IS NOT NULL AND NOT trellis.is_target(named)
-     AND NOT (take_over AND (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = named)) THEN
-    RAISE duplicate_table USING
-      MESSAGE = format('%s already exists', name),
-      HINT = 'To replace a plain or materialized view, put SET trellis.take_over = on; before the view in its file.';
+  IF target IS NULL AND live_view IS NULL AND named IS NOT NULL AND NOT trellis.is_target(named) THEN
+    PERFORM trellis.require_take_over(named, take_over);
   END IF;
   IF live_view IS NOT NULL OR (live AND NOT trellis.is_target(named)) THEN
     address := trellis.stored_address(address);

@@ -38,7 +38,7 @@ BEGIN
     EXECUTE format('DROP TABLE %s', v.target);
     PERFORM trellis.drop_stand_in(v.home);
   ELSE
-    PERFORM trellis.retire_live_view(v) WHERE v.live_view IS NOT NULL;
+    PERFORM trellis.retire_live_view(v);
     v.live_view := NULL;
     heir := coalesce(heir, trellis.remake_original(v, o, path, '{}'));
     PERFORM trellis.refuse_obstacles(v, v.target, heir), trellis.copy_indexes(v, v.target, heir);

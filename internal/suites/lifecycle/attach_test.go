@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
@@ -15,7 +14,7 @@ const (
 
 func TestAttachmentsFollowTheFile(t *testing.T) {
 	t.Parallel()
-	db := pgtest.Database(t)
+	db := viewtest.Database(t)
 	role, reader := newRole(t, db)
 	const schema = tables + "CREATE FUNCTION home_region() RETURNS text IMMUTABLE RETURN 'north';"
 	grant := "GRANT SELECT ON sales TO " + role + ";"

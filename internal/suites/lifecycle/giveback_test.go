@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trellisc/trellisc/internal/testkit/pgtest"
 	"github.com/trellisc/trellisc/internal/testkit/viewtest"
 )
 
@@ -23,7 +22,7 @@ func TestTakeOverIsGivenBack(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			db := pgtest.Database(t)
+			db := viewtest.Database(t)
 			role, reader := newRole(t, db)
 			grant := "GRANT SELECT ON sales TO " + role + ";"
 			db.Exec(t, tables+rows+original+grant+"COMMENT ON "+kind+" sales IS 'old'; CREATE VIEW big AS SELECT total FROM sales")
@@ -47,7 +46,7 @@ func TestTakeOverIsGivenBack(t *testing.T) {
 
 func TestStackOfMaterializedViewsIsTakenOverTogether(t *testing.T) {
 	t.Parallel()
-	db := pgtest.Database(t)
+	db := viewtest.Database(t)
 	db.Exec(t, tables+rows+materialized(sales+grand)+"CREATE UNIQUE INDEX for_refresh ON sales (region)")
 	before, old := contents(t, db.Pool, publicObjects), contents(t, db.Pool, "TABLE grand")
 	conn := db.Connect(t)

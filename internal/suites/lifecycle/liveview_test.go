@@ -24,7 +24,7 @@ func fresh(t *testing.T, f *viewtest.Fixture) {
 
 func TestLiveViewKeepsItsIdentity(t *testing.T) {
 	t.Parallel()
-	db := pgtest.Database(t)
+	db := viewtest.Database(t)
 	role, reader := newRole(t, db)
 	db.Exec(t, tables+rows+sales+"GRANT SELECT ON sales TO "+role+"; COMMENT ON VIEW sales IS 'kept'; CREATE MATERIALIZED VIEW frozen AS TABLE sales")
 	view := contents(t, db.Pool, identity)
@@ -109,4 +109,17 @@ func TestStackOfLiveViews(t *testing.T) {
 	expect(t, reader, "TABLE overall", "(12)")
 	restored.Exec(t, f.Output.Uninstall)
 	expect(t, restored.Pool, "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'v')", "(customers) (orders)")
+}
+
+func TestLiveViewThatWasDroppedByHand(t *testing.T) {
+	t.Parallel()
+	f := shop(t, live+taxes)
+	f.Exec(t, "DROP VIEW taxes")
+	conn := f.Connect(t)
+	refused(t, conn, "CREATE TABLE taxes (mine text);"+f.Output.Install, "public.taxes already exists")
+	refused(t, conn, "CREATE VIEW taxes AS SELECT 1;"+f.Output.Install, "public.taxes already exists")
+	f.Exec(t, f.Output.Install)
+	fresh(t, f)
+	f.Exec(t, "DROP VIEW taxes")
+	exact(t, viewtest.Install(t, f.DB, tables, taxes), writes)
 }

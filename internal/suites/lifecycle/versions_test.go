@@ -17,7 +17,7 @@ func TestBetterSQLForTheSameStateKeepsIt(t *testing.T) {
 		schema = tables + "CREATE TYPE mood AS ENUM ('good', 'bad'); CREATE FUNCTION share(int) RETURNS int IMMUTABLE RETURN 100 / $1;"
 		view   = "CREATE VIEW sales AS SELECT c.region, 'good'::mood AS mood, sum(share(o.tax)) AS total" + joined
 	)
-	f := built(t, pgtest.Database(t), schema+rows, view)
+	f := built(t, viewtest.Database(t), schema+rows, view)
 	f.Exec(t, "INSERT INTO orders VALUES (100, 1, 1, 0)")
 	f.Drain(t)
 	f.Exec(t, "UPDATE orders SET tax = tax + 1 WHERE id = 3")
@@ -38,6 +38,25 @@ func TestBetterSQLForTheSameStateKeepsIt(t *testing.T) {
 	expect(t, f.Pool, hiddenTables, stored)
 	expect(t, f.Pool, state, progress)
 	incrementally(t, f, "UPDATE orders SET tax = 4 WHERE id = 100;"+writes)
+}
+
+func TestKeptCellsKeepTheSettingsOfTheirInstall(t *testing.T) {
+	t.Parallel()
+	const (
+		schema = `CREATE TABLE posts (word text);
+			CREATE FUNCTION stem(text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN (tsvector_to_array(to_tsvector($1)))[1]; END';`
+		view = "CREATE VIEW stems AS SELECT stem(word), count(*) AS n FROM posts GROUP BY 1;"
+	)
+	db := viewtest.Database(t)
+	db.Exec(t, schema)
+	for _, install := range []string{
+		"SET LOCAL default_text_search_config = 'pg_catalog.english';" + viewtest.Compile(t, schema, view).Install,
+		"SET LOCAL default_text_search_config = 'pg_catalog.simple';" + viewtest.Compile(t, schema, view+"CREATE INDEX ON stems (n);").Install,
+	} {
+		db.Exec(t, install+"INSERT INTO posts VALUES ('walking')")
+		db.Exec(t, "CALL trellis.drain()")
+	}
+	expect(t, db.Pool, "TABLE stems", "(walk,2)")
 }
 
 func TestOlderProgramLeavesTheNewerVersion(t *testing.T) {

@@ -3,6 +3,7 @@
 ALTER TABLE trellis.view
   ADD state_fingerprint text,                     -- of what its hidden tables hold; a version with the same one keeps them
   ADD superseded text[] NOT NULL DEFAULT '{}',    -- the fingerprints of the versions that this one has replaced
+  ADD take_over boolean NOT NULL DEFAULT false,   -- whether it may replace a plain or materialized view
   ADD live boolean NOT NULL DEFAULT false,        -- whether it was declared live; target is then NAME_stored
   ADD live_view regclass;                         -- the plain view that has a live view's name
 
