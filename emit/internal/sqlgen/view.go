@@ -42,7 +42,7 @@ CREATE VIEW {query} ({columns}) AS`, sql.Args{
 	body := sql.Paragraphs(
 		// The query is the user's own SQL and may hold line breaks in literals, so it is never indented.
 		sql.Lines(opening, sql.Text(g.view.Query)+";", sql.Lines(sql.Map(g.view.ReadThrough, checkPlainView)...), "END IF;"),
-		g.bindings(),
+		g.inlined(), g.bindings(),
 		sql.Lines("IF NOT trellis.keeps_state("+home+") THEN", sql.Indent(sql.Paragraphs(g.boundary(), storage)), "END IF;"),
 		g.register(fingerprint, state), routines,
 		"PERFORM trellis.finish_install("+home+", _settings);\nEND")
