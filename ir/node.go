@@ -30,6 +30,8 @@ type Source struct {
 	Leaf *Column
 	// WholeRow is set when a new column of the table would change the view's result.
 	WholeRow bool
+	// Unique lists the table's keys, and Indexes the leading columns of its indexes, by name. They decide only what is stored.
+	Unique, Indexes [][]string
 }
 
 // Constant is a list of rows that never changes.
@@ -55,6 +57,12 @@ type Side struct {
 	Sort        []Order
 	// Locators are the keys by which a recompute finds cells and source rows.
 	Locators []*Column
+
+	// LookedUp sides have no table. Lookup, if set, is how the side's owner finds its cells.
+	LookedUp bool
+	Lookup   *Lookup
+	// Sought lists the sets of keys by which lookups find stored cells, other than those that lead the side's own index.
+	Sought [][]*Column
 }
 
 // Key is one column of what tells cells apart.
@@ -76,6 +84,8 @@ type Feed struct {
 	Partials []Partial
 	// Uncounted feeds add to partials but not to n.
 	Uncounted bool
+	// Fallible is set when an expression can raise an error for some values.
+	Fallible bool
 }
 
 // Expand joins each row to the rows that set-returning functions give for it.
@@ -101,13 +111,20 @@ type Product struct {
 	A, B *Side
 	// On counts the join key's columns, which lead the keys of both sides.
 	On int
-	// Residual holds the rest of an outer join's condition, over the keys of both sides.
+	// Residual holds the rest of the join's condition, over the keys of both sides.
 	Residual []Expr
 	// NoA is the cell that an unmatched cell of B meets, and NoB likewise: U in
 	// docs/architecture.md. Each is nil when those unmatched cells are dropped.
 	NoA, NoB Unmatched
 	Keys     []*Column // of A and B
 	Partials []Pair
+	// Computed are further keys, over those of both sides. They cannot fail, and spare a wide value from being handed on.
+	Computed []Item
+	// A Semi product gives each cell of A that has a match, once, and an Anti product each that has none.
+	Semi, Anti bool
+	// WitnessA and WitnessB, if set, find enough cells of a looked-up side to tell whether a key has any.
+	WitnessA, WitnessB *Lookup
+	Band               *Band
 }
 
 // Unmatched is the cell that one row of NULLs would make. It maps keys and
@@ -178,6 +195,22 @@ type Top struct {
 	Results       *Side // its keys are keys of Cells
 }
 
+// Extremes keeps a cell for each partition of a source's rows, with their sums and the least or
+// greatest of some values. Only when such a value is removed does it look for the next in the source.
+type Extremes struct {
+	Labelled
+	Rows    *Side // looked up; its keys are those of Results
+	Ends    []End
+	Results *Side
+}
+
+// End is a key of which only one end matters.
+type End struct {
+	Key      *Column
+	Greatest bool
+	Lookup   *Lookup
+}
+
 // Timed is the product of a side and the clock.
 type Timed struct {
 	Labelled
@@ -196,6 +229,8 @@ type Edge struct {
 	Key      *Column
 	Operator string
 	Bound    Expr
+	// Lookup finds the cells between two bounds, if they are not stored.
+	Lookup *Lookup
 }
 
 // Gives implements Node.
@@ -222,7 +257,11 @@ func (p *Product) Gives() (keys, partials []*Column) {
 	for _, pair := range p.Partials {
 		partials = append(partials, pair.Column)
 	}
-	return p.Keys, partials
+	keys = append(keys, p.Keys...)
+	for _, item := range p.Computed {
+		keys = append(keys, item.Column)
+	}
+	return keys, partials
 }
 
 // Gives implements Node.
@@ -242,6 +281,9 @@ func (w *Window) Gives() (keys, partials []*Column) { return w.Results.Gives() }
 
 // Gives implements Node.
 func (t *Top) Gives() (keys, partials []*Column) { return t.Results.Gives() }
+
+// Gives implements Node.
+func (e *Extremes) Gives() (keys, partials []*Column) { return e.Results.Gives() }
 
 // Gives implements Node.
 func (t *Timed) Gives() (keys, partials []*Column) {
@@ -274,6 +316,8 @@ func Sides(n Node) []*Side {
 		return []*Side{n.Cells}
 	case *Timed:
 		return []*Side{n.Cells}
+	case *Extremes:
+		return []*Side{n.Rows}
 	}
 	return nil
 }

@@ -19,6 +19,9 @@ type View struct {
 	// Nodes lists every node after the nodes that feed it.
 	Nodes  []Node
 	Target Target
+	// Lookups lists every lookup that pages make, and Savings the indexes that would allow more.
+	Lookups []*Lookup
+	Savings []Saving
 	// Repeatable is set when Query gives the same rows, digit for digit, however
 	// PostgreSQL plans it, so that verify may compare the target with it.
 	Repeatable bool

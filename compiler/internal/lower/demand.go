@@ -12,6 +12,9 @@ type demand struct {
 	where    []ir.Expr
 	keys     []ir.Expr
 	partials []partial
+	// ends says of some keys, by position, that only the greatest (true) or least value matters among
+	// the rows that agree in all other keys. An answer may put that value in place of each row's own.
+	ends map[int]bool
 }
 
 // partial is a sum that is asked for.
@@ -51,7 +54,7 @@ func (p partial) column() *ir.Column {
 }
 
 func (d demand) mapped(f func(ir.Expr) ir.Expr) demand {
-	mapped := demand{keys: scalar.Map(d.keys, f)}
+	mapped := demand{keys: scalar.Map(d.keys, f), ends: d.ends}
 	for _, condition := range d.where {
 		mapped.where = append(mapped.where, scalar.Conjuncts(f(condition))...)
 	}
@@ -108,7 +111,8 @@ const maxIndexed = 12
 // key returns the column that holds e exactly as it is spelled.
 func (c *cells) key(e ir.Expr) *ir.Column {
 	for i, known := range c.keys[c.sealed:] {
-		if key := c.side.Keys[c.sealed+i]; ir.Equal(known, e) && (!key.Indexed || key.Result.EqualMeansIdentical()) {
+		_, isEnd := c.ends[c.sealed+i]
+		if key := c.side.Keys[c.sealed+i]; !isEnd && ir.Equal(known, e) && (!key.Indexed || key.Result.EqualMeansIdentical()) {
 			return key.Column
 		}
 	}

@@ -118,31 +118,30 @@ func guard(filter []ir.Expr, argument ir.Expr) ir.Expr {
 	return argument
 }
 
-// pool returns the pool for rows that pass a filter: sorted by a value, or without one for collecting.
-func (g *grouping) pool(filter []ir.Expr, sorted ir.Expr, values []ir.Expr) *pool {
+// pool returns the first pool that fits, or else a new one for the rows that pass a filter.
+func (g *grouping) pool(filter []ir.Expr, fits func(*pool) bool) *pool {
 	for _, p := range g.pools {
-		sameSort := sorted == nil && len(p.side.Sort) == 0 && slices.EqualFunc(p.values, values, ir.Equal)
-		if sorted != nil && len(p.side.Sort) > 0 {
-			sameSort = ir.Equal(p.keys[len(g.declared)], sorted)
-		}
-		if sameSort && slices.EqualFunc(p.where, filter, ir.Equal) {
+		if fits(p) && slices.EqualFunc(p.where, filter, ir.Equal) {
 			return p
 		}
 	}
 	c := g.byGroup(g.declared)
 	c.where, c.sealed, c.side.Partitioned = filter, len(c.keys), true
 	c.side.Partition, _ = c.side.Gives()
-	if sorted != nil {
-		c.side.Sort = []ir.Order{{Expr: c.key(sorted)}}
-	}
-	p := &pool{&ir.Pool{Cells: c.side}, reader{cells: c}, values}
+	p := &pool{Pool: &ir.Pool{Cells: c.side}, reader: reader{cells: c}}
 	g.pools = append(g.pools, p)
 	return p
 }
 
 func (g *grouping) addExtreme(least bool, argument ir.Expr, filter []ir.Expr, result *ir.Column) {
-	argument = guard(filter, argument)
-	p := g.pool(append(slices.Clone(filter), scalar.Present(argument)), argument, nil)
+	argument, place := scalar.Guarded(filter, argument), len(g.declared)
+	p := g.pool(nil, func(p *pool) bool {
+		return p.ends != nil && p.ends[place] != least && ir.Equal(p.keys[place], argument)
+	})
+	if p.ends == nil {
+		p.side.Sort = []ir.Order{{Expr: p.key(argument)}}
+		p.ends = map[int]bool{place: !least}
+	}
 	end := &p.Greatest
 	if least {
 		end = &p.Least
@@ -164,7 +163,8 @@ func (g *grouping) addCollected(item plan.AggregateItem, filter []ir.Expr, resul
 	if call.Distinct {
 		values = call.Args
 	}
-	p := g.pool(filter, nil, values)
+	p := g.pool(filter, func(p *pool) bool { return p.ends == nil && slices.EqualFunc(p.values, values, ir.Equal) })
+	p.values = values
 	p.counts = p.counts || !call.Distinct
 	stored := func(e ir.Expr) ir.Expr {
 		e = ir.Written(e)
@@ -178,7 +178,7 @@ func (g *grouping) addCollected(item plan.AggregateItem, filter []ir.Expr, resul
 	}
 	call.Filter, call.Order = nil, scalar.MapOrder(call.Order, stored)
 	if call.WithinGroup {
-		call.Args = scalar.Map(call.Args, func(e ir.Expr) ir.Expr { return g.directArgument(e, item.Span) })
+		call.Args = scalar.Map(call.Args, func(e ir.Expr) ir.Expr { return g.directArgument(e, p, item.Span) })
 	} else {
 		call.Args = scalar.Map(call.Args, stored)
 	}
@@ -196,8 +196,8 @@ func storeParts(e ir.Expr, c *cells) ir.Expr {
 	})
 }
 
-// directArgument restates an argument of an ordered-set aggregate, which is one value per group, over the group's keys.
-func (g *grouping) directArgument(e ir.Expr, span ir.Span) ir.Expr {
+// directArgument restates an argument of an ordered-set aggregate, which is one value per group, over the keys of its pool.
+func (g *grouping) directArgument(e ir.Expr, p *pool, span ir.Span) ir.Expr {
 	keys, _ := g.totals.side.Gives()
 	restated := g.results.Apply(ir.Rewrite(e, func(part ir.Expr) ir.Expr {
 		if at := slices.IndexFunc(g.totals.keys, func(key ir.Expr) bool { return ir.Equal(key, part) }); at >= 0 {
@@ -209,7 +209,17 @@ func (g *grouping) directArgument(e ir.Expr, span ir.Span) ir.Expr {
 		g.l.refuse(span, "the direct argument of an ordered-set aggregate must be a constant or a key of its GROUP BY",
 			"compute it in a subquery and group by it")
 	}
-	return restated
+	return ir.Rewrite(restated, func(part ir.Expr) ir.Expr {
+		column, _ := part.(*ir.Column)
+		at := slices.Index(keys, column)
+		if at < 0 {
+			return nil
+		}
+		if place := slices.Index(g.declared, at); place >= 0 {
+			return p.side.Partition[place]
+		}
+		return p.key(g.totals.keys[at])
+	})
 }
 
 func (g *grouping) addDistinct(item plan.AggregateItem, filter []ir.Expr, result *ir.Column) {

@@ -15,6 +15,8 @@ type input struct {
 	columns scalar.Set
 	name    string
 	lower   func(demand) []ir.Feed
+	// filtered is set when a semi or anti join drops some of its rows.
+	filtered bool
 }
 
 func (l *lowerer) input(r plan.Rel) input {
@@ -38,6 +40,9 @@ type member struct {
 }
 
 func (m *member) isInner() bool { return m != nil && m.kind == plan.Inner }
+
+// isTest reports whether m only decides which rows of the others are kept.
+func (m *member) isTest() bool { return m.kind == plan.Semi || m.kind == plan.Anti }
 
 // owners tells which member gives each column.
 type owners map[*ir.Column]*member
@@ -77,6 +82,7 @@ func (l *lowerer) join(j *plan.Join, d demand) []ir.Feed {
 	if !l.checkRoom(t.tables()) {
 		return l.values(&plan.Values{Columns: ir.Columns(t.exprs()...)}, t.demand)
 	}
+	l.view.ReliedOn = append(l.view.ReliedOn, t.dropIdleLimits()...)
 	t.addImplied()
 	t.spreadChoices()
 	return l.joined(t.order()).lower(t.demand)
@@ -93,7 +99,7 @@ func (t *joinTree) tables() int {
 	return count
 }
 
-// reduceOuter stops preserving a side whose unmatched rows a later condition drops anyway.
+// reduceOuter stops preserving a side that has no unmatched rows, or whose unmatched rows a later condition drops anyway.
 func reduceOuter(j *plan.Join, where []ir.Expr) *plan.Join {
 	if j.Kind != plan.Left && j.Kind != plan.Full {
 		return j
@@ -103,7 +109,8 @@ func reduceOuter(j *plan.Join, where []ir.Expr) *plan.Join {
 		return slices.ContainsFunc(where, func(e ir.Expr) bool { return scalar.Rejects(e, nulls) })
 	}
 	reduced := *j
-	keepsLeft, keepsRight := !drops(j.Right), j.Kind == plan.Full && !drops(j.Left)
+	alwaysMatches := j.Kind == plan.Left && j.On == nil && rewrite.HasExactlyOneRow(j.Right)
+	keepsLeft, keepsRight := !alwaysMatches && !drops(j.Right), j.Kind == plan.Full && !drops(j.Left)
 	switch {
 	case keepsLeft && keepsRight:
 	case keepsLeft:
@@ -154,14 +161,21 @@ func (l *lowerer) flattenJoin(t *joinTree, j *plan.Join) {
 	l.flatten(t, j.Left)
 }
 
-// offersChoice reports whether another member may have to choose among values of a left join, which spread then needs whole.
+// offersChoice reports whether a choice stands between a left join and another member. spread then needs that join whole.
 func (t *joinTree) offersChoice(j *plan.Join) bool {
 	if j.Kind != plan.Left {
 		return false
 	}
 	padded := rewrite.Made(j.Right)
 	return slices.ContainsFunc(t.where, func(e ir.Expr) bool {
-		return scalar.MayBeChoice(e) && padded.ReadBy(e) && !rewrite.Made(j).Owns(e)
+		if !scalar.MayBeChoice(e) || !padded.ReadBy(e) {
+			return false
+		}
+		made := rewrite.Made(j)
+		others := scalar.SetOf(slices.DeleteFunc(ir.Columns(e), func(c *ir.Column) bool { return made[c] })...)
+		_, offers := scalar.ChoiceOf(e, others, made)
+		_, takes := scalar.ChoiceOf(e, made, others)
+		return offers || takes
 	})
 }
 
@@ -172,6 +186,7 @@ func (l *lowerer) joined(b *branch) input {
 		left, right := joined, l.joined(next)
 		joined.columns = maps.Clone(left.columns)
 		maps.Copy(joined.columns, right.columns)
+		joined.filtered = left.filtered || right.filtered || next.root.isTest()
 		joined.lower = func(d demand) []ir.Feed {
 			on := next.root.on
 			if next.root.isInner() {

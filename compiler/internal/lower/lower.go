@@ -15,6 +15,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/rewrite"
 	"github.com/trellisc/trellisc/compiler/internal/scalar"
+	"github.com/trellisc/trellisc/compiler/internal/storage"
 	"github.com/trellisc/trellisc/internal/lib/naming"
 	"github.com/trellisc/trellisc/ir"
 )
@@ -62,6 +63,7 @@ func View(bound *plan.View, problems *diag.List) *ir.View {
 	if l.refused {
 		return nil
 	}
+	storage.Choose(l.view)
 	return l.view
 }
 

@@ -79,7 +79,7 @@ func (o *ordering) attach(m *member, earlier []*member) {
 	if slices.ContainsFunc(m.on, scalar.CanFail) {
 		o.needs[m] = earlier // any of them may be what drops the rows on which it would fail
 	}
-	o.filtered[m] = m.kind != plan.Left
+	o.filtered[m] = m.isTest()
 }
 
 func (o *ordering) link(condition ir.Expr) {
@@ -122,7 +122,7 @@ func (o *ordering) keys(m *member, others party) []ir.Expr {
 
 // narrows reports whether joining m to the others adds no rows to theirs.
 func (o *ordering) narrows(m *member, others party) bool {
-	return m.kind == plan.Semi || m.kind == plan.Anti || o.facts[m].UniqueOn(m.columns, o.keys(m, others))
+	return m.isTest() || o.facts[m].UniqueOn(m.columns, o.keys(m, others))
 }
 
 // bounds reports whether m is one row that a value of the others is compared with. When that
@@ -186,7 +186,7 @@ func (o *ordering) root(joined party) *member {
 func (o *ordering) grow(b *branch, joined, candidates party, carries bool) {
 	for {
 		next := o.best(func(m *member) []bool {
-			if !candidates[m] || !o.follows(m, joined) {
+			if !candidates[m] || !o.follows(m, joined) || o.canWait(m, joined) {
 				return nil
 			}
 			chain := o.chain(m, joined, candidates)
@@ -209,10 +209,17 @@ func (o *ordering) grow(b *branch, joined, candidates party, carries bool) {
 	}
 }
 
+// canWait reports whether m is a left join that adds rows, which the inner joins still to come have no use for.
+func (o *ordering) canWait(m *member, joined party) bool {
+	toCome := func(other *member) bool { return o.waiting[other] && other.isInner() && !o.facts[other].AtMostOneRow() }
+	return m.kind == plan.Left && !o.narrows(m, joined) && slices.ContainsFunc(o.members, toCome) &&
+		!slices.ContainsFunc(o.near[m], func(other *member) bool { return o.waiting[other] })
+}
+
 // chain returns m, and the candidates that hang on it: its own dimensions, theirs, and the subqueries that filter them.
 func (o *ordering) chain(m *member, joined, candidates party) party {
 	chain := party{m: true}
-	if m.kind == plan.Semi || m.kind == plan.Anti {
+	if m.isTest() {
 		return chain
 	}
 	for queue := slices.Clone(o.near[m]); len(queue) > 0; queue = queue[1:] {
@@ -260,7 +267,7 @@ func hasFewValues(t ir.Type) bool { return t.Is("bool") || t.Base().Kind == ir.E
 func (o *ordering) keepsKey(m *member, chain party) bool {
 	return slices.ContainsFunc(o.near[m], func(next *member) bool {
 		own := party{m: true}
-		return chain[next] && (next.kind == plan.Semi || next.kind == plan.Anti || o.bounds(next, own) ||
+		return chain[next] && (next.isTest() || o.bounds(next, own) ||
 			o.facts[m].UniqueOn(m.columns, o.keys(next, own)))
 	})
 }

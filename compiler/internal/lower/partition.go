@@ -72,7 +72,13 @@ func (l *lowerer) top(t *plan.Top, d demand) []ir.Feed {
 	return above.feeds(n)
 }
 
-// window makes a node for the calls that share a partition, over the window of the remaining calls.
+// sameSort reports whether one order of the rows serves two window calls.
+func sameSort(a, b ir.WindowCall) bool {
+	return slices.EqualFunc(a.Partition, b.Partition, ir.Equal) &&
+		(len(a.Order) == 0 || len(b.Order) == 0 || slices.EqualFunc(a.Order, b.Order, ir.Order.Equal))
+}
+
+// window makes a node for the calls that share a partition and an order, over the window of the remaining calls.
 func (l *lowerer) window(w *plan.Window, d demand) []ir.Feed {
 	read := scalar.SetOf(ir.Columns(d.exprs()...)...)
 	var calls []plan.WindowItem
@@ -80,7 +86,7 @@ func (l *lowerer) window(w *plan.Window, d demand) []ir.Feed {
 	for _, item := range w.Calls {
 		switch {
 		case !read[item.Column]:
-		case len(calls) == 0 || slices.EqualFunc(item.Call.Partition, calls[0].Call.Partition, ir.Equal):
+		case !slices.ContainsFunc(calls, func(other plan.WindowItem) bool { return !sameSort(item.Call, other.Call) }):
 			calls = append(calls, item)
 		default:
 			rest.Calls = append(rest.Calls, item)

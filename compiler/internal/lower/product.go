@@ -30,38 +30,89 @@ type joining struct {
 
 // product answers a demand on the join of two inputs.
 func (l *lowerer) product(left, right input, kind plan.JoinKind, on []ir.Expr, d demand) []ir.Feed {
-	a := &operand{cells: newCells(), input: left, preserved: kind != plan.Inner, padded: kind == plan.Full}
-	b := &operand{cells: newCells(), input: right, preserved: kind == plan.Full, padded: kind != plan.Inner}
-	j := joining{&ir.Product{}, a, b}
+	outer := kind == plan.Left || kind == plan.Full
+	a := &operand{cells: newCells(), input: left, preserved: outer || kind == plan.Anti, padded: kind == plan.Full}
+	b := &operand{cells: newCells(), input: right, preserved: kind == plan.Full, padded: outer}
+	j := joining{&ir.Product{Semi: kind == plan.Semi, Anti: kind == plan.Anti}, a, b}
 
 	keys, residual := j.distribute(on)
 	after := j.filter(d.where)
 	if kind == plan.Inner {
-		after, residual = residual, nil
+		// What cannot fail may be tested on pairs that come and go within one page, and keeps them from being handed on.
+		safe := func(e ir.Expr) bool { return timeless(e) && !scalar.CanFail(e) }
+		after = slices.DeleteFunc(slices.Clone(residual), safe)
+		residual = slices.DeleteFunc(residual, func(e ir.Expr) bool { return !safe(e) })
 	}
-	a.waryOfText, b.waryOfText = len(b.where)+len(after) > 0, len(a.where)+len(after) > 0
+	pairwise := len(after) > 0 || (kind == plan.Inner && len(residual) > 0)
+	a.waryOfText, b.waryOfText = pairwise || len(b.where) > 0 || b.filtered || j.Semi || j.Anti, pairwise || len(a.where) > 0 || a.filtered
 	j.addKeys(keys)
 	j.Residual = scalar.Map(residual, j.hoistResidual)
 
-	above := demand{where: scalar.Map(after, j.hoistWhole), keys: scalar.Map(d.keys, j.hoistWhole)}
+	above := demand{where: scalar.Map(after, j.hoistWhole)}
+	for i, e := range d.keys {
+		if greatest, isEnd := d.ends[i]; isEnd && j.pick(e) != nil && movable(e, true) {
+			above.keys = append(above.keys, j.pick(e).end(e, greatest))
+		} else {
+			above.keys = append(above.keys, j.hoistWhole(e))
+		}
+	}
 	for _, p := range d.partials {
 		above.partials = append(above.partials, j.split(p))
 	}
-	j.Keys = ir.Columns(above.exprs()...)
-	j.NoA, j.NoB = j.unmatched(a), j.unmatched(b)
+	same := scalar.Bindings{}
+	j.A, j.B = l.operand(a, same), l.operand(b, same)
+	above = above.mapped(same.Apply)
+	j.NoA, j.NoB = j.unmatched(a, ir.Columns(above.exprs()...)), j.unmatched(b, ir.Columns(above.exprs()...))
+	above = above.mapped(j.compute)
+	j.Keys = slices.DeleteFunc(ir.Columns(above.exprs()...), j.isComputed)
 
-	j.A, j.B = l.operand(a), l.operand(b)
 	j.Labelled = l.label("join_" + right.name)
 	l.add(j.Product)
 	return above.feeds(j.Product)
 }
 
-func (l *lowerer) operand(o *operand) *ir.Side {
-	feeds := o.lower(o.demand)
+// operand lowers a side. It notes in same the keys that turn out to repeat another.
+func (l *lowerer) operand(o *operand, same scalar.Bindings) *ir.Side {
+	feeds := o.withoutRepeatedEnds(o.lower(o.demand), same)
 	if _, direct := feeds[0].From.(*ir.Source); direct && len(feeds) == 1 {
 		return l.connect(o.side, feeds, o.name, o.name+"_by_"+o.side.Keys[0].Name)
 	}
 	return l.connect(o.side, feeds, o.name+"_by_"+o.side.Keys[0].Name)
+}
+
+// compute has the product evaluate the parts of e that read both sides and a value that may be wide.
+// A document that many rows each take a field of is then not copied for each.
+func (j joining) compute(e ir.Expr) ir.Expr {
+	ofA, _ := j.A.Gives()
+	inA := func(c *ir.Column) bool { return slices.Contains(ofA, c) }
+	return ir.Rewrite(e, func(part ir.Expr) ir.Expr {
+		read := ir.Columns(part)
+		both := slices.ContainsFunc(read, inA) && !scalar.SetOf(ofA...).HasAll(read)
+		wide := slices.ContainsFunc(read, func(c *ir.Column) bool { return !c.Result.Short() && !c.Result.Is("numeric") })
+		if !both || !wide || !timeless(part) || !movable(part, false) || grows(part) {
+			return nil
+		}
+		at := slices.IndexFunc(j.Computed, func(item ir.Item) bool { return ir.Equal(item.Expr, part) })
+		if at < 0 {
+			at, j.Computed = len(j.Computed), append(j.Computed, ir.Item{Column: columnFor(part), Expr: part})
+		}
+		return j.Computed[at].Column
+	})
+}
+
+// grows reports whether e puts values together, and so is no smaller than they are.
+func grows(e ir.Expr) bool {
+	switch e := e.(type) {
+	case *ir.Row:
+		return true
+	case *ir.Form:
+		return e.Kind == ir.Array
+	}
+	return false
+}
+
+func (j joining) isComputed(column *ir.Column) bool {
+	return slices.ContainsFunc(j.Computed, func(item ir.Item) bool { return item.Column == column })
 }
 
 // owner returns the side whose columns are all that e reads, or nil.
@@ -218,7 +269,7 @@ func (o *operand) skipsNulls(p partial) bool {
 }
 
 // unmatched returns U: what the side's keys and partials come to for one row of NULLs.
-func (j joining) unmatched(o *operand) ir.Unmatched {
+func (j joining) unmatched(o *operand, read []*ir.Column) ir.Unmatched {
 	if !o.padded {
 		return nil
 	}
@@ -232,7 +283,7 @@ func (j joining) unmatched(o *operand) ir.Unmatched {
 	}
 	u := ir.Unmatched{}
 	for i, key := range o.side.Keys {
-		if slices.Contains(j.Keys, key.Column) && !scalar.IsNullWhen(o.keys[i], o.columns) {
+		if slices.Contains(read, key.Column) && !scalar.IsNullWhen(o.keys[i], o.columns) {
 			u[key.Column] = nulled(o.keys[i])
 		}
 	}

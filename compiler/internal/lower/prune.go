@@ -93,7 +93,41 @@ func (t *joinTree) dropIdle() (reliedOn []ir.UniqueKey) {
 	return reliedOn
 }
 
-// keysBehind returns the keys that keep an idle join from repeating rows. It takes
+// dropIdleLimits drops each LIMIT that has only one row to choose from, as in (SELECT name FROM t WHERE id = x LIMIT 1).
+// It returns the keys that this relies on.
+func (t *joinTree) dropIdleLimits() (reliedOn []ir.UniqueKey) {
+	for _, m := range t.members {
+		conditions := m.on
+		if m.isInner() {
+			conditions = t.where
+		}
+		var keys []ir.UniqueKey
+		m.rel, keys = withoutLimit(m.rel, conditions)
+		reliedOn = append(reliedOn, keys...)
+	}
+	return reliedOn
+}
+
+func withoutLimit(r plan.Rel, conditions []ir.Expr) (plan.Rel, []ir.UniqueKey) {
+	switch r := r.(type) {
+	case *plan.Project:
+		if input, keys := withoutLimit(r.Input, conditions); input != r.Input {
+			return &plan.Project{Input: input, Items: r.Items}, keys
+		}
+	case *plan.Top:
+		made := rewrite.Made(r)
+		byPartition := slices.DeleteFunc(slices.Clone(conditions), func(e ir.Expr) bool {
+			ours, _, key, ok := scalar.Equality(e, made.Owns, func(e ir.Expr) bool { return !made.ReadBy(e) })
+			return !ok || !slices.ContainsFunc(r.Partition, func(part ir.Expr) bool { return ir.Equal(part, scalar.KeyOf(ours, key)) })
+		})
+		if limit, fixed := scalar.IntValue(r.Limit); fixed && limit > 0 && r.Offset == nil && len(byPartition) > 0 && rewrite.UniqueOn(r.Input, byPartition) {
+			return r.Input, keysBehind(r.Input, byPartition)
+		}
+	}
+	return r, nil
+}
+
+// keysBehind returns the keys that let a row meet at most one of joined. It takes
 // each away from a copy of its table, and puts back those that are missed.
 func keysBehind(joined plan.Rel, on []ir.Expr) []ir.UniqueKey {
 	var tables []*plan.Table

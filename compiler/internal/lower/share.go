@@ -28,6 +28,7 @@ func (g *grouping) connect(name string) {
 	for _, team := range g.teams(others) {
 		g.deal(team)
 	}
+	g.mergeEnds()
 	for _, p := range g.pools {
 		label := name + "_values"
 		if len(p.keys) > p.sealed {
@@ -57,6 +58,11 @@ func (g *grouping) teams(others []*reader) [][]*reader {
 		if r.counts || !multiplies(dropped, rest, g.totals.keys, r.asked()) {
 			dropped = nil
 		}
+		if r.ends == nil && g.takesEnds() && isOneTable(g.plan.Input) {
+			// Its values would tell apart the rows of which only the ends are kept.
+			teams, lacking = append(teams, []*reader{r}), append(lacking, nil)
+			continue
+		}
 		at := slices.IndexFunc(lacking, func(joins []*plan.Join) bool { return slices.Equal(joins, dropped) })
 		if at < 0 {
 			at, teams, lacking = len(teams), append(teams, nil), append(lacking, dropped)
@@ -68,17 +74,12 @@ func (g *grouping) teams(others []*reader) [][]*reader {
 
 // deal lowers the input once for all that a team keeps. Only its first side can have partials.
 func (g *grouping) deal(team []*reader) {
-	all := demand{keys: slices.Clone(team[0].asked()), partials: team[0].partials}
-	place := func(e ir.Expr) int {
-		at := slices.IndexFunc(all.keys, func(known ir.Expr) bool { return ir.Equal(known, e) })
-		if at < 0 {
-			at, all.keys = len(all.keys), append(all.keys, e)
-		}
-		return at
-	}
+	all := demand{partials: team[0].partials, ends: map[int]bool{}}
+	places := map[*reader][]int{}
 	for _, r := range team {
-		for _, e := range r.asked() {
-			place(e)
+		for i, e := range r.asked() {
+			greatest, isEnd := r.ends[i]
+			places[r] = append(places[r], all.place(e, isEnd && g.takesEnds(), greatest))
 		}
 	}
 	input := g.plan.Input
@@ -88,7 +89,13 @@ func (g *grouping) deal(team []*reader) {
 	for _, feed := range g.l.lower(input, all) {
 		feed = g.l.withoutClock(feed, team[0].side.Partials)
 		for _, r := range team {
-			answers := scalar.Map(r.asked(), func(e ir.Expr) ir.Expr { return feed.Keys[place(e)] })
+			var answers []ir.Expr
+			for _, at := range places[r] {
+				answers = append(answers, feed.Keys[at])
+			}
+			if r.ends != nil {
+				answers = append(answers, scalar.Present(answers[len(answers)-1]))
+			}
 			share := feed
 			share.Keys, share.Partials = answers[:len(r.keys)], feed.Partials[:len(r.partials)]
 			share.Where = slices.Concat(feed.Where, scalar.Conjuncts(scalar.And(answers[len(r.keys):]...)))

@@ -28,11 +28,27 @@ func (l *lowerer) table(t *plan.Table) *table {
 	for _, index := range t.Key {
 		made.Key = append(made.Key, made.all[index])
 	}
+	made.Unique, made.Indexes = columnNames(t, append(slices.Clone(t.Unique), t.Key)), columnNames(t, t.Indexes)
 	if t.Partitioned {
 		made.Leaf = &ir.Column{Name: "leaf", Result: ir.OID}
 	}
 	l.tables = append(l.tables, made)
 	return made
+}
+
+// columnNames spells out those lists of a table's columns that are not empty.
+func columnNames(t *plan.Table, lists [][]int) [][]string {
+	var named [][]string
+	for _, list := range lists {
+		var names []string
+		for _, i := range list {
+			names = append(names, t.Columns[i].Name)
+		}
+		if names != nil {
+			named = append(named, names)
+		}
+	}
+	return named
 }
 
 func (l *lowerer) scan(scan *plan.Scan, d demand) []ir.Feed {
@@ -42,7 +58,11 @@ func (l *lowerer) scan(scan *plan.Scan, d demand) []ir.Feed {
 	for i, column := range scan.Columns {
 		columns[column] = t.all[i]
 	}
-	return d.mapped(columns.Apply).feeds(t.Source)
+	d = d.mapped(columns.Apply)
+	if feeds := l.extremes(t.Source, d); feeds != nil {
+		return feeds
+	}
+	return d.feeds(t.Source)
 }
 
 // finishSources narrows each source to the columns that are read. Reading a key that the view

@@ -30,11 +30,11 @@ func (w *rewriter) apply(kind plan.JoinKind, outer, sub plan.Rel, on []ir.Expr, 
 		w.problems.Add(diag.Unsupported, span, "a FULL JOIN cannot be maintained when a subquery in its ON reads both of its inputs",
 			"write it as a LEFT JOIN, UNION ALL the rows of the right input for which NOT EXISTS a match")
 		return join(sub, nil)
-	case kind == plan.Inner || (len(on) == 0 && HasExactlyOneRow(sub)):
+	case kind == plan.Inner || (kind == plan.Left && len(on) == 0 && HasExactlyOneRow(sub)):
 		if lifted := w.lift(outer, sub, span); lifted != nil {
 			return filter(lifted, on...)
 		}
-	default:
+	case kind == plan.Left:
 		if joined := w.leftFunction(outer, sub, on, span); joined != nil {
 			return joined
 		}
@@ -123,7 +123,7 @@ func (w *rewriter) total(outer plan.Rel, a *plan.Aggregate) plan.Rel {
 		d := w.domain(outer, &grouped)
 		right, on = w.groupedByTag(d, d.substitute(&grouped).(*plan.Aggregate)), []ir.Expr{d.sameTag()}
 	}
-	var joined plan.Rel = &plan.Join{Kind: plan.Left, Left: outer, Right: right, On: scalar.And(on...), Span: a.Span}
+	joined := w.joinTotals(outer, right, on)
 
 	var items []plan.Item
 	for i, item := range a.Calls {

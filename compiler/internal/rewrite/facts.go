@@ -215,6 +215,9 @@ func FindChoice(one, many plan.Rel, conditions []ir.Expr) (scalar.Choice, int) {
 }
 
 func joinFacts(j *plan.Join) Facts {
+	if j.Kind == plan.Semi || j.Kind == plan.Anti {
+		return FactsOf(j.Left)
+	}
 	left, right, on := FactsOf(j.Left), FactsOf(j.Right), scalar.Conjuncts(j.On)
 	if function, ok := j.Right.(*plan.Function); ok && function.Ordinality != nil {
 		return Facts{Keyed: left.Keyed, Key: append(slices.Clone(left.Key), function.Ordinality), dependencies: left.dependencies}

@@ -13,16 +13,19 @@ type uses map[*ir.Column][][]ir.Expr
 
 // guardSubqueries keeps a subquery from failing for rows that CASE, AND or OR would not run it for, as in
 // jsonb_typeof(x) = 'array' AND EXISTS (SELECT FROM jsonb_array_elements(x)). A join runs it for all, so those rows give it NULLs.
-func guardSubqueries(root plan.Rel) plan.Rel {
+func (w *rewriter) guardSubqueries(root plan.Rel) plan.Rel {
 	found := uses{}
 	deep(root, func(e ir.Expr) ir.Expr { found.add(e, nil); return e }, nil)
+	for column, readers := range found {
+		w.reread[column] = len(readers) > 1
+	}
 	var m plan.Mapper
 	m.Input = func(r plan.Rel) plan.Rel {
 		r = m.Node(r)
 		switch r := r.(type) {
 		case *plan.WithSubquery:
 			if len(found[r.Result]) == 1 {
-				guard(r, found[r.Result][0])
+				w.guard(r, found[r.Result][0])
 			}
 		case *plan.Filter:
 			input, rest := sink(r.Input, scalar.Conjuncts(r.Where))
@@ -76,7 +79,7 @@ func undecided(form *ir.Form, operand int) []ir.Expr {
 	return conditions
 }
 
-func guard(s *plan.WithSubquery, conditions []ir.Expr) {
+func (w *rewriter) guard(s *plan.WithSubquery, conditions []ir.Expr) {
 	outer := Made(s.Input)
 	if len(conditions) == 0 || !failsOn(s.Query, outer) {
 		return
@@ -96,6 +99,9 @@ func guard(s *plan.WithSubquery, conditions []ir.Expr) {
 		value := scalar.Guarded(usable, read)
 		column := &ir.Column{Name: read.Name, Of: read.Of, Result: value.Type()}
 		guarded.Items, values[read] = append(guarded.Items, plan.Item{Column: column, Expr: value}), column
+		if !scalar.CanFail(value) {
+			w.unguarded[column] = read
+		}
 	}
 	s.Input, s.Query = guarded, deep(s.Query, values.Apply, nil)
 }

@@ -57,8 +57,8 @@ func pullJoin(j plan.Join, outer scalar.Set) (plan.Rel, []ir.Expr, bool) {
 	right, fromRight, rightOK := pull(j.Right, outer)
 	local, fromOn := splitCorrelated(j.On, outer)
 	j.Left, j.Right, j.On = left, right, scalar.And(local...)
-	// A condition can leave an outer join only from the side that keeps its rows.
-	movable := j.Kind == plan.Inner || (j.Kind == plan.Left && len(fromRight)+len(fromOn) == 0)
+	// A condition can leave any other join only from the side that keeps its rows.
+	movable := j.Kind == plan.Inner || (j.Kind != plan.Full && len(fromRight)+len(fromOn) == 0)
 	return &j, slices.Concat(fromLeft, fromRight, fromOn), leftOK && rightOK && movable
 }
 

@@ -22,14 +22,25 @@ const maxOperators = 5000
 type rewriter struct {
 	problems *diag.List
 	budget   int
-	// twoValued holds the results of IN subqueries for which NULL acts as false.
-	twoValued scalar.Set
+	// twoValued holds the results of IN subqueries for which NULL acts as false. That cannot be said of one
+	// in reread, which holds the columns that have several readers, as when HAVING repeats the select list.
+	twoValued, reread scalar.Set
+	// verdicts holds what WHERE asks of the results of subqueries, and enforced those that a semi or anti join has seen to.
+	verdicts map[*ir.Column]verdict
+	enforced scalar.Set
+	// unguarded leads from a column that guardSubqueries made to the one that it stands for, if its guard cannot fail.
+	unguarded scalar.Bindings
+	// totals holds the joins to correlated aggregates that later ones may share.
+	totals map[*plan.Join]bool
 }
 
 // View returns the reduced plan of a view, and its output columns. The plan is nil if the view is refused.
 func View(view *plan.View, problems *diag.List) (plan.Rel, []*ir.Column) {
 	before := problems.Errors()
-	w := &rewriter{problems: problems, budget: maxOperators, twoValued: scalar.Set{}}
+	w := &rewriter{
+		problems: problems, budget: maxOperators, totals: map[*plan.Join]bool{},
+		twoValued: scalar.Set{}, reread: scalar.Set{}, verdicts: map[*ir.Column]verdict{}, enforced: scalar.Set{}, unguarded: scalar.Bindings{},
+	}
 	root, _ := w.clone(view.Root)
 	outputs := plan.Columns(root)
 	if writtenReads(root, outputs) > MaxReads {
@@ -37,7 +48,7 @@ func View(view *plan.View, problems *diag.List) (plan.Rel, []*ir.Column) {
 		return nil, nil
 	}
 	if w.budget >= 0 {
-		root = w.reduce(guardSubqueries(factorConditions(root)))
+		root = w.reduce(w.guardSubqueries(factorConditions(root)))
 	}
 	if w.budget < 0 {
 		problems.Add(diag.Unsupported, view.Span,
@@ -69,7 +80,7 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 	case *plan.Function:
 		return &plan.Join{Left: plan.OneRow(), Right: r, Span: r.Span}
 	case *plan.Filter:
-		w.noteTwoValued(r.Where)
+		return w.where(r)
 	case *plan.Project:
 		return plan.Mapper{Input: w.reduce}.Node(convertRecords(r))
 	case *plan.Join:
@@ -92,7 +103,7 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 func (w *rewriter) noteTwoValued(condition ir.Expr) {
 	switch e := condition.(type) {
 	case *ir.Column:
-		w.twoValued[e] = true
+		w.twoValued[e] = !w.reread[e]
 	case *ir.Form:
 		if e.Kind == ir.And || e.Kind == ir.Or {
 			for _, arg := range e.Args {

@@ -31,8 +31,10 @@ var queries = map[string]string{
 	"not_in":               `SELECT id FROM teams WHERE id NOT IN (SELECT home FROM games)`,
 	"guarded_subquery":     `SELECT jsonb_typeof(notes) = 'array' AND EXISTS (SELECT FROM jsonb_array_elements(notes)) FROM games`,
 	"latest_per_row":       `SELECT t.id, g.played FROM teams t, LATERAL (SELECT played FROM games WHERE home = t.id ORDER BY played DESC LIMIT 1) g`,
-	"rollup":               `SELECT home, sum(goals) FROM games GROUP BY ROLLUP (home)`,
-	"except":               `SELECT home FROM games EXCEPT SELECT away FROM games`,
+	"totals_merged": `SELECT (SELECT count(*) FROM games WHERE home = t.id), (SELECT sum(goals) FROM games WHERE t.id = home AND goals > 2),
+		(SELECT count(*) FROM games WHERE away = t.id) AS away FROM teams t`,
+	"rollup": `SELECT home, sum(goals) FROM games GROUP BY ROLLUP (home)`,
+	"except": `SELECT home FROM games EXCEPT SELECT away FROM games`,
 }
 
 // TestPlans compares each reduced plan with its file, which `make golden` rewrites.

@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/trellisc/trellisc/compiler/internal/plan"
@@ -13,16 +14,17 @@ import (
 func (w *rewriter) subquery(input plan.Rel, s plan.Subquery) plan.Rel {
 	columns := plan.Columns(s.Query)
 	query := w.reduce(s.Query)
+	v := w.verdicts[s.Result]
 	var result ir.Expr
 	switch s.Kind {
 	case plan.Scalar:
 		input, result = w.scalar(input, query, columns[0], s.Span)
 	case plan.Exists:
-		input, result = w.exists(input, withoutOutputs(query), s.Span)
+		input, result = w.exists(input, withoutOutputs(query), v, s.Span)
 	case plan.Any:
-		input, result = w.any(input, query, s.Test, w.twoValued[s.Result], s.Span)
+		input, result = w.any(input, query, s.Test, w.twoValued[s.Result], v, s.Span)
 	case plan.All:
-		input, result = w.any(input, query, negation(s.Test), false, s.Span)
+		input, result = w.any(input, query, negation(s.Test), false, v.negated(), s.Span)
 		result = scalar.Not(result)
 	case plan.ArrayOf:
 		t := s.Result.Result
@@ -31,6 +33,7 @@ func (w *rewriter) subquery(input plan.Rel, s plan.Subquery) plan.Rel {
 		}}
 		input, result = w.aggregated(input, query, s.Span, items), scalar.Form(ir.Coalesce, t, items.Column, scalar.Literal("{}", t))
 	}
+	_, w.enforced[s.Result] = result.(*ir.Const)
 	return project(input, []*ir.Column{s.Result}, []ir.Expr{result})
 }
 
@@ -53,7 +56,10 @@ func (w *rewriter) scalar(input, query plan.Rel, value *ir.Column, span ir.Span)
 	return w.aggregated(input, query, span, count, some), scalar.Helper("only_value", some.Column.Result, count.Column, some.Column)
 }
 
-func (w *rewriter) exists(input, query plan.Rel, span ir.Span) (plan.Rel, ir.Expr) {
+func (w *rewriter) exists(input, query plan.Rel, v verdict, span ir.Span) (plan.Rel, ir.Expr) {
+	if joined := w.semiJoin(input, query, v, span); joined != nil {
+		return joined, scalar.Literal(strconv.FormatBool(v == mustHold), ir.Boolean)
+	}
 	if joined, found := w.existsByExtreme(input, query, span); joined != nil {
 		return joined, found
 	}
@@ -115,10 +121,10 @@ func withoutOutputs(query plan.Rel) plan.Rel {
 }
 
 // any gives true if test holds for a row of query, else NULL if it is NULL for one, else false.
-func (w *rewriter) any(input, query plan.Rel, test ir.Expr, twoValued bool, span ir.Span) (plan.Rel, ir.Expr) {
+func (w *rewriter) any(input, query plan.Rel, test ir.Expr, twoValued bool, v verdict, span ir.Span) (plan.Rel, ir.Expr) {
 	again, fresh := w.clone(query)
-	input, found := w.exists(input, filter(query, scalar.Conjuncts(test)...), span)
-	if twoValued {
+	input, found := w.exists(input, filter(query, scalar.Conjuncts(test)...), v, span)
+	if twoValued || v == mustHold {
 		return input, found
 	}
 	test, inner := fresh.Apply(test), Made(again)
@@ -129,7 +135,10 @@ func (w *rewriter) any(input, query plan.Rel, test ir.Expr, twoValued bool, span
 		input = w.aggregated(input, again, span, rows, nulls)
 		unknown = scalar.Or(scalar.Positive(nulls.Column), scalar.And(scalar.Positive(rows.Column), scalar.Not(scalar.Present(ours))))
 	} else {
-		input, unknown = w.exists(input, filter(again, scalar.Form(ir.IsNull, ir.Boolean, test)), span)
+		input, unknown = w.exists(input, filter(again, scalar.Form(ir.IsNull, ir.Boolean, test)), anyValue, span)
+	}
+	if ir.Equal(found, scalar.False) {
+		return input, scalar.Case(ir.Boolean, unknown, scalar.Null(ir.Boolean), scalar.False)
 	}
 	return input, scalar.Case(ir.Boolean, found, scalar.True, unknown, scalar.Null(ir.Boolean), scalar.False)
 }

@@ -59,7 +59,7 @@ func (w *rewriter) clone(r plan.Rel) (plan.Rel, scalar.Bindings) {
 	fresh := scalar.Bindings{}
 	m := plan.Mapper{Expr: fresh.Apply, Column: func(c *ir.Column) *ir.Column {
 		made := scalar.Copy(c)
-		fresh[c] = made
+		fresh[c], w.reread[made] = made, w.reread[c]
 		return made
 	}}
 	m.Input = func(input plan.Rel) plan.Rel {

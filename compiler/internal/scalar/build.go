@@ -66,7 +66,12 @@ func Form(kind ir.FormKind, result ir.Type, args ...ir.Expr) ir.Expr {
 }
 
 // Not negates a condition.
-func Not(e ir.Expr) ir.Expr { return Form(ir.Not, ir.Boolean, e) }
+func Not(e ir.Expr) ir.Expr {
+	if ir.Equal(e, True) {
+		return False
+	}
+	return Form(ir.Not, ir.Boolean, e)
+}
 
 // Or joins conditions with OR.
 func Or(conditions ...ir.Expr) ir.Expr { return Form(ir.Or, ir.Boolean, conditions...) }

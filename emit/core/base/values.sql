@@ -81,3 +81,8 @@ RETURN CASE
   WHEN variance = 'NaN' THEN variance
   ELSE round(sqrt(round(variance, scale(variance) + 32)), scale(variance))
 END;
+
+-- A bound for a range of integers, or NULL, which leaves the range open, where no integer is near.
+CREATE OR REPLACE FUNCTION trellis.whole_bound(bound numeric) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN abs(bound) < 9e18 THEN bound::bigint END;

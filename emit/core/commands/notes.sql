@@ -69,5 +69,5 @@ BEGIN
       'was compiled by release 1, whose SQL looks up functions and operators by name as it runs, so that an overload '
       'made later can change its rows, and runs as its owner; recompile and install it'
     END
-  ] || trellis.renaming_notes(v), NULL);
+  ] || trellis.renaming_notes(v) || trellis.index_notes(v), NULL);
 END $$;

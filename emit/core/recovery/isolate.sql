@@ -209,6 +209,8 @@ BEGIN
       WHEN 'dependent' THEN '_dependent OR _retry_at <= clock_timestamp()'
     END);
   END LOOP;
+  -- The changes are staged now, and a lookup must not take them away a second time as pending.
+  UPDATE trellis.progress SET drained = batch.until, sealed = batch.until WHERE view = v.id AND NOT v.concurrent AND batch.until IS NOT NULL;
   IF retry = 'written' OR history <> '{}' THEN
     PERFORM trellis.apply_staged(v, failed => history = '{}');
     PERFORM trellis.back_off(v, history);

@@ -1,33 +1,51 @@
 -- Pages: the transactions that bring a view up to date.
 
--- Applies the truncates between two snapshots: raises the floors, forgets the held
--- rows and takes every cell away, which refills what an outer join preserves.
--- The caller holds the lock row FOR UPDATE.
-CREATE OR REPLACE FUNCTION trellis.clear_truncated(v trellis.view, since pg_snapshot, until pg_snapshot) RETURNS void
+-- Takes note of the truncates that a batch spans: raises the floors, forgets the held rows, and returns the batch
+-- with the sources whose cells are to go. That refills what an outer join preserves. The caller holds the lock row FOR UPDATE.
+CREATE OR REPLACE FUNCTION trellis.with_truncates(v trellis.view, batch trellis.batch) RETURNS trellis.batch
 LANGUAGE plpgsql AS $$
 DECLARE
-  batch trellis.batch := trellis.new_batch(v, 'clear', NULL);
   cleared record;
 BEGIN
   INSERT INTO trellis.floor AS f (view, source, leaf, position)
-  SELECT v.id, source, leaf, max(position) FROM trellis.markers(v.id, since, until) GROUP BY source, leaf
+  SELECT v.id, source, leaf, max(position) FROM trellis.markers(v.id, batch.since, batch.until) GROUP BY source, leaf
   ON CONFLICT (view, source, leaf) DO UPDATE SET position = greatest(f.position, excluded.position);
 
-  FOR cleared IN SELECT source, array_agg(DISTINCT leaf) AS leaves FROM trellis.markers(v.id, since, until) GROUP BY source LOOP
-    batch.sources := batch.sources || cleared.source;
+  FOR cleared IN SELECT source, array_agg(DISTINCT leaf) AS leaves FROM trellis.markers(v.id, batch.since, batch.until) GROUP BY source LOOP
+    batch.cleared := batch.cleared || cleared.source;
     batch.leaves := batch.leaves || cleared.leaves;
     EXECUTE format('DELETE FROM %s %s', trellis.hidden(v, cleared.source, 'held'),
       CASE WHEN 0 <> ALL (cleared.leaves) THEN 'WHERE _leaf = ANY ($1)' END) USING cleared.leaves;
   END LOOP;
-  PERFORM trellis.count_held(v);
-  PERFORM trellis.apply(v, batch);
-  PERFORM trellis.mark_littered(v.id, true);
+  PERFORM trellis.count_held(v), trellis.mark_littered(v.id, true);
+  batch.sources := ARRAY(SELECT unnest(batch.sources) UNION SELECT unnest(batch.cleared));
+  batch.small := false;
+  RETURN batch;
 END $$;
 
--- Applies a batch of changes, or else finds the rows that fail and applies the rest.
+-- Applies a batch's truncates alone, and returns the rest of it.
+CREATE OR REPLACE FUNCTION trellis.clear_first(v trellis.view, batch trellis.batch) RETURNS trellis.batch
+LANGUAGE plpgsql AS $$
+DECLARE
+  clearing trellis.batch := trellis.new_batch(v, 'clear', batch.cleared);
+BEGIN
+  IF batch.cleared IS NOT NULL THEN
+    clearing.cleared := batch.cleared;
+    clearing.leaves := batch.leaves;
+    PERFORM trellis.apply(v, clearing);
+    batch.cleared := NULL;
+  END IF;
+  RETURN batch;
+END $$;
+
+-- Applies a batch, or else finds the rows that fail and applies the rest. Where a truncate goes
+-- together with the rows that were put back, the target gets only the difference.
 CREATE OR REPLACE FUNCTION trellis.apply_or_isolate(v trellis.view, batch trellis.batch) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+  IF v.state_fingerprint IS NULL THEN
+    batch := trellis.clear_first(v, batch);  -- the SQL of release 1 cannot do both at once
+  END IF;
   IF NOT trellis.writes_held_key(v, batch) THEN
     BEGIN
       PERFORM trellis.apply(v, batch);
@@ -38,6 +56,7 @@ BEGIN
       END IF;
     END;
   END IF;
+  batch := trellis.clear_first(v, batch);
   PERFORM trellis.isolate(v, batch, retry => 'written');
   IF batch.clock IS NOT NULL THEN
     batch.sources := '{}';
@@ -74,7 +93,7 @@ BEGIN
     RETURN 'advanced';
   END IF;
   IF marked THEN
-    PERFORM trellis.clear_truncated(v, batch.since, batch.until);
+    batch := trellis.with_truncates(v, batch);
   END IF;
   PERFORM trellis.apply_or_isolate(v, batch);
   -- A quick page cannot have added much, and looking at every table would be a good part of its time. So one in eight does.

@@ -158,7 +158,7 @@ func Map[T any](items []T, f func(T) Text) []Text {
 
 // As names an item of a select list, unless it already has that name.
 func As(value, name Text) Text {
-	if _, last, _ := strings.Cut(string(value), "."); Text(last) == name && !strings.ContainsAny(string(value), " (:") {
+	if _, last, _ := strings.Cut(string(value), "."); Text(last) == name && !strings.ContainsAny(string(value), " (:-") {
 		return value
 	}
 	return value + " AS " + name

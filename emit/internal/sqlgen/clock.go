@@ -16,10 +16,10 @@ func (g *generator) at(n *ir.Timed, time sql.Text) *scope {
 	return in
 }
 
-// timedBranch gives the rows that the cells of a relation make at a time.
-func (g *generator) timedBranch(n *ir.Timed, from, time, sign sql.Text) branch {
+// timedBranch gives the rows that some cells make at a time.
+func (g *generator) timedBranch(n *ir.Timed, cells relation, time, sign sql.Text) branch {
 	in := g.at(n, time)
-	b := g.shape(n.Cells).copyOf(from, "c", sign)
+	b := g.shape(n.Cells).copyOf(cells.text+" AS c", "c", sign)
 	b.keys = slices.Concat(
 		g.shape(n.Cells).of("c", n.Keys),
 		sql.Map(n.Edges, func(e ir.Edge) sql.Text {
@@ -29,7 +29,8 @@ func (g *generator) timedBranch(n *ir.Timed, from, time, sign sql.Text) branch {
 	return b
 }
 
-func (g *generator) timed(n *ir.Timed) sql.Text {
+// edgeIndexes returns the indexes by which the stored cells that cross an edge are found.
+func (g *generator) edgeIndexes(n *ir.Timed) sql.Text {
 	var indexes []sql.Text
 	for _, edge := range n.Edges {
 		index := "CREATE INDEX ON " + g.rows(n.Cells) + " (" + g.shape(n.Cells).name(edge.Key) + ");"
@@ -37,17 +38,18 @@ func (g *generator) timed(n *ir.Timed) sql.Text {
 			indexes = append(indexes, index)
 		}
 	}
-	present := g.timedBranch(n, g.rows(n.Cells)+" AS c, "+g.storedClock()+" AS clock (at)", "clock.at", "")
-	return sql.Paragraphs(
-		g.ownedSide(n.Cells, "The cells of "+origin(n.Cells)+", by what is compared with the time."),
-		g.keep(sql.Lines(indexes...)),
-		createView("The cells as of the stored clock.", g.rows(n), g.shape(n).cells(present)),
-		g.timedApply(n))
+	return sql.Lines(indexes...)
 }
 
-func (g *generator) timedApply(n *ir.Timed) sql.Text {
+func (g *generator) timed(n *ir.Timed) sql.Text {
+	present := g.timedBranch(n, g.applied(n.Cells), "clock.at", "")
+	present.from += ", " + g.storedClock() + " AS clock (at)"
+	return sql.Paragraphs(createView("The cells as of the stored clock.", g.rows(n), g.shape(n).cells(present)), g.timedDelta(n))
+}
+
+func (g *generator) timedDelta(n *ir.Timed) sql.Text {
 	was, now := g.at(n, "_was"), g.at(n, "_now")
-	var declare, flags, crossed []sql.Text
+	var declare, flags, crossed, found []sql.Text
 	if len(n.Readings) > 0 {
 		read := func(in *scope) sql.Text {
 			return rowText(sql.Map(n.Readings, func(r ir.Item) sql.Text { return in.expr(r.Expr) }))
@@ -56,42 +58,37 @@ func (g *generator) timedApply(n *ir.Timed) sql.Text {
 		flags, crossed = append(flags, "_all"), append(crossed, "_all")
 	}
 	for i, edge := range n.Edges {
-		flag, bounds := "_moved"+sql.Int(i+1), was.atom(edge.Bound)+", "+now.atom(edge.Bound)
+		flag, both := "_moved"+sql.Int(i+1), was.atom(edge.Bound)+", "+now.atom(edge.Bound)
 		declare = append(declare, flag+" constant boolean := "+was.atom(edge.Bound)+" <> "+now.atom(edge.Bound))
-		flags = append(flags, flag)
-		crossed = append(crossed, "("+flag+" AND "+now.expr(edge.Key)+" BETWEEN least("+bounds+") AND greatest("+bounds+"))")
+		crosses := "(" + flag + " AND " + now.expr(edge.Key) + " BETWEEN least(" + both + ") AND greatest(" + both + "))"
+		if edge.Lookup != nil {
+			// A cell that crosses two edges is taken from the first.
+			call := g.call(edge.Lookup, bounds(edge.Lookup, edge.Bound.Type(), "least("+both+")", "greatest("+both+")")...)
+			found = append(found, sql.Select{
+				Items: []sql.Text{"c.*"}, From: unnest("CASE WHEN "+flag+" THEN "+call+" END") + " AS c",
+				Where: append([]sql.Text{crosses}, sql.Map(crossed, func(earlier sql.Text) sql.Text { return earlier + " IS NOT TRUE" })...),
+			}.Text())
+		}
+		flags, crossed = append(flags, flag), append(crossed, crosses)
 	}
-	params := []sql.Text{"_was timestamptz", "_now timestamptz"}
-	args := sql.Args{"cells": g.rows(n.Cells), "crossed": sql.Join(crossed, "\n  OR ")}
-	var arrived, write sql.Text
-	if moves(n.Cells) {
-		params, flags = append(params, g.deltaParam(n.Cells)), append(flags, "cardinality("+delta(n.Cells)+") > 0")
-		arrived, write = "UNION ALL\nSELECT c.*, _now, 1 FROM unnest("+delta(n.Cells)+") AS c", g.write(n.Cells)
+	if found == nil {
+		cells := g.rows(n.Cells)
+		if n.Cells.Lookup != nil {
+			cells = unnest("CASE WHEN " + sql.Join(flags, " OR ") + " THEN " + g.call(n.Cells.Lookup) + " END")
+		}
+		found = []sql.Text{sql.Select{Items: []sql.Text{"c.*"}, From: cells + " AS c", Where: []sql.Text{sql.Join(crossed, "\n  OR ")}}.Text()}
 	}
-	args["arrived"] = arrived
-	from := sql.Fill(`
-(
-  SELECT c.*, t._at, t._sign
-  FROM {cells} AS c, (VALUES (_was, -1), (_now, 1)) AS t (_at, _sign)
-  WHERE {crossed}
-  {arrived}
-) AS c`, args)
-	return sql.Function{
-		Comment: "Returns how the rows move as the clock goes from _was to _now and the cells change. " +
-			"Of the cells that stay, it reads those that cross an edge" + sql.If(len(n.Readings) > 0, ", or all when a reading of the time changes") + ".",
-		Name: g.object("apply", n.Label()), Params: params, Returns: g.rows(n) + "[]",
-		// Only a plan that knows which edges have moved can use their indexes.
-		Options: " SET plan_cache_mode = force_custom_plan",
-		Declare: append(declare, "_moves "+g.rows(n)+"[]"),
-		Body: sql.Fill(`
-IF NOT ({flags}) THEN
-  RETURN '{}';
-END IF;
-_moves := {moves};
-{write}
-RETURN _moves;`, sql.Args{
-			"flags": sql.Join(flags, " OR "), "write": write,
-			"moves": g.shape(n).array(g.rows(n), g.timedBranch(n, from, "c._at", "c._sign * ")),
-		}),
-	}.Text()
+	moving := sql.Block(sql.Fill(`
+SELECT c.*, t._at, t._sign
+FROM {found} AS c, (VALUES (_was, -1), (_now, 1)) AS t (_at, _sign)
+UNION ALL SELECT c.*, _now, 1 FROM unnest({delta}) AS c`, sql.Args{"found": sql.Block(sql.Join(found, "\nUNION ALL\n")), "delta": delta(n.Cells)}))
+	f := g.deltaFunction(n, "How the rows move as the clock goes from _was to _now and the cells change. "+
+		"Of the cells that stay, it reads those that cross an edge"+sql.If(len(n.Readings) > 0, ", or all when a reading of the time changes")+".", declare)
+	f.Params = append(f.Params, "_was timestamptz", "_now timestamptz")
+	// Only a plan that knows which edges have moved can use their indexes.
+	f.Options += " SET plan_cache_mode = force_custom_plan"
+	f.Body = sql.Lines(
+		when("NOT ("+sql.Join(append(flags, "cardinality("+delta(n.Cells)+") > 0"), " OR ")+")", "RETURN '{}';"),
+		"RETURN "+boundedArray(g.shape(n).each(g.rows(n), g.timedBranch(n, relation{text: moving}, "c._at", "c._sign * ")))+";")
+	return f.Text()
 }

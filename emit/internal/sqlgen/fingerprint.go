@@ -38,6 +38,7 @@ func stateFingerprint(view *ir.View) string {
 
 	meaning := *view
 	meaning.Query, meaning.Attached, meaning.Live, meaning.TakeOver, meaning.ClockTick = "", nil, false, false, ""
+	meaning.Savings = nil
 	return hash(fmt.Sprint(epoch, words, spelling{}.of(reflect.ValueOf(meaning))))
 }
 
@@ -65,6 +66,11 @@ func (s spelling) of(value reflect.Value) string {
 	case reflect.Pointer:
 		return s.pointedAt(value)
 	case reflect.Struct:
+		if source, isSource := reflect.TypeAssert[ir.Source](value); isSource {
+			// What was chosen from a table's indexes counts, and an index that played no part does not.
+			source.Unique, source.Indexes = nil, nil
+			value = reflect.ValueOf(source)
+		}
 		for i := range value.NumField() {
 			field := value.Field(i)
 			if !field.IsZero() && field.Type() != reflect.TypeFor[ir.Span]() && (field.Kind() != reflect.Slice || field.Len() > 0) {

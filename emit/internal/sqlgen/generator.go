@@ -22,7 +22,6 @@ type generator struct {
 	shapes map[ir.Node]*shape
 	enums  enums
 	bound  boundCalls
-	tables []sql.Text
 }
 
 func newGenerator(view *ir.View) *generator {
@@ -45,24 +44,9 @@ func (g *generator) object(words ...string) sql.Text {
 	return sql.Name(ir.Name{Schema: g.home, Name: strings.Join(words, "_")})
 }
 
-// stored returns the side whose cells are the rows that n gives, if there is one.
-func stored(n ir.Node) *ir.Side {
-	switch n := n.(type) {
-	case *ir.Side:
-		return n
-	case *ir.Group:
-		return n.Results
-	case *ir.Window:
-		return n.Results
-	case *ir.Top:
-		return n.Results
-	}
-	return nil
-}
-
 // rows names the table or view that holds all that n has given. Its row type is the type of n's deltas.
 func (g *generator) rows(n ir.Node) sql.Text {
-	if side := stored(n); side != nil {
+	if side := ir.Results(n); side != nil {
 		return g.object(side.Label(), "cells")
 	}
 	return g.object(n.Label(), "rows")
@@ -78,20 +62,7 @@ func delta(n ir.Node) sql.Text {
 
 func (g *generator) deltaParam(n ir.Node) sql.Text { return delta(n) + " " + g.rows(n) + "[]" }
 
-// moves reports whether n ever has deltas. What is made only of constants does not.
-func moves(n ir.Node) bool {
-	switch n := n.(type) {
-	case *ir.Source, *ir.Timed:
-		return true
-	case *ir.Side:
-		return slices.ContainsFunc(n.Feeds, func(f ir.Feed) bool { return moves(f.From) })
-	}
-	return len(moving(ir.Sides(n))) > 0
-}
-
-func moving(sides []*ir.Side) []*ir.Side {
-	return slices.DeleteFunc(slices.Clone(sides), func(s *ir.Side) bool { return !moves(s) })
-}
+func unnest(array sql.Text) sql.Text { return "unnest(" + array + ")" }
 
 // sourceSides returns the sides that a source feeds.
 func (g *generator) sourceSides() []*ir.Side {
@@ -116,10 +87,23 @@ func (g *generator) readsClock() bool {
 // returnIfEmpty leaves a function at once when none of these nodes has deltas.
 func returnIfEmpty[N ir.Node](nodes []N, result sql.Text) sql.Text {
 	empty := sql.Map(nodes, func(n N) sql.Text { return "cardinality(" + delta(n) + ") = 0" })
-	return sql.Fill(`
-IF {empty} THEN
-  RETURN{result};
-END IF;`, sql.Args{"empty": sql.And(empty), "result": sql.If(result != "", " "+result)})
+	return when(sql.And(empty), "RETURN"+sql.If(result != "", " "+result)+";")
+}
+
+func when(condition, statements sql.Text) sql.Text {
+	return sql.Lines("IF "+condition+" THEN", sql.Indent(statements), "END IF;")
+}
+
+const batchParam = "_batch trellis.batch"
+
+// deltaFunction returns the function that says how a node's rows move. It writes nothing, so live reads call it too.
+func (g *generator) deltaFunction(n ir.Node, comment sql.Text, declare []sql.Text, body ...sql.Text) sql.Function {
+	params := sql.Map(ir.Sides(n), func(side *ir.Side) sql.Text { return g.deltaParam(side) })
+	return sql.Function{
+		Comment: comment, Name: g.object("move", n.Label()), Params: append([]sql.Text{batchParam}, params...),
+		Returns: g.rows(n) + "[]", Options: " STABLE", Declare: declare,
+		Body: sql.Lines(append([]sql.Text{returnIfEmpty(ir.Sides(n), "'{}'")}, body...)...),
+	}
 }
 
 func createView(comment, name, query sql.Text) sql.Text {

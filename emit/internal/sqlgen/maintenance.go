@@ -5,60 +5,69 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// storage returns the hidden tables and their indexes.
-func (g *generator) storage() sql.Text {
-	g.routines()
-	return sql.Paragraphs(g.tables...)
-}
-
 // routines returns the views and functions that maintain the hidden tables and the target.
 func (g *generator) routines() sql.Text {
-	g.tables = nil
 	return sql.Paragraphs(
 		sql.Paragraphs(sql.Map(g.view.Nodes, g.node)...),
-		g.target().steps(), g.propagateFunction(), g.applyFunction(), g.buildFunction(), g.verifyFunction(), g.repairFunction())
-}
-
-func (g *generator) keep(table sql.Text) sql.Text {
-	g.tables = append(g.tables, table)
-	return ""
+		g.lookupFunctions(), g.target().steps(), g.propagateFunction(), g.applyFunction(), g.buildFunctions(),
+		g.verifyFunction(), g.repairFunction())
 }
 
 func (g *generator) node(n ir.Node) sql.Text {
+	parts := sql.Map(ir.Sides(n), g.side)
 	switch n := n.(type) {
 	case *ir.Constant:
-		return g.constant(n)
-	case *ir.Side:
-		return g.ownedSide(n, "The cells of "+origin(n)+".")
+		parts = append(parts, g.constant(n))
 	case *ir.Product:
-		return g.product(n)
+		parts = append(parts, g.joiner(n).objects())
+	case *ir.Timed:
+		parts = append(parts, g.timed(n))
+	case *ir.Extremes:
+		parts = append(parts, g.extremes(n))
+	case *ir.Window, *ir.Top:
+		parts = append(parts, g.reevaluated(n))
 	case *ir.Group:
 		if n.Results != nil {
-			return g.pooledGroup(n)
+			parts = append(parts, g.reevaluated(n))
+		} else {
+			parts = append(parts, g.linearGroup(n))
 		}
-		return g.linearGroup(n)
-	case *ir.Window:
-		return g.window(n)
-	case *ir.Top:
-		return g.top(n)
-	case *ir.Timed:
-		return g.timed(n)
 	}
-	return ""
+	return sql.Paragraphs(parts...)
 }
 
-// registerTables returns the calls that enter the hidden tables in the registry.
-func (g *generator) registerTables() (calls []sql.Text) {
-	home := sql.Literal(g.home)
-	for _, table := range g.hiddenTables() {
-		args := []sql.Text{
-			home, sql.Literal(table.label), sql.Literal(table.suffix),
-			"identity => " + sql.Literals(table.identity), "partials => " + sql.Literals(table.partials),
+// relation is something to select a side's cells from.
+type relation struct {
+	text sql.Text
+	// flat is set when its rows are not added up by key, so that its sums may have any numeric type. With ones, each counts once.
+	flat, ones bool
+}
+
+// state says where the cells of sides are to be read: in their tables and views, in arrays, or in a build's statement.
+type state func(*ir.Side) relation
+
+func (g *generator) applied(side *ir.Side) relation { return relation{text: g.rows(side)} }
+
+// definition returns the branches that give all of a node's rows from the cells of its sides, at a time.
+func (g *generator) definition(n ir.Node, cells state, time sql.Text) []branch {
+	switch n := n.(type) {
+	case *ir.Product:
+		j := g.joiner(n)
+		return j.all(cells(n.A), cells(n.B))
+	case *ir.Timed:
+		return []branch{g.timedBranch(n, cells(n.Cells), time, "")}
+	case *ir.Group:
+		if n.Results == nil {
+			return []branch{g.groupBranch(n, cells(n.Totals))}
 		}
-		if side := table.fed; side != nil {
-			args = append(args, "source => "+sql.Literal(side.Source().Label()), "locators => "+sql.Literals(g.shape(side).plainNames(side.Locators)))
-		}
-		calls = append(calls, "trellis.add_table("+sql.Commas(args[:3])+",\n"+sql.Indent(wrapped(args[3:], ", "))+")")
 	}
-	return calls
+	return []branch{g.evaluation(n, cells)}
+}
+
+func (g *generator) verifyFunction() sql.Text {
+	return sql.Function{
+		Comment: "Compares every table with its definition, under the view's settings.",
+		Name:    g.object("verify"), Params: []sql.Text{"_view integer"}, Returns: "SETOF trellis.difference", Options: " STABLE" + g.pinned(),
+		Body: "RETURN QUERY SELECT * FROM trellis.differences(_view);",
+	}.Text()
 }

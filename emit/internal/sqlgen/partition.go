@@ -7,129 +7,164 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// The nodes in this file evaluate a query again for each touched partition. That
-// query sees its partition as the row p, whose columns are named after the node's first side.
+// Windows, tops and groups with pools evaluate each touched partition again: they read its cells,
+// add the deltas, and compare the rows that those give with the rows that the old cells gave.
+// The partitions are the rows of a relation p, whose columns are named after the node's first side.
 
-// inPartition returns the conditions for a cell of side, under alias, lying in partition p.
-func (g *generator) inPartition(side *ir.Side, alias sql.Text, first *ir.Side) []sql.Text {
-	conditions := []sql.Text{alias + "._part = p._part"}
-	own, wanted := g.shape(side).of(alias, side.Partition), g.shape(first).of("p", first.Partition)
-	for i, column := range side.Partition {
-		same := own[i] + " IS NOT DISTINCT FROM " + wanted[i]
-		if isExtension(column.Result) {
-			same = sameGroup(column.Result, own[i], wanted[i])
-		}
-		conditions = append(conditions, same)
+// before and after name the arrays of a side's cells in the touched partitions.
+func before(side *ir.Side) sql.Text { return sql.Ident("_" + side.Label() + "_before") }
+func after(side *ir.Side) sql.Text  { return sql.Ident("_" + side.Label() + "_after") }
+
+func (g *generator) reevaluated(n ir.Node) sql.Text {
+	results, s, sides := ir.Results(n), g.shape(n), ir.Sides(n)
+	rows := g.evaluation(n, func(side *ir.Side) relation { return relation{text: unnest(before(side))} })
+	evaluate := sql.Function{
+		Comment: "The rows that whole partitions give. The same cells always give the same rows, so that those can be taken back.",
+		Name:    g.object("evaluate", n.Label(), "partitions"), Returns: g.rows(n) + "[]", Options: " STABLE",
+		Params: append([]sql.Text{batchParam}, sql.Map(sides, func(side *ir.Side) sql.Text { return before(side) + " " + g.rows(side) + "[]" })...),
+		Body: "RETURN " + boundedArray(sql.Select{
+			Items: []sql.Text{s.row(g.rows(n), append(rows.keys, "1")...)}, From: rows.from, Where: rows.where,
+		}.Text()) + ";",
 	}
-	return conditions
+	return sql.Paragraphs(g.expected(results, s.cells(g.evaluation(n, g.applied))), g.writeFunction(results), evaluate.Text(), g.partitionDelta(n))
 }
 
-// copies returns a subquery with a row for each row that partition p's cells count, always in the same order.
-func (g *generator) copies(side, first *ir.Side) sql.Text {
-	s := g.shape(side)
-	order := s.of("c", s.keysWhere(func(key ir.Key) bool {
-		return key.Result.Sortable && !slices.Contains(side.Partition, key.Column)
-	}))
-	if len(s.digested()) > 0 {
-		order = append(order, "c._digest")
+// evaluated gives the rows for the cells in some arrays, with a sign.
+func (g *generator) evaluated(n ir.Node, array func(*ir.Side) sql.Text, sign sql.Text) branch {
+	call := g.object("evaluate", n.Label(), "partitions") + "(" + sql.Commas(append([]sql.Text{"_batch"}, sql.Map(ir.Sides(n), array)...)) + ")"
+	return g.shape(n).copyOf(unnest(call)+" AS r", "r", sign)
+}
+
+func (g *generator) partitionDelta(n ir.Node) sql.Text {
+	touched := g.touched(ir.Sides(n))
+	declare, fetch := g.fetchPartitions(n, touched, true)
+	statements := []sql.Text{fetch}
+	for _, side := range ir.Sides(n) {
+		s := g.shape(side)
+		declare = append(declare, after(side)+" "+g.rows(side)+"[]")
+		statements = append(statements, after(side)+" := "+s.array(g.rows(side), s.copyOf(unnest(before(side)+" || "+delta(side))+" AS d", "d", ""))+";")
 	}
-	return sql.Block(sql.Select{
-		Items: []sql.Text{"c.*", "generate_series(1, c._n) AS _copy"}, From: g.rows(side) + " AS c",
-		Where: g.inPartition(side, "c", first), OrderBy: order,
-	}.Text())
+	old := g.evaluated(n, before, "-")
+	if results := ir.Results(n); !results.LookedUp {
+		old.from = touched + "\nCROSS JOIN LATERAL " + g.inPartition(n, results).text() + " AS r"
+	}
+	statements = append(statements, "RETURN "+g.shape(n).array(g.rows(n), g.evaluated(n, after, ""), old)+";")
+	return g.deltaFunction(n, "Evaluates each touched partition again, and returns how its rows differ from those given before.", declare, statements...).Text()
 }
 
-// resultItems selects the keys of a node's results from what is in sight.
-func (g *generator) resultItems(n ir.Node, in *scope) []sql.Text {
-	s := g.shape(n)
-	return sql.Map(s.keyColumns(), func(column *ir.Column) sql.Text { return sql.As(in.columns[column], s.name(column)) })
-}
-
-// partitions selects the distinct partitions of some relations, one for each side.
-func (g *generator) partitions(sides []*ir.Side, first *ir.Side, relation func(*ir.Side) sql.Text) sql.Text {
-	queries := sql.Map(sides, func(side *ir.Side) sql.Text {
-		items := append([]sql.Text{"c._part"}, g.shape(side).of("c", side.Partition)...)
-		return sql.Select{Distinct: len(sides) == 1, Items: items, From: relation(side) + " AS c"}.Text()
+// touched returns the relation p of the partitions that deltas lie in. _gone counts the cells that may leave each.
+func (g *generator) touched(sides []*ir.Side) sql.Text {
+	names := sql.Map(sides[0].Partition, g.shape(sides[0]).name)
+	deltas := sql.Map(sides, func(side *ir.Side) sql.Text {
+		return oneLine(sql.Select{Items: append(g.shape(side).of("d", side.Partition), "d._n"), From: unnest(delta(side)) + " AS d"})
 	})
-	names := append([]sql.Text{"_part"}, sql.Map(first.Partition, g.shape(first).name)...)
-	return sql.Block(sql.Join(queries, "\nUNION\n")) + " AS p " + sql.Parens(names)
+	return sql.Block(sql.Select{
+		Items: append(qualify("d", names), "count(*) FILTER (WHERE d._n < 0) AS _gone"), GroupBy: qualify("d", names),
+		From: sql.Block(sql.Join(deltas, "\nUNION ALL ")) + " AS d " + sql.Parens(append(slices.Clone(names), "_n")),
+	}.Text()) + " AS p"
 }
 
-// reevaluated returns the table of a node's results, and the function that keeps it equal to rows, a query for one partition.
-func (g *generator) reevaluated(n ir.Node, rows sql.Text) sql.Text {
-	results, s, first := stored(n), g.shape(n), ir.Sides(n)[0]
-	evaluate := func(partitions sql.Text) branch {
-		keys := s.of("r", s.keyColumns())
-		for i, key := range s.keys {
-			if key.Result.Contains(func(t ir.Type) bool { return t.Kind == ir.DomainType }) {
-				keys[i] += "::" + typeName(key.Result.Bare())
+// partitionOf returns the values that p has for the partition of one of a node's sides.
+func (g *generator) partitionOf(n ir.Node) []sql.Text {
+	first := ir.Sides(n)[0]
+	return g.shape(first).of("p", first.Partition)
+}
+
+// inPartition finds the stored cells of partition p. OFFSET 0 keeps that a search by index, whatever the planner guesses about their number.
+func (g *generator) inPartition(n ir.Node, side *ir.Side) search {
+	found := g.cellSearch(side, side.Partition, g.partitionOf(n), true)
+	found.Limit = "OFFSET 0"
+	return found
+}
+
+// fetchPartitions returns the statements that read as much of each side's partitions as the node's rows depend on.
+// With whole, p has all the columns of a partition, and nothing is kept that lies outside it.
+func (g *generator) fetchPartitions(n ir.Node, partitions sql.Text, whole bool) (declare []sql.Text, fetch sql.Text) {
+	var statements []sql.Text
+	for _, side := range ir.Sides(n) {
+		declare = append(declare, before(side)+" "+g.rows(side)+"[]")
+		if !side.LookedUp {
+			statements = append(statements, before(side)+" := "+boundedArray(sql.Select{
+				Items: []sql.Text{"ROW(c.*)::" + g.rows(side)}, From: partitions + "\nCROSS JOIN LATERAL " + g.neededCells(n, side) + " AS c",
+			}.Text())+";", "PERFORM trellis.mind_fan_out(cardinality("+before(side)+"));")
+			continue
+		}
+		value := func(key *ir.Column) sql.Text { return g.partitionOf(n)[slices.Index(side.Partition, key)] }
+		var wanted sql.Text
+		if side.Lookup.Prefix {
+			wanted = g.rowsWanted(n.(*ir.Top))
+		}
+		statements = append(statements, before(side)+" := "+g.find(side.Lookup, partitions, value, wanted)+";")
+		if whole && len(side.Lookup.By) < len(side.Partition) {
+			var same []sql.Text
+			for i, key := range side.Partition {
+				same = append(same, sameGroup(key.Result, "c."+g.shape(side).name(key), g.partitionOf(n)[i]))
+			}
+			statements = append(statements, before(side)+" := ARRAY"+sql.Block(sql.Select{
+				Items: []sql.Text{"ROW(c.*)::" + g.rows(side)}, From: unnest(before(side)) + " AS c\nJOIN " + partitions + " ON " + sql.And(same),
+			}.Text())+";")
+		}
+	}
+	return declare, sql.Lines(statements...)
+}
+
+// rowsWanted is how many rows from the start of a partition a top reads, or a number beyond any.
+func (g *generator) rowsWanted(n *ir.Top) sql.Text {
+	in := g.scope()
+	if limit, plain := ir.Written(n.Limit).(*ir.Const); plain && !limit.Null && len(limit.Value) < 10 && n.Offset == nil {
+		return in.atom(n.Limit)
+	}
+	count := in.atom(n.Limit) + "::numeric"
+	if n.Offset != nil {
+		count += " + coalesce(" + in.expr(n.Offset) + ", 0)"
+	}
+	return "least(" + count + ", 1e15)::bigint"
+}
+
+// neededCells returns the subquery for the stored cells of partition p: all, or as many from an end as can be needed once some have gone.
+func (g *generator) neededCells(n ir.Node, side *ir.Side) sql.Text {
+	s, all := g.shape(side), g.inPartition(n, side)
+	first := func(count sql.Text, reversed, withTies bool) sql.Text {
+		end := all
+		end.Limit = firstRows(count+" + p._gone", withTies)
+		if len(s.longSorts()) > 0 {
+			end.Where = append(slices.Clone(all.Where), "NOT c._long")
+		}
+		for _, entry := range s.index() {
+			sorted := slices.ContainsFunc(side.Sort, func(order ir.Order) bool { return order.Expr == ir.Expr(entry.key) })
+			if entry.name != "_part" && entry.name != "_long" && (sorted || !withTies) {
+				end.OrderBy = append(end.OrderBy, entry.of("c.")+sql.Text(entry.order.Direction())+sql.If(reversed, " DESC"))
 			}
 		}
-		return branch{keys: keys, terms: []term{{}}, from: partitions + "\nCROSS JOIN LATERAL " + sql.Block(rows) + " AS r"}
+		return end.text()
 	}
-	all := g.partitions([]*ir.Side{first}, first, func(side *ir.Side) sql.Text { return g.rows(side) })
-	if len(first.Partition) == 0 {
-		all = "(VALUES (0::bigint)) AS p (_part)"
+	var ends []sql.Text
+	switch n := n.(type) {
+	case *ir.Top:
+		if n.Limit == nil {
+			return all.text()
+		}
+		ends = []sql.Text{first(g.rowsWanted(n), false, n.WithTies)}
+	case *ir.Group:
+		for _, pool := range n.Pools {
+			if pool.Cells == side && pool.Least != nil {
+				ends = append(ends, first("1", false, true))
+			}
+			if pool.Cells == side && pool.Greatest != nil {
+				ends = append(ends, first("1", true, true))
+			}
+		}
 	}
-	table := sql.Paragraphs(
-		g.keep(g.cellTable(results, "The rows that "+sql.Ident(n.Label())+" has given, so that exactly those can be taken back.")),
-		g.expected(results, evaluate(all)))
-	if !moves(n) {
-		return table
+	if ends == nil {
+		return all.text()
 	}
-
-	sides := moving(ir.Sides(n))
-	touched := g.partitions(sides, first, func(side *ir.Side) sql.Text { return "unnest(" + delta(side) + ")" })
-	// OFFSET 0 keeps the lookup by index for each partition, whatever the planner guesses about their number.
-	given := sql.Select{
-		Items: []sql.Text{"r.*"}, From: g.rows(results) + " AS r", Where: g.inPartition(results, "r", first), Limit: "OFFSET 0",
+	// The two ends of a small pool overlap.
+	query := sql.Join(ends, " UNION ")
+	if len(s.longSorts()) > 0 {
+		all.Where = append(all.Where, "c._long")
+		query += " UNION ALL " + all.text()
+	} else if len(ends) == 1 {
+		return query
 	}
-	old := s.copyOf(touched+"\nCROSS JOIN LATERAL "+sql.Block(given.Text())+" AS r", "r", "-")
-	apply := sql.Function{
-		Comment: "Writes the cells, evaluates each touched partition again, and returns how its rows differ from those given before.",
-		Name:    g.object("apply", n.Label()), Params: sql.Map(sides, func(s *ir.Side) sql.Text { return g.deltaParam(s) }),
-		Returns: g.rows(n) + "[]", Declare: []sql.Text{g.deltaParam(results)},
-		Body: sql.Lines(
-			returnIfEmpty(sides, "'{}'"),
-			sql.Lines(sql.Map(sides, g.write)...),
-			delta(results)+" := "+s.array(g.rows(n), evaluate(touched), old)+";",
-			g.write(results),
-			"RETURN "+delta(results)+";"),
-	}
-	return sql.Paragraphs(table, g.writeFunction(results, false), apply.Text())
-}
-
-func (g *generator) window(n *ir.Window) sql.Text {
-	in := g.scope().see("c", g.shape(n.Cells))
-	from := in.windows(n, g.copies(n.Cells, n.Cells)+" AS c")
-	rows := sql.Select{Items: g.resultItems(n, in), From: from}
-	return sql.Paragraphs(
-		g.ownedSide(n.Cells, "The rows of "+origin(n.Cells)+" that window functions read, by partition."),
-		g.reevaluated(n, rows.Text()))
-}
-
-func (g *generator) top(n *ir.Top) sql.Text {
-	s := g.shape(n.Cells)
-	in := g.scope().see("c", s)
-	// The rest of the index breaks ties, so that the same cells always give the same rows.
-	order := s.index()[1:]
-	var limit []sql.Text
-	if n.Offset != nil {
-		limit = append(limit, "OFFSET "+in.atom(n.Offset))
-	}
-	switch {
-	case n.WithTies:
-		order = order[:len(n.Cells.Sort)]
-		limit = append(limit, "FETCH FIRST ("+in.expr(n.Limit)+") ROWS WITH TIES")
-	case n.Limit != nil:
-		limit = append(limit, "LIMIT "+in.expr(n.Limit))
-	}
-	rows := sql.Select{
-		Items: append(g.resultItems(n, in), "generate_series(1, c._n) AS _copy"), From: g.rows(n.Cells) + " AS c",
-		Where:   g.inPartition(n.Cells, "c", n.Cells),
-		OrderBy: qualify("c", sql.Map(order, indexEntry.ordered)), Limit: sql.Join(limit, " "),
-	}
-	return sql.Paragraphs(
-		g.ownedSide(n.Cells, "The rows of "+origin(n.Cells)+", indexed in the order that picks the first ones."),
-		g.reevaluated(n, rows.Text()))
+	return "(" + query + ")"
 }

@@ -63,29 +63,61 @@ func (s *shape) copyOf(from, alias, sign sql.Text) branch {
 	return b
 }
 
-// union returns one branch that gives the rows of all.
-func (s *shape) union(branches []branch) branch {
-	if len(branches) == 1 {
-		return branches[0]
-	}
+// flat returns the query for the branches' rows, one for one.
+func (s *shape) flat(branches ...branch) sql.Text {
 	names := append(sql.Map(s.keyColumns(), s.name), s.sums()...)
-	queries := sql.Map(branches, func(b branch) sql.Text {
+	return sql.Join(sql.Map(branches, func(b branch) sql.Text {
 		items := append(slices.Clone(b.keys), sql.Map(b.terms, term.perRow)...)
 		for i, item := range items {
 			items[i] = sql.As(item, names[i])
 		}
 		return sql.Select{Items: items, From: b.from, Where: b.where}.Text()
-	})
-	return s.copyOf(sql.Block(sql.Join(queries, "\nUNION ALL\n"))+" AS d", "d", "")
+	}), "\nUNION ALL\n")
+}
+
+// union returns one branch that gives the rows of all.
+func (s *shape) union(branches []branch) branch {
+	if len(branches) == 1 {
+		return branches[0]
+	}
+	return s.copyOf(sql.Block(s.flat(branches...))+" AS d", "d", "")
+}
+
+// extreme returns the aggregate for the greatest or least value. Of equal values that are spelled differently it always picks the same.
+func extreme(t ir.Type, value sql.Text, greatest bool) sql.Text {
+	name, direction := sql.Text("min"), sql.Text("")
+	if greatest {
+		name, direction = "max", " DESC"
+	}
+	paired := func(spelling sql.Text) sql.Text {
+		return "(" + name + "(ARRAY[" + value + ", " + spelling + "]) FILTER (WHERE " + value + " IS NOT NULL))[1]"
+	}
+	switch {
+	case t.Is("numeric") && !t.EqualMeansIdentical():
+		return paired("scale(" + value + ")")
+	case t.Is("float4", "float8"):
+		return paired("sign(atan2(" + value + ", -1))::" + typeName(t.Bare()))
+	case t.Is("varchar", "cidr"):
+		return name + "(" + value + ")::" + typeName(t.Bare())
+	case t.EqualMeansIdentical() && !t.Is("bool", "uuid", "bytea", "char", "macaddr", "macaddr8"):
+		return name + "(" + value + ")"
+	}
+	return "trellis.any_of(" + value + " ORDER BY " + value + direction + ", " + rowText([]sql.Text{value}) + ` COLLATE "C")`
 }
 
 // grouped adds up the branches' rows by key. Keys that are equal but not identical stay apart unless they are indexed.
-func (s *shape) grouped(branches []branch) sql.Text {
+func (s *shape) grouped(branches []branch) sql.Text { return s.grouping(branches).Text() }
+
+func (s *shape) grouping(branches []branch) sql.Select {
 	b := s.union(branches)
 	query := sql.Select{From: b.from, Where: b.where}
 	var spelled []sql.Text
 	for i, key := range s.keys {
 		value := b.keys[i]
+		if greatest, isEnd := s.ends[key.Column]; isEnd {
+			query.Items = append(query.Items, extreme(key.Result, value, greatest)+" AS "+s.name(key.Column))
+			continue
+		}
 		if !key.Indexed && !key.Result.EqualMeansIdentical() {
 			spelled = append(spelled, value)
 		}
@@ -103,7 +135,7 @@ func (s *shape) grouped(branches []branch) sql.Text {
 	for i, partial := range s.partials {
 		query.Items = append(query.Items, b.terms[i+1].total(typeName(partial.Result))+" AS "+s.name(partial))
 	}
-	return query.Text()
+	return query
 }
 
 // netted selects items from the branches' cells, but for those that come to nothing.
@@ -121,15 +153,34 @@ func (s *shape) cells(branches ...branch) sql.Text {
 	return s.netted(append([]sql.Text{"c.*"}, items...), branches)
 }
 
-// array returns the branches' cells as an array of a row type.
-func (s *shape) array(rowType sql.Text, branches ...branch) sql.Text {
+// each returns the query for the branches' cells, each as one value of a row type.
+func (s *shape) each(rowType sql.Text, branches ...branch) sql.Text {
 	items := sql.Map(s.derivedColumns("c"), func(d derived) sql.Text { return d.value })
-	row := "ROW(" + sql.Commas(append([]sql.Text{"c.*"}, items...)) + ")::" + rowType
-	return "ARRAY" + sql.Block(s.netted([]sql.Text{row}, branches))
+	return s.netted([]sql.Text{"ROW(" + sql.Commas(append([]sql.Text{"c.*"}, items...)) + ")::" + rowType}, branches)
 }
 
-// feedBranch returns what a feed gives when its node's rows come from a relation.
-// Those of a source table itself have no count: each counts once.
+// array returns the branches' cells as an array of a row type.
+func (s *shape) array(rowType sql.Text, branches ...branch) sql.Text {
+	return "ARRAY" + sql.Block(s.each(rowType, branches...))
+}
+
+// withinBudget returns the rows r of a query, and has the page give way to a build once they are too many.
+func withinBudget(item, query, alias sql.Text) sql.Text {
+	return sql.Fill(`
+SELECT {item} FROM (
+  SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+    {query}
+  ) AS {alias}
+) AS r
+WHERE trellis.affords(r._bytes, (SELECT trellis.budget(_batch)))`, sql.Args{"item": item, "query": query, "alias": alias})
+}
+
+// boundedArray returns the values of a query of one column as an array, where one change may fan out into any number.
+func boundedArray(query sql.Text) sql.Text {
+	return "ARRAY" + sql.Block(withinBudget("r._cell", query, "r (_cell)"))
+}
+
+// feedBranch returns what a feed gives when its node's rows come from a relation. Unless counted, each counts once.
 func (g *generator) feedBranch(feed ir.Feed, relation sql.Text, counted bool) branch {
 	alias := sql.Ident(feed.From.Label())
 	in := g.scope().see(alias, g.shape(feed.From))

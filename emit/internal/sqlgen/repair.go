@@ -23,11 +23,7 @@ func probe(b branch) sql.Text {
 func (g *generator) repairFunction() sql.Text {
 	t := g.target()
 	change := t.object("target", "expected")
-	present := branch{keys: t.row.of("t", t.columns), terms: []term{product("-1")}, from: t.object("target") + " AS t"}
-	rewrite := func(expected sql.Text) sql.Text {
-		return "PERFORM " + t.object("write", "target") + "(" + t.row.array(change, t.row.copyOf(expected+" AS e", "e", ""), present) + ");"
-	}
-	body := rewrite(change)
+	body := t.rewrite(change)
 	if t.fallible() {
 		all := "ARRAY(SELECT r.*::" + t.rows(t.From) + " FROM " + t.rows(t.From) + " AS r)"
 		body = sql.Fill(`
@@ -36,7 +32,7 @@ BEGIN
 EXCEPTION WHEN {errors} THEN
   {careful}
 END;`, sql.Args{
-			"plain": body, "errors": valueErrors, "careful": rewrite("unnest(" + t.object("evaluate", "target") + "(" + all + "))"),
+			"plain": body, "errors": valueErrors, "careful": t.rewrite("unnest(" + t.object("evaluate", "target") + "(" + all + "))"),
 		})
 	}
 	return sql.Function{

@@ -15,6 +15,8 @@ type shape struct {
 	partials []*ir.Column
 	names    map[*ir.Column]string
 	side     *ir.Side // nil unless the rows are stored
+	// ends are the keys of which grouping keeps only the greatest (true) or least value.
+	ends map[*ir.Column]bool
 }
 
 // reservedColumns are system columns, and variables that PL/pgSQL declares by itself.
@@ -44,7 +46,7 @@ func plainName(name string) string {
 }
 
 func (g *generator) shape(n ir.Node) *shape {
-	side := stored(n)
+	side := ir.Results(n)
 	if side != nil {
 		n = side
 	}
@@ -60,7 +62,10 @@ func (g *generator) shape(n ir.Node) *shape {
 		}
 	}
 	if side != nil {
-		s.side, s.keys = side, side.Keys
+		s.keys = side.Keys
+		if !side.LookedUp {
+			s.side = side
+		}
 	}
 	g.shapes[n] = s
 	return s
@@ -113,7 +118,10 @@ func (s *shape) derivedColumns(alias sql.Text) []derived {
 	}
 	var columns []derived
 	if s.side.Partitioned {
-		columns = append(columns, derived{"_part", "bigint", s.hash(alias, s.side.Partition)})
+		columns = append(columns, derived{"_part", "bigint", partHash(s.side.Partition, s.of(alias, s.side.Partition))})
+	}
+	if long := s.longSorts(); len(long) > 0 {
+		columns = append(columns, derived{"_long", "boolean", "octet_length(" + rowText(s.of(alias, long)) + ") > " + sql.Int(maxSorted)})
 	}
 	if digested := s.digested(); len(digested) > 0 {
 		columns = append(columns, derived{"_digest", "bytea", "trellis.digest(" + rowText(s.of(alias, digested)) + ")"})
@@ -124,13 +132,32 @@ func (s *shape) derivedColumns(alias sql.Text) []derived {
 	return columns
 }
 
-// hash is equal for rows that are equal in these columns, NULLs included, however long they are.
-func (s *shape) hash(alias sql.Text, columns []*ir.Column) sql.Text {
-	hashable := slices.DeleteFunc(slices.Clone(columns), func(c *ir.Column) bool { return !c.Result.Hashable })
+// maxSorted is how many bytes of text the index has room for, in any type that they may spell.
+const maxSorted = 500
+
+// longSorts returns the keys that cells are sorted by, and whose values may not fit an index.
+func (s *shape) longSorts() []*ir.Column {
+	var long []*ir.Column
+	for _, order := range s.side.Sort {
+		if column := ir.Columns(order.Expr)[0]; !column.Result.Short() {
+			long = append(long, column)
+		}
+	}
+	return long
+}
+
+// partHash is equal for values that are equal in these columns, NULLs included, however long they are.
+func partHash(columns []*ir.Column, values []sql.Text) sql.Text {
+	var hashable []sql.Text
+	for i, column := range columns {
+		if column.Result.Hashable {
+			hashable = append(hashable, values[i])
+		}
+	}
 	if len(hashable) == 0 {
 		return "0::bigint"
 	}
-	return "hash_record_extended(ROW(" + sql.Commas(s.of(alias, hashable)) + "), 0)"
+	return "hash_record_extended(ROW(" + sql.Commas(hashable) + "), 0)"
 }
 
 // indexEntry is one column of a side's unique index.
@@ -138,6 +165,8 @@ type indexEntry struct {
 	name  sql.Text
 	order ir.Order
 	key   *ir.Column // nil for a derived column
+	// long entries leave out the values of a cell that is _long. Such cells are read all together.
+	long bool
 }
 
 // index returns the columns of a side's unique index. Its order is the order in which cells are locked.
@@ -145,11 +174,11 @@ func (s *shape) index() []indexEntry {
 	var entries []indexEntry
 	add := func(column *ir.Column, order ir.Order) {
 		if !slices.ContainsFunc(entries, func(e indexEntry) bool { return e.key == column }) {
-			entries = append(entries, indexEntry{s.name(column), order, column})
+			entries = append(entries, indexEntry{s.name(column), order, column, slices.Contains(s.longSorts(), column)})
 		}
 	}
 	rest := s.derivedColumns("")
-	if s.side.Partitioned {
+	for len(rest) > 0 && (rest[0].name == "_part" || rest[0].name == "_long") {
 		entries, rest = append(entries, indexEntry{name: rest[0].name}), rest[1:]
 	}
 	for _, order := range s.side.Sort {
@@ -164,7 +193,20 @@ func (s *shape) index() []indexEntry {
 	return entries
 }
 
-func (e indexEntry) ordered() sql.Text { return e.name + sql.Text(e.order.Direction()) }
+// of returns the entry's value, for a row whose columns have this prefix.
+func (e indexEntry) of(prefix sql.Text) sql.Text {
+	if e.long {
+		return "(CASE WHEN NOT " + prefix + "_long THEN " + prefix + e.name + " END)"
+	}
+	return prefix + e.name
+}
+
+func (e indexEntry) ordered() sql.Text { return e.of("") + sql.Text(e.order.Direction()) }
+
+// row returns a value of a row type from all its keys and sums. The columns that only index a cell stay NULL.
+func (s *shape) row(rowType sql.Text, values ...sql.Text) sql.Text {
+	return "ROW" + sql.Parens(append(values, sql.Map(s.derivedColumns(""), func(derived) sql.Text { return "NULL" })...)) + "::" + rowType
+}
 
 func rowText(values []sql.Text) sql.Text { return "ROW(" + sql.Commas(values) + ")::text" }
 
@@ -217,7 +259,52 @@ func sameGroup(t ir.Type, left, right sql.Text) sql.Text {
 // present tests for a value, even a composite one with NULL fields.
 func present(t ir.Type, value sql.Text) sql.Text {
 	if t.Base().Kind == ir.CompositeType {
-		return "pg_catalog.num_nonnulls(" + value + ") = 1"
+		return "num_nonnulls(" + value + ") = 1"
 	}
 	return value + " IS NOT NULL"
+}
+
+func absent(t ir.Type, value sql.Text) sql.Text {
+	if t.Base().Kind == ir.CompositeType {
+		return "num_nulls(" + value + ") = 1"
+	}
+	return value + " IS NULL"
+}
+
+// sameCell compares the keys of two rows as the cells of s tell them apart.
+func (s *shape) sameCell(left, right sql.Text, columns []*ir.Column) sql.Text {
+	var same []sql.Text
+	for _, key := range s.keys {
+		a, b := left+"."+s.name(key.Column), right+"."+s.name(key.Column)
+		switch {
+		case !slices.Contains(columns, key.Column):
+		case key.Indexed || key.Result.EqualMeansIdentical():
+			same = append(same, sameGroup(key.Result, a, b))
+		default:
+			same = append(same, rowText([]sql.Text{a})+" = "+rowText([]sql.Text{b}))
+		}
+	}
+	return allOf(same)
+}
+
+// allOf joins conditions, of which there may be none.
+func allOf(conditions []sql.Text) sql.Text {
+	if text := sql.And(conditions); text != "" {
+		return text
+	}
+	return "true"
+}
+
+// tieBreakers returns what to sort by so that only identical values of these columns tie.
+func tieBreakers(columns []*ir.Column) []ir.Order {
+	var order []ir.Order
+	for _, column := range columns {
+		var e ir.Expr = column
+		if !column.Result.EqualMeansIdentical() {
+			text := &ir.Cast{Operands: ir.Operands{Args: []ir.Expr{&ir.Row{Operands: ir.Operands{Args: []ir.Expr{e}, Result: ir.Record}}}, Result: ir.Text}}
+			e = &ir.Collate{Operands: ir.Operands{Args: []ir.Expr{text}, Result: ir.Text}, Collation: ir.Builtin("C")}
+		}
+		order = append(order, ir.Order{Expr: e})
+	}
+	return order
 }

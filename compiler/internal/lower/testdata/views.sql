@@ -52,3 +52,7 @@ SELECT t.id, (SELECT count(*) FROM sales WHERE store_id = t.id) FROM stores t WH
 CREATE VIEW cte_kept_once AS
 WITH totals AS (SELECT store_id, count(*) AS n, sum(qty) AS qty FROM sales GROUP BY store_id)
 SELECT store_id, n FROM totals WHERE qty > (SELECT avg(qty) FROM totals);
+
+-- The LIMIT has one row to choose from, so this is a plain left join.
+CREATE VIEW limit_on_a_key AS
+SELECT id, (SELECT name FROM cities WHERE id = city_id LIMIT 1) FROM stores;

@@ -50,3 +50,21 @@ SELECT l.product_id, sum(l.note::int) AS noted FROM lines l
 WHERE EXISTS (SELECT FROM lines k WHERE k.product_id = l.product_id AND k.note = l.note AND k.note <> 'x')
   AND l.order_id NOT IN (SELECT id FROM posts WHERE score > 2)
   AND NOT EXISTS (SELECT FROM lines k WHERE k.order_id = l.order_id AND k.product_id <> l.product_id AND k.qty = 0) GROUP BY 1;
+
+CREATE VIEW unknown_stays_unknown AS
+SELECT parts, parts + 9 IN (SELECT score FROM posts) AS scored FROM orders GROUP BY parts HAVING parts + 9 IN (SELECT score FROM posts) OR count(*) > 0;
+
+CREATE VIEW totals_share_a_group AS
+SELECT p.id, (SELECT count(*) FROM orders WHERE person_id = p.id AND stage = 'paid') AS paid,
+  (SELECT sum(total / parts) FROM orders WHERE p.id = person_id AND parts <> 0) AS each,
+  (SELECT array_agg(id ORDER BY id) FROM orders WHERE person_id = p.id AND stage = 'open') AS open,
+  (SELECT count(*) FROM orders WHERE person_id = p.boss_id) AS of_boss, EXISTS (SELECT FROM orders WHERE person_id = p.id AND total > 20) AS large
+FROM people p WHERE (SELECT max(total) FROM orders WHERE person_id = p.id) > 5;
+
+CREATE VIEW limits_on_keys AS
+SELECT o.id, (SELECT name FROM people WHERE id = o.person_id LIMIT 1), (SELECT id FROM people WHERE boss_id = o.person_id ORDER BY id LIMIT 1) AS first_report,
+  (SELECT city FROM people WHERE id = o.parts LIMIT 1 OFFSET 1) AS nothing FROM orders o;
+
+CREATE VIEW parsed_where_witnessed AS
+SELECT sum(l.note::int) AS noted FROM lines l JOIN (VALUES ('1'), ('22'), ('x')) AS known (note) ON known.note = l.note
+WHERE EXISTS (SELECT FROM lines k WHERE k.note = known.note AND k.note <> 'x');

@@ -1,0 +1,11 @@
+-- A row for each way in which a view's pages look rows up in a source. columns are the leading ones of the index that was compiled for.
+CREATE TABLE trellis.lookup (
+  view integer,
+  source name,
+  columns name[],
+  PRIMARY KEY (view, source, columns),
+  FOREIGN KEY (view, source) REFERENCES trellis.source ON DELETE CASCADE
+);
+
+-- The sources whose cells a batch takes away before it applies its changes.
+ALTER TYPE trellis.batch ADD ATTRIBUTE cleared name[];

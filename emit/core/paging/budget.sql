@@ -1,0 +1,84 @@
+-- The bound on a page: one that would cost more than a build gives way to a build.
+
+CREATE OR REPLACE FUNCTION trellis.give_way(reason text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE SQLSTATE 'TR003' USING MESSAGE = reason;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.is_forced() RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('trellis.force_incremental', true), '')::boolean, false);
+
+-- The tables that a build of the view would read, with the partitions in place of their parents.
+CREATE OR REPLACE FUNCTION trellis.read_tables(view_id integer) RETURNS SETOF pg_class
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT t.* FROM pg_class AS t WHERE t.oid = ANY (ARRAY(
+    SELECT unnest(c.leaves || c.relation::oid) FROM trellis.source AS s JOIN trellis.capture AS c USING (stem) WHERE s.view = view_id));
+END;
+
+-- How many bytes of deltas or looked-up rows one step of a page may make. A byte on its way through a page costs about as much
+-- as a build spends on 50 of a source, or on 12 that it writes. Memory allows twice page_bytes, whatever a build would cost.
+CREATE OR REPLACE FUNCTION trellis.budget(batch trellis.batch) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = on AS $$
+DECLARE
+  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = batch.view);
+  memory constant bigint := greatest(2::bigint * v.page_bytes, 16 * 1024 * 1024);
+BEGIN
+  IF NOT v.built THEN
+    RETURN 1024 * 1024 * 1024;  -- a build that applies rows one by one has nothing to give way to
+  ELSIF trellis.is_forced() THEN
+    RETURN memory;
+  END IF;
+  RETURN least(memory,
+    (SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM trellis.read_tables(v.id)) / 50
+    + (SELECT coalesce(sum(pg_relation_size(to_regclass(format('%I.%I', v.home, cells)))), 0) FROM trellis.side WHERE view = v.id) / 12
+    + pg_relation_size(v.target) / 12);
+END $$;
+
+-- True, unless a step of a page has made more bytes than its budget. The first megabyte is free, so that a small page never asks for that.
+CREATE OR REPLACE FUNCTION trellis.affords(bytes bigint, budget bigint) RETURNS boolean
+LANGUAGE sql
+RETURN bytes <= 1048576 OR bytes <= budget OR trellis.give_way('a change reaches so many rows that a build costs less');
+
+-- Gives way if a batch has more than one image for every two rows of the sources, as reading the log then takes longer than reading them.
+CREATE OR REPLACE FUNCTION trellis.weigh(batch trellis.batch) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  free constant integer := 20000;
+  room bigint;
+BEGIN
+  IF batch.kind <> 'changes' OR batch.concurrent OR trellis.is_forced() THEN
+    RETURN;
+  END IF;
+  FOR attempt IN 1..2 LOOP
+    room := coalesce(room, free);
+    IF (SELECT coalesce(sum(trellis.count_changes(stem, batch.since, batch.until, least(room + 1, 2147483647)::integer)), 0)
+        FROM trellis.source WHERE view = batch.view AND label = ANY (batch.sources)) <= room THEN
+      RETURN;
+    END IF;
+    -- A table that was never analyzed is taken to have a row per 100 bytes.
+    SELECT greatest(free, sum(pg_relation_size(oid) * CASE WHEN reltuples > 0 AND relpages > 0
+      THEN reltuples / relpages / current_setting('block_size')::integer ELSE 0.01 END) / 2)
+    INTO room FROM trellis.read_tables(batch.view);
+  END LOOP;
+  PERFORM trellis.give_way('so many rows have changed that a build costs less');
+END $$;
+
+-- Gives way unless each looked-up source, less its unapplied images, is what the view has applied. The caller has locked them.
+CREATE OR REPLACE FUNCTION trellis.require_past(batch trellis.batch) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  broken regclass;
+BEGIN
+  SELECT c.relation INTO broken
+  FROM trellis.view AS v JOIN trellis.progress AS p ON p.view = v.id JOIN trellis.source AS s ON s.view = v.id JOIN trellis.capture AS c USING (stem)
+  WHERE v.id = batch.view AND v.built AND EXISTS (SELECT FROM trellis.lookup AS l WHERE l.view = v.id AND l.source = s.label) AND (
+    EXISTS (SELECT FROM trellis.marker AS m WHERE m.stem = s.stem AND m.xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(m.xid, p.drained))
+    OR EXISTS (SELECT FROM trellis.request AS r WHERE r.view = v.id AND r.source = s.label)
+    OR CASE WHEN '_leaf' = ANY (s.columns) THEN s.label = ANY (trellis.repartitioned(v.id)) END);
+  IF FOUND THEN
+    PERFORM trellis.give_way(format('%s is not stored, and was truncated, has other partitions or is to be recomputed', broken));
+  END IF;
+END $$;
