@@ -77,20 +77,35 @@ BEGIN
 END', trellis.each(slots, 'SELECT _xid, _packed FROM trellis_log.%I', ' UNION ALL ')));
 END $$;
 
--- Adds a column to a log, and its array for packs unless the type has none or the log is very wide.
-CREATE OR REPLACE FUNCTION trellis.add_log_column(log regclass, relation regclass, attnum smallint) RETURNS name
+-- Adds columns of its table to a log, and returns their names there. Each gets an array for packs, unless its type has none or the log is very wide.
+CREATE OR REPLACE FUNCTION trellis.add_log_columns(log regclass, relation regclass, attnums smallint[]) RETURNS name[]
 LANGUAGE plpgsql AS $$
 DECLARE
-  -- Dropped columns do not count towards the name, as a restored log has none.
-  place constant integer := (
-    SELECT coalesce(max(substring(attname FROM '^c(\d+)_')::integer), 0) + 1 FROM pg_attribute WHERE attrelid = log);
-  added constant name := 'c' || place || '_' || trellis.column_name(relation, attnum);
-  packed constant text := trellis.bare_type(relation, attnum, packed => true);
+  place integer;
+  width integer;
+  wanted record;
+  added name;
+  names name[];
+  actions text[];
 BEGIN
-  EXECUTE format('ALTER TABLE %s ADD %I %s', log, added, trellis.bare_type(relation, attnum)) || CASE
-    WHEN packed IS NULL OR (SELECT relnatts FROM pg_class WHERE oid = log) >= 200 THEN ''
-    ELSE format(', ADD %1$I %2$s, ALTER %1$I SET STORAGE EXTERNAL', trellis.pack_column(added), packed) END;
-  RETURN added;
+  -- Dropped columns do not count towards a name, as a restored log has none.
+  SELECT coalesce(max(substring(attname FROM '^c(\d+)_')::integer), 0), max(attnum) INTO place, width FROM pg_attribute WHERE attrelid = log;
+  FOR wanted IN
+    SELECT attnum, trellis.bare_type(relation, attnum) AS type, trellis.bare_type(relation, attnum, packed => true) AS packed FROM unnest(attnums) AS attnum
+  LOOP
+    place := place + 1;
+    width := width + 2;
+    added := 'c' || place || '_' || trellis.column_name(relation, wanted.attnum);
+    names := names || added;
+    actions := actions || format('ADD %I %s', added, wanted.type);
+    IF wanted.packed IS NOT NULL AND width <= 200 THEN
+      actions := actions || format('ADD %1$I %2$s, ALTER %1$I SET STORAGE EXTERNAL', trellis.pack_column(added), wanted.packed);
+    END IF;
+  END LOOP;
+  IF actions IS NOT NULL THEN
+    EXECUTE format('ALTER TABLE %s %s', log, array_to_string(actions, ', '));
+  END IF;
+  RETURN names;
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.drop_capture(stem name) RETURNS void

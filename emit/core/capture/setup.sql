@@ -28,22 +28,20 @@ CREATE OR REPLACE FUNCTION trellis.anchor_log(c trellis.capture, attnums smallin
 LANGUAGE plpgsql SET client_min_messages = warning AS $$
 DECLARE
   anchor constant text := trellis.log_object(c.stem, 'anchor');
-  wanted record;
-  items text[] := '{}';
+  logged smallint[];
+  names name[];
+  missing smallint[];
+  items text;
 BEGIN
-  FOR wanted IN
-    SELECT needed AS attnum, logged.name
-    FROM unnest(attnums) AS needed LEFT JOIN trellis.anchored(to_regclass(anchor)) AS logged ON logged.attnum = needed AND logged.relation = c.relation
-    ORDER BY needed
-  LOOP
-    IF wanted.name IS NULL THEN
-      wanted.name := trellis.add_log_column(trellis.log_object(c.stem, 'log'), c.relation, wanted.attnum);
-    END IF;
-    items := items || format('%I AS %I', trellis.column_name(c.relation, wanted.attnum), wanted.name);
-  END LOOP;
+  SELECT array_agg(attnum), array_agg(name) INTO logged, names
+  FROM trellis.anchored(to_regclass(anchor)) WHERE relation = c.relation AND attnum = ANY (attnums);
+  missing := ARRAY(SELECT unnest(attnums) EXCEPT SELECT unnest(logged) ORDER BY 1);
+  names := names || trellis.add_log_columns(trellis.log_object(c.stem, 'log'), c.relation, missing);
+  SELECT string_agg(format('%I AS %I', trellis.column_name(c.relation, attnum), name), ', ' ORDER BY attnum) INTO items
+  FROM unnest(logged || missing, names) AS wanted (attnum, name);
   EXECUTE format('DROP VIEW IF EXISTS %s CASCADE', anchor);
   EXECUTE format('DROP FUNCTION IF EXISTS %s CASCADE', trellis.each('{begin,insert,update,delete}', trellis.log_object(c.stem, '%s()'), ', '));
-  EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', anchor, array_to_string(items, ', '), c.relation);
+  EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', anchor, items, c.relation);
   -- PostgreSQL stores this body with the table's OID and dumps it with its name. The anchor takes it along, as it does the triggers.
   EXECUTE format('CREATE FUNCTION %s() RETURNS regclass LANGUAGE sql IMMUTABLE RETURN CASE WHEN NULL::%s[] IS NULL THEN %L::regclass END',
     trellis.log_object(c.stem, 'table'), anchor, c.relation);

@@ -20,13 +20,9 @@ BEGIN
   RETURN retired >= pg_snapshot_xmax(drained) OR retired >= ANY (trellis.finished(drained, pg_current_snapshot()));
 END $$;
 
--- Says why the sources of a built view may differ from its cells by more than the images in its _pending
--- relations, or returns NULL if they cannot. It writes nothing, and works on a standby.
---
--- It locks the logs, which keeps their slots from being emptied. So a reader calls it and reads the images in
--- one subtransaction, and rolls that back.
-CREATE OR REPLACE FUNCTION trellis.distrust(v trellis.view) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- Says why one of a view's captures cannot be trusted, if one cannot.
+CREATE OR REPLACE FUNCTION trellis.distrust_captures(v trellis.view) RETURNS text
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   read record;
   c trellis.capture;
@@ -56,5 +52,27 @@ BEGIN
       RETURN reason;
     END IF;
   END LOOP;
-  RETURN CASE WHEN NOT trellis.is_as_watched(v, reading => true) THEN 'something that its query uses has changed since the last audit' END;
+  RETURN NULL;
+END $$;
+
+-- Says why the sources of a built view may differ from its cells by more than the images in its _pending
+-- relations, or returns NULL if they cannot. It writes nothing, and works on a standby.
+--
+-- It locks the logs, which keeps their slots from being emptied. So a reader calls it and reads the images in
+-- one subtransaction, and rolls that back.
+CREATE OR REPLACE FUNCTION trellis.distrust(v trellis.view) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  shortcut constant regproc := to_regproc(quote_ident(v.home) || '.is_trusted');
+  trusted boolean;
+BEGIN
+  IF NOT trellis.is_as_watched(v, reading => true) THEN
+    RETURN 'something that its query uses has changed since the last audit';
+  ELSIF shortcut IS NOT NULL THEN
+    EXECUTE 'SELECT ' || shortcut || '($1)' INTO trusted USING v.id;
+  END IF;
+  IF trusted THEN
+    RETURN NULL;
+  END IF;
+  RETURN trellis.distrust_captures(v);
 END $$;

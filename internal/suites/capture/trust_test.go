@@ -107,28 +107,44 @@ func TestOnlyALiveViewHasWritesCounted(t *testing.T) {
 	})
 }
 
+// The reader keeps its session, and so whatever it has planned.
 func TestDistrustUntilTheNextDrain(t *testing.T) {
 	t.Parallel()
 	const function = "CREATE OR REPLACE FUNCTION same(x int) RETURNS int LANGUAGE sql IMMUTABLE RETURN x"
-	f := live(t, viewtest.New(t, shapes["partitioned"]+function+";", "CREATE VIEW v AS SELECT sum(same(x)) AS total FROM t;"))
-	for _, c := range []struct{ sql, words string }{
-		{"TRUNCATE low", "truncated"},
-		{"ALTER TABLE low DISABLE TRIGGER USER; INSERT INTO t VALUES (1, 1); ALTER TABLE low ENABLE TRIGGER USER", "has changed"},
-		{"CREATE OR REPLACE FUNCTION trellis_log.t_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'", "has changed"},
-		{"SELECT setval('trellis_log.t_slot', 3)", "has changed"},
-		{"ALTER TABLE t DETACH PARTITION high", "has changed"},
-		{function + " + 0", "that its query uses"},
-	} {
-		f.Exec(t, "INSERT INTO t VALUES (1, 1);"+c.sql)
-		wantVerdict(t, f.Pool, c.words, c.sql)
-		f.Step(t, "INSERT INTO t VALUES (1, 1)")
-		wantVerdict(t, f.Pool, "exact", c.sql+" and a drain")
-	}
-
-	reader := f.Connect(t)
-	run(t, reader, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1")
-	f.Exec(t, "ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (100) TO (200)")
-	wantVerdict(t, reader, "gained a partition", "a later ATTACH")
+	eachShape(t, func(t *testing.T, schema string) {
+		f := live(t, viewtest.New(t, schema+function+";", "CREATE VIEW v AS SELECT sum(same(x)) AS total FROM t;"))
+		plain, reader := schema == shapes["plain"], f.Connect(t)
+		changes := []struct{ sql, words string }{
+			{"TRUNCATE t", "truncated"},
+			{"ALTER TABLE t DISABLE TRIGGER USER; INSERT INTO t VALUES (1, 1); ALTER TABLE t ENABLE TRIGGER USER", "has changed"},
+			{"CREATE OR REPLACE FUNCTION trellis_log.t_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'", "has changed"},
+			{"DROP FUNCTION trellis_log.t_row CASCADE", "has changed"},
+			{"SELECT setval('trellis_log.t_slot', 3)", "has changed"},
+			{function + " + 0", "that its query uses"},
+			{"ALTER TABLE low DISABLE TRIGGER USER", "has changed"},
+			{"ALTER TABLE t DETACH PARTITION high", "has changed"},
+		}
+		if plain {
+			changes = changes[:len(changes)-2]
+		}
+		for _, c := range changes {
+			wantVerdict(t, reader, "exact", "a drain")
+			if quick := pgtest.Value[bool](t, reader, "SELECT trellis_v.is_trusted(id) FROM trellis.view"); quick != plain {
+				t.Fatalf("the shortcut says %t before %s", quick, c.sql)
+			}
+			f.Exec(t, "INSERT INTO t VALUES (1, 1);"+c.sql)
+			wantVerdict(t, reader, c.words, c.sql)
+			f.Step(t, "INSERT INTO t VALUES (1, 1)")
+		}
+		if plain {
+			f.Exec(t, "CREATE TABLE child () INHERITS (t)")
+			wantVerdict(t, reader, "has changed", "a child came")
+			return
+		}
+		run(t, reader, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1")
+		f.Exec(t, "ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (100) TO (200)")
+		wantVerdict(t, reader, "gained a partition", "a later ATTACH")
+	})
 }
 
 // Aurora's readers, like any standby, cannot read an unlogged table.

@@ -94,6 +94,10 @@ func TestOldSnapshotOfALiveRead(t *testing.T) {
 			y.user.run(t, begin)
 			y.Exec(t, ddl)
 			distrusts(t, y.user, "has changed")
+			// The plans that the session made under that snapshot must not vouch for a later one.
+			if y.user.run(t, "SELECT trellis.distrust(v) FROM trellis.view AS v") == "" {
+				t.Fatalf("%s goes unnoticed", ddl)
+			}
 		}
 	})
 }
