@@ -49,17 +49,18 @@ END $$;
 
 -- A column's type without domains and modifiers, and its collation. When packed, the array of that, if there is one.
 CREATE OR REPLACE FUNCTION trellis.bare_type(relation regclass, attnum smallint, packed boolean DEFAULT false) RETURNS text
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-  WITH RECURSIVE chain (type, collated) AS (
-    SELECT a.atttypid, a.attcollation FROM pg_attribute AS a WHERE a.attrelid = relation AND a.attnum = bare_type.attnum
-    UNION ALL
-    SELECT t.typbasetype, collated FROM chain JOIN pg_type AS t ON t.oid = type WHERE t.typtype = 'd')
-  SELECT format_type(CASE WHEN NOT packed THEN type WHEN t.typelem = 0 THEN nullif(t.typarray, 0) END, -1)
-    || CASE WHEN collated <> t.typcollation THEN ' COLLATE ' || collated::regcollation ELSE '' END
-  FROM chain JOIN pg_type AS t ON t.oid = type
-  WHERE t.typtype <> 'd';
-END;
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    WITH RECURSIVE chain (type, collated) AS (
+      SELECT a.atttypid, a.attcollation FROM pg_attribute AS a WHERE a.attrelid = relation AND a.attnum = bare_type.attnum
+      UNION ALL
+      SELECT t.typbasetype, collated FROM chain JOIN pg_type AS t ON t.oid = type WHERE t.typtype = 'd')
+    SELECT format_type(CASE WHEN NOT packed THEN type WHEN t.typelem = 0 THEN nullif(t.typarray, 0) END, -1)
+      || CASE WHEN collated <> t.typcollation THEN ' COLLATE ' || collated::regcollation ELSE '' END
+    FROM chain JOIN pg_type AS t ON t.oid = type
+    WHERE t.typtype <> 'd');
+END $$;
 
 -- A qualified name without Unicode escapes, which parse_ident and to_regclass cannot read.
 CREATE OR REPLACE FUNCTION trellis.unescaped(name text) RETURNS text
