@@ -70,33 +70,22 @@ BEGIN
   END IF;
 END $$;
 
--- Builds a view as of a cut. A build can only read the sources as they are, so what came after the cut
--- is then taken out again, and left to the next page. Returns false, having done nothing, if that has a truncate in it.
-CREATE OR REPLACE FUNCTION trellis.build_at(v trellis.view, own trellis.cut) RETURNS boolean
+-- Takes out of a view that was just built the changes that came after a cut, and leaves them to the next page.
+-- Returns false if that cannot be done, and the caller then has to roll the build back.
+CREATE OR REPLACE FUNCTION trellis.rewind(v trellis.view, own trellis.cut) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-  read pg_snapshot;
-  wanted pg_snapshot;
-  late trellis.batch;
-  label name;
+  read constant pg_snapshot := (SELECT drained FROM trellis.progress WHERE view = v.id);
+  wanted constant pg_snapshot := trellis.snapshot_at(own, read, applied => NULL);
+  late constant trellis.batch := trellis.changes_between(v, wanted, read);
   forced constant text := current_setting('trellis.force_incremental', true);
+  label name;
 BEGIN
-  PERFORM trellis.lock_sources(v);
-  read := trellis.without_self(pg_current_snapshot());
-  IF EXISTS (SELECT FROM trellis.markers(v.id, trellis.snapshot_at(own, read, applied => NULL), read)) THEN
-    DELETE FROM trellis.cut WHERE top = v.id;
+  IF EXISTS (SELECT FROM trellis.markers(v.id, wanted, read)) THEN
     RETURN false;
   END IF;
-  PERFORM trellis.build(v);
-
-  SELECT drained INTO read FROM trellis.progress WHERE view = v.id;
-  wanted := trellis.snapshot_at(own, read, applied => NULL);
-  IF EXISTS (SELECT FROM trellis.markers(v.id, wanted, read)) THEN
-    RAISE lock_not_available USING MESSAGE = 'a partition came or went during the build';
-  END IF;
-  late := trellis.changes_between(v, wanted, read);
   FOREACH label IN ARRAY late.sources LOOP
-    EXECUTE format('INSERT INTO %1$s SELECT * FROM %2$s($1)', trellis.hidden(v, label, 'staged'), trellis.hidden(v, label, 'changes')) USING late;
+    EXECUTE format('INSERT INTO %s SELECT * FROM %s($1)', trellis.hidden(v, label, 'staged'), trellis.hidden(v, label, 'changes')) USING late;
     EXECUTE format('UPDATE %s SET _n = -_n', trellis.hidden(v, label, 'staged'));
   END LOOP;
   UPDATE trellis.progress SET drained = wanted, sealed = wanted WHERE view = v.id;
@@ -105,6 +94,32 @@ BEGIN
     PERFORM trellis.isolate(v, NULL, retry => 'written');
     PERFORM set_config('trellis.force_incremental', coalesce(forced, ''), true);
   END IF;
-  PERFORM trellis.reach_cut(own);
   RETURN true;
+EXCEPTION WHEN SQLSTATE 'TR003' THEN
+  RETURN false;
+END $$;
+
+-- Builds a view as of a cut. A build can only read the sources as they are, so it is rewound afterwards.
+-- If what came after the cut is a truncate, or too large for that, it gives up the cut and returns false.
+CREATE OR REPLACE FUNCTION trellis.build_at(v trellis.view, own trellis.cut) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  present pg_snapshot;
+BEGIN
+  PERFORM trellis.lock_sources(v);
+  present := trellis.without_self(pg_current_snapshot());
+  IF NOT EXISTS (SELECT FROM trellis.markers(v.id, trellis.snapshot_at(own, present, applied => NULL), present)) THEN
+    BEGIN
+      PERFORM trellis.build(v);
+      IF NOT trellis.rewind(v, own) THEN
+        RAISE SQLSTATE 'TR002';
+      END IF;
+      PERFORM trellis.reach_cut(own);
+      RETURN true;
+    EXCEPTION WHEN SQLSTATE 'TR002' THEN
+      NULL;
+    END;
+  END IF;
+  DELETE FROM trellis.cut WHERE top = v.id;
+  RETURN false;
 END $$;

@@ -13,8 +13,9 @@ import (
 // Every transaction moves money between the two tables, so any view's balance is zero unless it shows half of one.
 const (
 	ledgerSchema = `
-		CREATE TABLE credit (x int);
-		CREATE TABLE debit (x int);
+		CREATE SEQUENCE transfers;
+		CREATE TABLE credit (x int, id bigint PRIMARY KEY DEFAULT nextval('transfers'));
+		CREATE TABLE debit (x int, id bigint PRIMARY KEY DEFAULT currval('transfers'));
 		INSERT INTO credit VALUES (0);
 		INSERT INTO debit VALUES (0);`
 	ledgerViews = `
@@ -24,11 +25,16 @@ const (
 		CREATE VIEW total AS SELECT c.s AS moved, c.s + d.s AS balance FROM credits c, debits d;
 		CREATE VIEW mixed AS SELECT c.s AS moved, c.s + d.s AS balance FROM credits c, (SELECT sum(x) AS s FROM debit) d;
 		CREATE VIEW summit AS SELECT t.moved, t.moved + m.moved + c.s + d.s + e.s AS balance
-		  FROM total t, mixed m, credits c, doubled d, (SELECT sum(x) AS s FROM debit) e;`
+		  FROM total t, mixed m, credits c, doubled d, (SELECT sum(x) AS s FROM debit) e;
+		CREATE VIEW entries AS SELECT id, x FROM credit;
+		CREATE VIEW paired AS SELECT id AS moved, coalesce(e.x, 0) + coalesce(d.x, 0) AS balance FROM entries e FULL JOIN debit d USING (id);`
+	// raise changes rows that are there, whose old values a lookup has to find.
+	raise    = "UPDATE credit SET x = x + 1 WHERE id = 1; UPDATE debit SET x = x - 1 WHERE id = 1"
 	transfer = "INSERT INTO credit VALUES (1); INSERT INTO debit VALUES (-1)"
 	torn     = `
 		SELECT name || ' is off by ' || balance
-		FROM (SELECT 'total', * FROM total UNION ALL SELECT 'mixed', * FROM mixed UNION ALL SELECT 'summit', * FROM summit) AS r (name)
+		FROM (SELECT 'total', * FROM total UNION ALL SELECT 'mixed', * FROM mixed UNION ALL SELECT 'summit', * FROM summit
+		      UNION ALL SELECT 'paired', * FROM paired) AS r (name)
 		WHERE balance <> 0`
 )
 
@@ -73,7 +79,7 @@ func (s *stage) expect(t *testing.T, query, want string) {
 func (s *stage) stepUntil(t *testing.T, view, outcome string) {
 	t.Helper()
 	for range 40 {
-		s.exec(t, transfer)
+		s.exec(t, transfer+";"+raise)
 		got := s.value(t, stepOf(view))
 		s.checkNone(t, torn)
 		if got == outcome {
@@ -87,13 +93,15 @@ func (s *stage) stepUntil(t *testing.T, view, outcome string) {
 func TestStackShowsWholeTransactions(t *testing.T) {
 	t.Parallel()
 	s := bare(t, ledgerSchema, ledgerViews)
-	views := strings.Fields("credits debits doubled total mixed summit")
+	views := strings.Fields("credits debits doubled total mixed summit entries paired")
 	random := rand.New(rand.NewPCG(1, 2))
 	shown := map[string]bool{}
 	s.user.run(t, "BEGIN;"+transfer)
-	for range 500 {
+	for range 600 {
 		view := views[random.IntN(len(views))]
 		switch n := random.IntN(100); {
+		case n < 8:
+			s.exec(t, raise)
 		case n < 20:
 			s.exec(t, transfer)
 		case n < 25:
@@ -132,7 +140,7 @@ func TestCuts(t *testing.T) {
 		})
 	}
 	scene("only_the_top_has_a_worker", func(t *testing.T) {
-		wanted := s.value(t, "SELECT sum(x) + 1 FROM credit")
+		wanted := s.value(t, "SELECT sum(x) + 2 FROM credit")
 		s.exec(t, stepOf("debits"))
 		s.stepUntil(t, "summit", "applied")
 		s.expect(t, "SELECT moved FROM summit", wanted)
@@ -153,9 +161,12 @@ func TestCuts(t *testing.T) {
 		s.stepUntil(t, "total", "applied")
 	})
 	scene("build", func(t *testing.T) {
-		s.exec(t, unbuildOf("mixed"))
-		s.stepUntil(t, "mixed", "built")
-		s.checkNone(t, "SELECT d::text FROM trellis.verify('mixed') AS d")
+		s.expect(t, "SELECT count(*) > 0 FROM trellis.lookup JOIN trellis.view ON id = view WHERE name = 'public.paired'", "true")
+		for _, view := range []string{"mixed", "paired"} {
+			s.exec(t, unbuildOf(view))
+			s.stepUntil(t, view, "built")
+			s.checkNone(t, "SELECT d::text FROM trellis.verify('"+view+"') AS d")
+		}
 	})
 	scene("truncate_after_the_cut_of_a_build", func(t *testing.T) {
 		s.exec(t, transfer+";"+unbuildOf("mixed"))

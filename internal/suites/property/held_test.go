@@ -20,7 +20,7 @@ const deleteHeldRows = `
 		LOOP
 			EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', doomed.child, doomed.conname);
 		END LOOP;
-		SET LOCAL trellis.maintaining = on;
+		PERFORM trellis.lock_view(id, exclusive => true, wait => true) FROM trellis.view;  -- passes the guards on their targets
 		FOR doomed IN SELECT * FROM trellis.held WHERE view = current_setting('held.view')::regclass LOOP
 			EXECUTE format('DELETE FROM %1$s WHERE (tableoid, ctid) IN (SELECT tableoid, ctid FROM %1$s AS r '
 				'WHERE NOT EXISTS (SELECT FROM jsonb_each($1) AS c WHERE c.value::text <> (to_jsonb(r.*) -> c.key)::text) LIMIT $2)', doomed.source)

@@ -48,7 +48,7 @@ var workerMutants = []mutant{
 		"WHERE s.view = c.view AND m.basis IS NOT NULL", "WHERE false",
 		"TestPartitionAdoptedAfterACut"},
 	{"build_ignores_its_cut", core,
-		"wanted := trellis.snapshot_at(own, read, applied => NULL);", "wanted := read;",
+		":= trellis.snapshot_at(own, read, applied => NULL);", ":= read;",
 		"TestCuts/build"},
 	{"page_passes_unseen_cut", core,
 		"PERFORM trellis.pass_fence(v.id);", "",
