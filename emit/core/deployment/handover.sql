@@ -1,6 +1,20 @@
 -- The handover, by which a relation's heir takes its name and all that the user has on it or over it.
 -- Statements here are printed while the former relation has the name, and run when the heir has it.
 
+-- What a handover from this relation locks, in the order in which a reader does: the views and the tables
+-- with policies that are bound again, and then the relation. Those of other roles are obstacles, and are left out.
+CREATE OR REPLACE FUNCTION trellis.with_readers(former regclass) RETURNS regclass[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT coalesce(o.view, p.polrelid)
+    FROM trellis.dependents(former) AS d
+      LEFT JOIN (pg_rewrite AS r JOIN trellis.views_over(former) AS o ON o.view = r.ev_class) ON d.kind = 'VIEW' AND r.oid = d.object
+      LEFT JOIN pg_policy AS p ON d.kind = 'POLICY' AND p.oid = d.object
+    WHERE d.kind IN ('VIEW', 'POLICY') AND pg_has_role(d.owner, 'USAGE')
+    ORDER BY o.depth DESC NULLS LAST, 1) || former;
+END $$;
+
 -- The statements of a handover. Turn 2 disposes of the former relation, which frees the names of its indexes.
 CREATE OR REPLACE FUNCTION trellis.handover(v trellis.view, former regclass, heir regclass) RETURNS TABLE (turn integer, statement text)
 LANGUAGE plpgsql STABLE AS $$

@@ -67,15 +67,19 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   lenders constant regclass[] := ARRAY(SELECT target FROM trellis.view WHERE successor IS NOT NULL AND target = ANY (trellis.relations(tables)));
   v trellis.view;
+  stored regclass;
   above regclass[];
   held_up regclass[];
 BEGIN
   SELECT * INTO v FROM trellis.view WHERE home = view_home;
+  stored := CASE WHEN trellis.is_target(v.target) THEN v.target END;
   IF v.successor IS NOT NULL THEN
     above := ARRAY(SELECT view FROM trellis.views_over(v.successor) WHERE (trellis.address(view))[1] <> view_home);
   END IF;
-  held_up := array_remove(ARRAY[trellis.live_view(view_home)] || CASE WHEN live OR v.live
-    THEN ARRAY[to_regclass(trellis.unescaped(view_name)), CASE WHEN trellis.is_target(v.target) THEN v.target END] END, NULL);
+  IF live OR v.live OR trellis.live_view(view_home) IS NOT NULL THEN
+    held_up := trellis.with_readers(coalesce(trellis.live_view(view_home), stored, to_regclass(trellis.unescaped(view_name))));
+    held_up := array_remove(held_up || stored, NULL);
+  END IF;
   IF held_up <> '{}' OR lenders <> '{}' OR above <> '{}' THEN
     PERFORM trellis.lock_early(held_up);
   END IF;

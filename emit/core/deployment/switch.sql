@@ -13,15 +13,9 @@ RETURN ARRAY(
         SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL AND backend_xmin IS NOT NULL
           AND pid <> ALL (coalesce(nullif(current_setting('trellis.not_awaited', true), ''), '{}')::integer[])))));
 
--- What a switch locks, in the order in which a reader does.
 CREATE OR REPLACE FUNCTION trellis.switched_relations(v trellis.view) RETURNS regclass[]
 LANGUAGE sql STABLE
-RETURN ARRAY(
-  SELECT o.view FROM trellis.views_over(v.target) AS o
-  WHERE o.view IN (SELECT r.ev_class FROM trellis.dependents(v.target) AS d JOIN pg_rewrite AS r ON r.oid = d.object WHERE d.kind = 'VIEW')
-  ORDER BY o.depth DESC, o.view)
-  || ARRAY(SELECT p.polrelid::regclass FROM trellis.dependents(v.target) AS d JOIN pg_policy AS p ON p.oid = d.object WHERE d.kind = 'POLICY')
-  || ARRAY[v.target, v.successor];
+RETURN trellis.with_readers(v.target) || v.successor;
 
 -- Has the maintained views that read the target read its successor, from a new build.
 CREATE OR REPLACE FUNCTION trellis.move_capture(old trellis.capture, replacement regclass) RETURNS void

@@ -85,7 +85,9 @@ BEGIN
   heirs := ARRAY(
     SELECT CASE WHEN o.materialized AND trellis.set_aside(home) IS NULL THEN trellis.remake_original(v, o, path, shown) END
     FROM unnest(restored) WITH ORDINALITY AS r (home, place) JOIN trellis.view AS v USING (home) JOIN trellis.original AS o USING (home) ORDER BY place);
-  PERFORM trellis.dismantle(homes, ARRAY(SELECT target::text FROM trellis.view WHERE home = ANY (homes) AND trellis.is_target(target)));
+  PERFORM trellis.lock_for_install(homes, ARRAY(SELECT target FROM trellis.view WHERE home = ANY (homes) AND trellis.is_target(target)),
+    ARRAY(SELECT unnest(trellis.with_readers(coalesce(trellis.live_view(home), target))) FROM trellis.view WHERE home = ANY (restored)));
+  PERFORM trellis.dismantle(homes);
   FOR place IN 1..cardinality(restored) LOOP
     SELECT v, o INTO each FROM trellis.view AS v JOIN trellis.original AS o USING (home) WHERE home = restored[place];
     PERFORM trellis.restore_original(each.v, each.o, path, heirs[place]);

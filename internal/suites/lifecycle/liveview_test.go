@@ -123,3 +123,20 @@ func TestLiveViewThatWasDroppedByHand(t *testing.T) {
 	f.Exec(t, "DROP VIEW taxes")
 	exact(t, viewtest.Install(t, f.DB, tables, taxes), writes)
 }
+
+func TestTurningLiveOnLocksAsAReaderDoes(t *testing.T) {
+	t.Parallel()
+	f := shop(t, taxes)
+	f.Exec(t, "CREATE VIEW owed AS SELECT sum(tax) AS tax FROM taxes")
+	reader, installer := f.Connect(t), f.Connect(t)
+	// This takes the lock on owed and not yet the one on taxes, as a reader has for a moment.
+	run(t, reader, "BEGIN; COMMENT ON VIEW owed IS 'in use'")
+	ended := start(t, installer, viewtest.Compile(t, tables, live+taxes).Install)
+	await(t, f.Pool, blocked(installer))
+	run(t, reader, "SET LOCAL lock_timeout = 1; TABLE owed; COMMIT")
+	if err := <-ended; err != nil {
+		t.Fatal(pgtest.Describe(err))
+	}
+	f.Exec(t, writes)
+	expect(t, f.Pool, "TABLE owed", contents(t, f.Pool, "SELECT sum(tax) FROM orders"))
+}
