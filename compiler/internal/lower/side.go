@@ -25,6 +25,7 @@ func (l *lowerer) table(t *plan.Table) *table {
 	for _, field := range t.Columns {
 		made.all = append(made.all, &ir.Column{Name: field.Name, Result: field.Type})
 	}
+	made.Columns = made.all
 	for _, index := range t.Key {
 		made.Key = append(made.Key, made.all[index])
 	}
@@ -78,6 +79,7 @@ func (l *lowerer) finishSources() {
 	}
 	read := scalar.SetOf(ir.Columns(exprs...)...)
 	for _, t := range l.tables {
+		t.Columns = nil
 		for _, column := range t.all {
 			if read[column] || t.WholeRow {
 				t.Columns = append(t.Columns, column)

@@ -36,7 +36,7 @@ END $$;
 -- Whether the view's pages may run side by side.
 CREATE OR REPLACE FUNCTION trellis.is_parallel(v trellis.view) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN v.concurrent AND v.workers > 1;
+RETURN v.concurrent AND v.workers > 1 AND NOT v.live;
 
 CREATE OR REPLACE FUNCTION trellis.find_source(v trellis.view, relation regclass) RETURNS trellis.source
 LANGUAGE plpgsql STABLE AS $$

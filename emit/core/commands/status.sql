@@ -99,7 +99,8 @@ CREATE OR REPLACE VIEW trellis.status AS
 SELECT coalesce(v.live_view, v.target) AS view, i.state, i.pending, greatest(clock_timestamp() - i.oldest, '0') AS lag,
   i.held, i.error, i.log_bytes, v.workers,
   CASE WHEN v.built AND v.successor IS NOT NULL THEN 'built; waiting to replace the old table' ELSE v.build_reason END AS build_reason,
-  v.name, i.state_bytes, v.builds_for_cost, v.cost_reason, i.notes
+  v.name, i.state_bytes, v.builds_for_cost, v.cost_reason, i.notes,
+  v.live, trellis.why_query_runs(v) AS query_reason
 FROM trellis.view AS v, trellis.inspect(v.id) AS i
 WHERE i.state IS NOT NULL
 ORDER BY v.name;

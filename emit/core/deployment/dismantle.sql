@@ -1,5 +1,15 @@
 -- Taking views apart: for a new version, for a migration, or for good.
 
+-- The functions NAME_get of the live views with these homes. They stand beside the views, and come and go with the hidden objects.
+CREATE OR REPLACE FUNCTION trellis.getters(homes name[]) RETURNS SETOF oid
+LANGUAGE plpgsql STABLE ROWS 1 AS $$
+BEGIN
+  RETURN QUERY
+  SELECT d.objid FROM pg_proc AS p
+    JOIN pg_depend AS d ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid AND d.classid = 'pg_proc'::regclass
+  WHERE p.proname = 'get' AND p.pronamespace IN (SELECT oid FROM pg_namespace WHERE nspname = ANY (homes));
+END $$;
+
 -- Fails if dropping these schemas would take something outside them along.
 CREATE OR REPLACE FUNCTION trellis.check_unused(schemas name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -10,6 +20,7 @@ BEGIN
     coalesce(pg_describe_object('pg_class'::regclass, r.ev_class, 0), pg_describe_object(d.classid, d.objid, d.objsubid)) AS theirs
   INTO used
   FROM (SELECT class, object FROM trellis.objects_in(schemas)
+        UNION ALL SELECT 'pg_proc'::regclass, getter FROM trellis.getters(schemas) AS getter
         UNION ALL
         -- The types of rows and arrays belong to their schema only through what they are made from.
         SELECT 'pg_type'::regclass, unnest(ARRAY[t.oid, t.typarray])
@@ -21,6 +32,7 @@ BEGIN
       quote_ident((pg_identify_object_as_address(d.classid, d.objid, 0)).object_names[1]))) AS place (schema)
     LEFT JOIN trellis.view AS above ON quote_ident(above.home) = place.schema
   WHERE place.schema NOT IN (SELECT quote_ident(unnest(schemas))) AND place.schema <> 'trellis_log'
+    AND NOT (d.classid = 'pg_proc'::regclass AND d.objid IN (SELECT trellis.getters(schemas)))
     AND NOT EXISTS (SELECT FROM pg_trigger WHERE d.classid = 'pg_trigger'::regclass AND oid = d.objid AND starts_with(tgname, 'trellis_'))
   LIMIT 1;
   IF used.maintained IS NOT NULL THEN

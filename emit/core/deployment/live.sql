@@ -25,6 +25,7 @@ BEGIN
   FOR statement IN
     WITH RECURSIVE used (class, object) AS (
       SELECT 'pg_class'::regclass::oid, live::oid
+      UNION SELECT 'pg_proc'::regclass, getter FROM trellis.getters(ARRAY[v.home]) AS getter
       UNION
       SELECT d.refclassid, d.refobjid
       FROM used LEFT JOIN pg_rewrite AS r ON class = 'pg_class'::regclass AND r.ev_class = object

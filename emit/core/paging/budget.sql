@@ -18,6 +18,16 @@ BEGIN ATOMIC
     SELECT unnest(c.leaves || c.relation::oid) FROM trellis.source AS s JOIN trellis.capture AS c USING (stem) WHERE s.view = view_id));
 END;
 
+-- About how many rows those have. A table that was never analyzed is taken to have one per 100 bytes.
+CREATE OR REPLACE FUNCTION trellis.source_rows(view_id integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT coalesce(sum(pg_relation_size(oid) * CASE WHEN reltuples > 0 AND relpages > 0
+      THEN reltuples / relpages / current_setting('block_size')::integer ELSE 0.01 END), 0)
+    FROM trellis.read_tables(view_id));
+END $$;
+
 -- How many bytes of deltas or looked-up rows one step of a page may make. A byte on its way through a page costs about as much
 -- as a build spends on 50 of a source, or on 12 that it writes. Memory allows twice page_bytes, whatever a build would cost.
 CREATE OR REPLACE FUNCTION trellis.budget(batch trellis.batch) RETURNS bigint
@@ -58,10 +68,7 @@ BEGIN
         FROM trellis.source WHERE view = batch.view AND label = ANY (batch.sources)) <= room THEN
       RETURN;
     END IF;
-    -- A table that was never analyzed is taken to have a row per 100 bytes.
-    SELECT greatest(free, sum(pg_relation_size(oid) * CASE WHEN reltuples > 0 AND relpages > 0
-      THEN reltuples / relpages / current_setting('block_size')::integer ELSE 0.01 END) / 2)
-    INTO room FROM trellis.read_tables(batch.view);
+    room := greatest(free, trellis.source_rows(batch.view) / 2);
   END LOOP;
   PERFORM trellis.give_way('so many rows have changed that a build costs less');
 END $$;

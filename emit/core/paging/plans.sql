@@ -38,3 +38,12 @@ BEGIN
     EXECUTE format('ANALYZE (SKIP_LOCKED) %s', outgrown);
   END LOOP;
 END $$;
+
+-- Has the caller use kept plans for a small batch. It is for a STABLE function, which cannot SET.
+CREATE OR REPLACE FUNCTION trellis.choose_plans(batch trellis.batch) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF batch.small THEN
+    SET LOCAL plan_cache_mode = force_generic_plan;
+  END IF;
+END $$;

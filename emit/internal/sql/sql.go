@@ -218,6 +218,8 @@ type Function struct {
 	Options Text
 	Declare []Text
 	Body    Text
+	// Handlers are the WHEN clauses of its EXCEPTION section, if it has one.
+	Handlers Text
 }
 
 // Text returns the statement that creates the function.
@@ -226,6 +228,6 @@ func (f Function) Text() Text {
 	return Lines(
 		Comment(f.Comment),
 		"CREATE FUNCTION "+f.Name+Parens(f.Params),
-		"RETURNS "+f.Returns+" LANGUAGE plpgsql"+f.Options+" AS "+Dollar("", Lines(declare, "BEGIN", Indent(f.Body), "END"))+";",
+		"RETURNS "+f.Returns+" LANGUAGE plpgsql"+f.Options+" AS "+Dollar("", Lines(declare, "BEGIN", Indent(f.Body), If(f.Handlers != "", "EXCEPTION\n"+Indent(f.Handlers)), "END"))+";",
 	)
 }

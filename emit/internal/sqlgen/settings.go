@@ -62,6 +62,11 @@ func (g *generator) withUsersPath(statements sql.Text) sql.Text {
 func (g *generator) pinned() sql.Text {
 	clauses := sql.Text("\nSET search_path = " + ownPath + " SET row_security = off" +
 		"\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off")
+	return clauses + "\n" + wrapped(g.declaredSettings(), " ")
+}
+
+// declaredSettings returns the SET clauses under which the view's expressions have their values.
+func (g *generator) declaredSettings() []sql.Text {
 	var declared []sql.Text
 	for _, setting := range g.settings() {
 		value := " = " + sql.Literal(setting.Value)
@@ -70,7 +75,7 @@ func (g *generator) pinned() sql.Text {
 		}
 		declared = append(declared, "SET "+sql.Text(setting.Name)+value)
 	}
-	return clauses + "\n" + wrapped(declared, " ")
+	return declared
 }
 
 // installSettings returns the settings under which names and literals are read at install, as a JSON object.

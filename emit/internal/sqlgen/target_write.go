@@ -96,10 +96,6 @@ func (t targetWriter) writeFunction() sql.Text {
 
 func (t targetWriter) writeKeyed(f *sql.Function) {
 	change := t.object("target", "expected")
-	found := search{Select: sql.Select{Items: []sql.Text{"t._row"}, From: t.object("target") + " AS t"}, nulls: true}
-	for _, i := range t.Key {
-		found.keys = append(found.keys, sought{t.Columns[i].Type, t.bare("t")[i], "c." + t.names()[i]})
-	}
 	f.Comment = "Deletes, updates and inserts the target's rows by key. A second row for one key is an error, never an overwrite."
 	f.Declare = []sql.Text{"_doomed tid[]", "_places tid[]", "_updated " + change + "[]", "_added " + change + "[]"}
 	f.Body = sql.Lines(sql.Fill(`
@@ -119,7 +115,7 @@ END IF;`, sql.Args{
 		"netted": t.row.netted([]sql.Text{
 			"c.*", "ROW(c.*)::" + change + " AS _change", "sum(c._n) OVER (PARTITION BY " + sql.Commas(t.row.of("c", t.key())) + ") AS _net",
 		}, []branch{t.netChanges()}),
-		"found": found.text(),
+		"found": t.keySearch().text(),
 	}), t.withUsersPath(sql.Fill(`
 IF _doomed IS NOT NULL THEN
   DELETE FROM {target} WHERE _row = ANY (_doomed);
@@ -139,30 +135,40 @@ IF _added IS NOT NULL THEN
 END IF;`, sql.Args{"target": t.object("target"), "update": t.update(), "insert": t.insert("pg_catalog.unnest(_added)", false)})))
 }
 
+// keySearch finds the place of the target's row that has the key of the row c.
+func (t targetWriter) keySearch() search {
+	found := search{Select: sql.Select{Items: []sql.Text{"t._row"}, From: t.object("target") + " AS t"}, nulls: true}
+	for _, i := range t.Key {
+		found.keys = append(found.keys, sought{t.Columns[i].Type, t.bare("t")[i], "c." + t.names()[i]})
+	}
+	return found
+}
+
+// findCopies returns the statement that finds the places of as many copies of each row as _changes removes, and whether any is _missing.
+func (t targetWriter) findCopies(places sql.Text) sql.Text {
+	found := t.keySearch()
+	if len(t.Key) == 0 {
+		ours, theirs := t.row.of("t", t.columns), t.row.of("c", t.columns)
+		found.Where = []sql.Text{sql.If(!t.Keyed, partHash(t.columns, ours)+" = "+partHash(t.columns, theirs)), rowText(ours) + " = " + rowText(theirs)}
+		found.Limit = "LIMIT greatest(-c._n, 0)"
+	}
+	return sql.Fill(`
+SELECT array_agg(copy._row), count(copy._row) < (SELECT -sum(_n) FROM unnest(_changes) WHERE _n < 0)
+INTO {places}, _missing
+FROM unnest(_changes) AS c
+CROSS JOIN LATERAL {found} AS copy
+WHERE c._n < 0;`, sql.Args{"places": places, "found": found.text()})
+}
+
 func (t targetWriter) writeKeyless(f *sql.Function) {
-	ours, theirs := t.row.of("t", t.columns), t.row.of("c", t.columns)
-	same := []sql.Text{sql.If(!t.Keyed, partHash(t.columns, ours)+" = "+partHash(t.columns, theirs)), rowText(ours) + " = " + rowText(theirs)}
 	f.Comment = "Deletes and inserts as many copies of each row as its count moves by."
 	f.Declare = []sql.Text{"_doomed tid[]", "_missing boolean"}
-	f.Body = sql.Fill(`
-_changes := {net};
-
-SELECT array_agg(copy._row), count(copy._row) < (SELECT -sum(_n) FROM unnest(_changes) WHERE _n < 0)
-INTO _doomed, _missing
-FROM unnest(_changes) AS c
-CROSS JOIN LATERAL (
-  SELECT t._row FROM {target} AS t
-  WHERE {same}
-  LIMIT greatest(-c._n, 0)
-) AS copy;
-IF _missing THEN
-  RAISE no_data_found USING MESSAGE = 'a row to be removed from the target is not there';
-END IF;
-{write}`, sql.Args{
-		"net": t.row.array(t.object("target", "expected"), t.netChanges()), "target": t.object("target"), "same": sql.And(same),
-		"write": t.withUsersPath(sql.Lines(
-			"DELETE FROM "+t.object("target")+" WHERE _row = ANY (_doomed);", t.insert("pg_catalog.unnest(_changes)", false)+";")),
-	})
+	f.Body = sql.Lines(
+		"_changes := "+t.row.array(t.object("target", "expected"), t.netChanges())+";",
+		t.findCopies("_doomed"),
+		when("_missing", "PERFORM trellis.give_way('a row is missing from its table');"),
+		t.withUsersPath(sql.Lines(
+			"DELETE FROM "+t.object("target")+" WHERE _row = ANY (_doomed);", t.insert("pg_catalog.unnest(_changes)", false)+";")))
 }
 
 // write returns the statement that brings an array of the last node's deltas to the target.

@@ -15,7 +15,7 @@ func Install(view *ir.View) sql.Text {
 
 func (g *generator) install(fingerprint, state string) sql.Text {
 	// Printing the routines finds what the bindings must hold.
-	storage, routines := g.storage(), sql.Paragraphs(g.routines(), g.liveView())
+	storage, routines := g.storage(), sql.Paragraphs(g.routines(), g.liveObjects())
 	home := sql.Literal(g.home)
 	tables := sql.Map(g.view.Sources, func(s *ir.Source) sql.Text { return sql.Literal(s.Table.String()) })
 	opening := sql.Fill(`
@@ -56,14 +56,6 @@ func (g *generator) columnList() sql.Text {
 // boundary returns the target and the anchors, through which the view touches the user's schema.
 func (g *generator) boundary() sql.Text {
 	return sql.Paragraphs(g.target().table(), sql.Paragraphs(sql.Map(g.view.Sources, g.anchor)...), g.keyAnchors())
-}
-
-// liveView returns the hidden view that a live view's name selects from, with what that needs.
-func (g *generator) liveView() sql.Text {
-	if !g.view.Live {
-		return ""
-	}
-	return createView("What readers of "+sql.Name(g.view.Name)+" get.", g.object("live"), "SELECT "+g.columnList()+" FROM "+g.object("query"))
 }
 
 func checkPlainView(view ir.PlainView) sql.Text {
