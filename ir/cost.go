@@ -1,10 +1,6 @@
 package ir
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // costs lists what a change to one row of a source touches, node by node.
 func (o *outline) costs(v *View, source *Source) {
@@ -14,10 +10,13 @@ func (o *outline) costs(v *View, source *Source) {
 		for _, side := range Sides(n) {
 			if slices.ContainsFunc(side.Feeds, func(f Feed) bool { return reached[f.From] }) {
 				reached[n] = true
-				o.line(3, "%s", touch(n, side))
+				if touched := touch(n, side); touched != "" {
+					o.line(3, "%s", touched)
+				}
 			}
 		}
 	}
+	o.line(3, "the rows of the target that those give")
 }
 
 // beyondKey returns the keys of a product's side that follow the join key.
@@ -44,118 +43,61 @@ func (s *Side) picksGroup(exprs []Expr) bool {
 		(grouped && !slices.ContainsFunc(group.Totals.Keys, func(key Key) bool { return !slices.Contains(Columns(exprs...), key.Column) })))
 }
 
-// holdsKey reports whether these expressions of a side's feed include its source's whole primary key.
+// holdsKey reports whether these expressions of a side's feed include a whole key of its source.
 func (s *Side) holdsKey(exprs []Expr) bool {
+	lacks := func(name string) bool {
+		return !slices.ContainsFunc(exprs, func(e Expr) bool { return Plain(e) != nil && Plain(e).Name == name })
+	}
 	source := s.Source()
-	return source != nil && len(source.Key) > 0 &&
-		!slices.ContainsFunc(source.Key, func(c *Column) bool { return !slices.Contains(Columns(exprs...), c) })
+	return source != nil && slices.ContainsFunc(source.Unique, func(key []string) bool { return !slices.ContainsFunc(key, lacks) })
 }
 
-// lookedUp reports whether a side of p has one cell for each join key.
-func (p *Product) lookedUp(side *Side) bool {
+// single reports whether a side of p has one cell for each join key.
+func (p *Product) single(side *Side) bool {
 	key := side.Feeds[0].Keys[:p.On]
 	return len(p.beyondKey(side)) == 0 || side.holdsKey(key) || side.picksGroup(key)
 }
 
+// touch says what a delta of one of n's sides costs, or nothing where it only passes through.
 func touch(n Node, side *Side) string {
-	own := "its cell in " + side.Label()
+	var parts []string
+	if !side.LookedUp {
+		parts = append(parts, "its cell in "+side.Label())
+	}
 	switch n := n.(type) {
 	case *Product:
-		other := n.other(side)
-		switch {
-		case n.lookedUp(other):
-			return own + ", and the one it meets in " + other.Label()
-		case n.keyless():
-			return own + ", and every cell of " + other.Label()
-		}
-		return own + ", and for its key a cell of " + other.Label() + " per " + columnList(n.beyondKey(other))
+		parts = append(parts, n.meets(n.other(side)))
 	case *Group:
 		for _, pool := range n.Pools {
-			if pool.Cells == side && len(pool.Collected) > 0 {
-				return own + ", and reads all its group's cells there"
+			if pool.Cells == side && (len(pool.Collected) > 0 || side.LookedUp) {
+				parts = append(parts, "all its group's cells in "+side.Label())
 			} else if pool.Cells == side {
-				return own + ", and probes its index"
+				parts = append(parts, "an end of its index")
 			}
 		}
 	case *Window:
-		return own + ", and reads all its partition's cells there"
+		parts = append(parts, "all its partition's cells in "+side.Label())
 	case *Top:
-		return own + ", and reads the first cells of its partition there"
+		if side.LookedUp && !side.Lookup.Prefix {
+			parts = append(parts, "all its partition's cells in "+side.Label())
+		} else {
+			parts = append(parts, "the first cells of its partition in "+side.Label())
+		}
+	case *Extremes:
+		parts = append(parts, "its cell in "+n.Label(), "the source only if it removes a least or greatest value")
 	}
-	return own
+	return joinMap(parts, ", and ", func(part string) string { return part })
 }
 
-// advice returns warnings about the size of the view's state and the reach of its
-// changes, and the indexes on its sources that would make a recompute cheap.
-func (v *View) advice() []string {
-	var advice []string
-	for _, n := range v.Nodes {
-		advice = append(advice, warnings(n)...)
+// meets says which cells of a side a change to the other one reads.
+func (p *Product) meets(side *Side) string {
+	switch {
+	case p.single(side) || (side == p.B && (p.Semi || p.Anti) && len(p.Residual) == 0):
+		return "the one it meets in " + side.Label()
+	case p.Band != nil && p.Band.Side == side && p.Band.Cancels:
+		return "the cells of " + side.Label() + " between its old and new value"
+	case p.keyless():
+		return "every cell of " + side.Label()
 	}
-	for _, index := range v.RecomputeIndexes() {
-		advice = append(advice, "hint: a recompute is cheap with "+index)
-	}
-	return advice
-}
-
-func warnings(n Node) []string {
-	var found []string
-	warn := func(format string, args ...any) { found = append(found, "warning: "+fmt.Sprintf(format, args...)) }
-	product, joins := n.(*Product)
-	for _, side := range Sides(n) {
-		source := side.Source()
-		if source == nil || (joins && product.lookedUp(side)) {
-			continue
-		}
-		keys := side.Feeds[0].Keys
-		timestamped := slices.ContainsFunc(keys, func(e Expr) bool { return is[*Column](e) && e.Type().Is("timestamp", "timestamptz") })
-		if side.holdsKey(keys) || timestamped {
-			warn("%s keeps about a cell per row of %s", side.Label(), source.Table)
-		}
-	}
-	switch n := n.(type) {
-	case *Product:
-		for _, side := range Sides(n) {
-			other := n.other(side)
-			if !n.lookedUp(other) && (n.keyless() || other.holdsKey(other.Feeds[0].Keys)) {
-				warn("a change to %s can fan out to many cells of %s", side.Label(), other.Label())
-			}
-		}
-	case *Window:
-		if _, cut := n.Cells.Feeds[0].From.(*Top); len(n.Cells.Partition) == 0 && !cut {
-			warn("%s has no PARTITION BY, so every change reads all of %s", n.Label(), n.Cells.Label())
-		}
-	case *Timed:
-		if len(n.Readings) > 0 {
-			warn("every cell of %s changes with %s", n.Cells.Label(), Printer{}.Expr(n.Readings[0].Expr))
-		}
-	}
-	return found
-}
-
-// RecomputeIndexes returns a CREATE INDEX statement for each set of source columns by which
-// a recompute looks rows up, other than a primary key. Ordinary pages need none.
-func (v *View) RecomputeIndexes() []string {
-	var indexes []string
-	for _, n := range v.Nodes {
-		for _, side := range Sides(n) {
-			var columns []string
-			for i, key := range side.Keys {
-				if !slices.Contains(side.Locators, key.Column) {
-					continue
-				}
-				if column, plain := side.Feeds[0].Keys[i].(*Column); plain && !slices.Contains(columns, QuoteIdent(column.Name)) {
-					columns = append(columns, QuoteIdent(column.Name))
-				}
-			}
-			if len(columns) == 0 || side.holdsKey(side.Feeds[0].Keys) {
-				continue
-			}
-			index := fmt.Sprintf("CREATE INDEX ON %s (%s);", side.Source().Table, strings.Join(columns, ", "))
-			if !slices.Contains(indexes, index) {
-				indexes = append(indexes, index)
-			}
-		}
-	}
-	return indexes
+	return "for its key a cell of " + side.Label() + " per " + columnList(p.beyondKey(side))
 }

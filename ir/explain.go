@@ -29,6 +29,7 @@ func (v *View) Explain() string {
 		out.node(n)
 	}
 	out.target(v)
+	out.line(1, "state: %s", v.state())
 	out.line(1, "costs")
 	for _, source := range v.Sources {
 		out.costs(v, source)
@@ -37,6 +38,23 @@ func (v *View) Explain() string {
 		out.line(1, "%s", advice)
 	}
 	return out.String()
+}
+
+// state lists the hidden tables.
+func (v *View) state() string {
+	var tables []string
+	for _, side := range v.Stored() {
+		tables = append(tables, side.Label())
+	}
+	for _, n := range v.Nodes {
+		if _, joins := n.(*Product); joins && v.Concurrent {
+			tables = append(tables, n.Label())
+		}
+	}
+	if tables == nil {
+		return "none beyond the target"
+	}
+	return strings.Join(tables, ", ")
 }
 
 type outline struct{ strings.Builder }
@@ -69,12 +87,19 @@ func (o *outline) node(n Node) {
 		o.line(1, "%s", headline(n))
 	}
 	for _, side := range Sides(n) {
-		o.side(side, Node(side) != n)
+		o.side(n, side)
 	}
 	switch n := n.(type) {
 	case *Product:
 		if len(n.Residual) > 0 {
 			o.line(2, "matching where %s", conditionList(n.Residual))
+		}
+		for _, item := range n.Computed {
+			o.item(2, item.Column, p.Expr(item.Expr))
+		}
+	case *Extremes:
+		for _, end := range n.Ends {
+			o.item(2, end.Key, map[bool]string{true: "greatest", false: "least"}[end.Greatest]+" of "+n.Rows.Label())
 		}
 	case *Group:
 		o.group(n)
@@ -120,10 +145,15 @@ func headline(n Node) string {
 		return fmt.Sprintf("constant %s: %d rows of %s", n.Label(), len(n.Rows), columnList(keys))
 	case *Product:
 		kind := "inner"
-		if n.NoA != nil {
+		switch {
+		case n.NoA != nil:
 			kind = "full"
-		} else if n.NoB != nil {
+		case n.NoB != nil:
 			kind = "left"
+		case n.Semi:
+			kind = "semi"
+		case n.Anti:
+			kind = "anti"
 		}
 		on, _ := n.A.Gives()
 		return fmt.Sprintf("product %s: %s join on %s", n.Label(), kind, columnList(on[:n.On]))
@@ -134,6 +164,8 @@ func headline(n Node) string {
 		return fmt.Sprintf("window %s: per %s", n.Label(), columnList(n.Cells.Partition))
 	case *Top:
 		return fmt.Sprintf("top %s: %s per %s", n.Label(), n.cut(), columnList(n.Cells.Partition))
+	case *Extremes:
+		return fmt.Sprintf("extremes %s: a cell per %s, stored", n.Label(), columnList(n.Results.Partition))
 	case *Timed:
 		return fmt.Sprintf("clock %s", n.Label())
 	}
@@ -155,13 +187,51 @@ func (t *Top) cut() string {
 	return cut + " by (" + p.Order(t.Cells.Sort) + ")"
 }
 
-func (o *outline) side(side *Side, owned bool) {
+// keeping says whether a side is stored, and otherwise how its owner finds its cells.
+func keeping(n Node, side *Side) string {
+	lookup := side.Lookup
+	switch n := n.(type) {
+	case *Product:
+		if lookup == nil && side == n.B {
+			lookup = n.WitnessB
+		}
+	case *Extremes:
+		lookup = n.Ends[0].Lookup
+	case *Timed:
+		if lookup == nil {
+			lookup = n.Edges[0].Lookup
+		}
+	}
+	switch {
+	case !side.LookedUp:
+		return "stored"
+	case lookup == nil:
+		return "not stored"
+	}
+	return "looked up " + lookup.way()
+}
+
+// way says where a lookup ends.
+func (l *Lookup) way() string {
+	side, isSide := l.Of.(*Side)
+	switch {
+	case len(l.Steps) > 0:
+		return joinMap(l.Steps, " and ", (*Lookup).way)
+	case !isSide || !side.LookedUp:
+		return "in " + l.Of.Label()
+	case l.Index == nil:
+		return "in " + side.Source().Table.String() + ", which has no index for it"
+	}
+	return "by the index on " + side.Source().Table.String() + " (" + joinMap(l.Index, ", ", QuoteIdent) + ")"
+}
+
+func (o *outline) side(n Node, side *Side) {
 	var p Printer
 	depth := 1
-	if owned {
+	if n != Node(side) {
 		depth++
 	}
-	o.line(depth, "%s", headline(side))
+	o.line(depth, "%s, %s", headline(side), keeping(n, side))
 	for _, feed := range side.Feeds {
 		o.line(depth+1, "from %s", feed.From.Label())
 		for _, expand := range feed.Expands {
@@ -203,8 +273,11 @@ func (o *outline) target(v *View) {
 	if t.Keyed {
 		key = "key (" + joinMap(t.Key, ", ", func(i int) string { return QuoteIdent(t.Columns[i].Name) }) + ")"
 	}
+	if v.Live {
+		key += ", live"
+	}
 	pages := "one page at a time"
-	if v.Concurrent {
+	if v.Concurrent && !v.Live {
 		pages = "pages may run side by side"
 	}
 	o.line(1, "target: from %s, %s, %s", t.From.Label(), key, pages)
