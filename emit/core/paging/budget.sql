@@ -28,29 +28,54 @@ BEGIN
     FROM trellis.read_tables(view_id));
 END $$;
 
--- How many bytes of deltas or looked-up rows one step of a page may make. A byte on its way through a page costs about as much
--- as a build spends on 50 of a source, or on 12 that it writes. Memory allows twice page_bytes, whatever a build would cost.
+-- How many bytes of deltas or looked-up rows in one step of a page cost as much as a build. A byte on its way
+-- through a page costs about what a build spends on 50 bytes of a source, or on 25 that it writes. NULL where no build can stand in.
+CREATE OR REPLACE FUNCTION trellis.build_cost(v trellis.view) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF NOT v.built OR trellis.is_forced() THEN
+    RETURN NULL;
+  END IF;
+  RETURN (SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM trellis.read_tables(v.id)) / 50
+    + (SELECT coalesce(sum(pg_relation_size(to_regclass(format('%I.%I', v.home, cells)))), 0) FROM trellis.side WHERE view = v.id) / 25
+    + pg_relation_size(coalesce(v.successor, v.target)) / 25;
+END $$;
+
+-- How many such bytes a step may hold in memory.
+CREATE OR REPLACE FUNCTION trellis.memory_limit(batch trellis.batch) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN greatest(2::bigint * (batch).page_bytes, 16 * 1024 * 1024);
+
+-- How many bytes one step of this batch may make. A batch that is a part of a page has its share of the page's cost.
 CREATE OR REPLACE FUNCTION trellis.budget(batch trellis.batch) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = on AS $$
 DECLARE
   v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = batch.view);
-  memory constant bigint := greatest(2::bigint * v.page_bytes, 16 * 1024 * 1024);
 BEGIN
-  IF NOT v.built THEN
-    RETURN 1024 * 1024 * 1024;  -- a build that applies rows one by one has nothing to give way to
-  ELSIF trellis.is_forced() THEN
-    RETURN memory;
+  IF NOT v.built AND batch.first_id = batch.last_id THEN
+    RETURN 1024 * 1024 * 1024;  -- a build that applies one row has nothing to give way to
   END IF;
-  RETURN least(memory,
-    (SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM trellis.read_tables(v.id)) / 50
-    + (SELECT coalesce(sum(pg_relation_size(to_regclass(format('%I.%I', v.home, cells)))), 0) FROM trellis.side WHERE view = v.id) / 12
-    + pg_relation_size(v.target) / 12);
+  RETURN least(trellis.memory_limit(batch), trellis.build_cost(v));
 END $$;
 
--- True, unless a step of a page has made more bytes than its budget. The first megabyte is free, so that a small page never asks for that.
-CREATE OR REPLACE FUNCTION trellis.affords(bytes bigint, budget bigint) RETURNS boolean
+-- Ends a batch that has overrun its budget. Where only memory is short, the error has the batch split as one with a bad row is.
+CREATE OR REPLACE FUNCTION trellis.overrun(batch trellis.batch) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = on AS $$
+DECLARE
+  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = batch.view);
+  divisible constant boolean := batch.kind IN ('changes', 'staged') AND batch.sources <> '{}' AND batch.cleared IS NULL
+    AND (batch.first_id = batch.last_id) IS NOT TRUE;
+BEGIN
+  IF NOT v.built OR (divisible AND (trellis.build_cost(v) * coalesce(batch.share, 1) <= trellis.memory_limit(batch)) IS NOT TRUE) THEN
+    RAISE program_limit_exceeded USING MESSAGE = 'the changes reach more rows than fit in memory at once';
+  END IF;
+  RETURN trellis.give_way('a change reaches so many rows that a build costs less');
+END $$;
+
+-- True, unless a step has made more bytes than its budget. The first few are free, so that a small page never asks for that.
+CREATE OR REPLACE FUNCTION trellis.affords(batch trellis.batch, bytes bigint, budget bigint) RETURNS boolean
 LANGUAGE sql
-RETURN bytes <= 1048576 OR bytes <= budget OR trellis.give_way('a change reaches so many rows that a build costs less');
+RETURN bytes <= 262144 OR bytes <= budget OR trellis.overrun(batch);
 
 -- Gives way if a batch has more than one image for every two rows of the sources, as reading the log then takes longer than reading them.
 CREATE OR REPLACE FUNCTION trellis.weigh(batch trellis.batch) RETURNS void

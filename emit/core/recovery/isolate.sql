@@ -92,6 +92,7 @@ BEGIN
   WHILE first <= last LOOP
     batch.first_id := first;
     batch.last_id := least(first + stride - 1, last);
+    batch.share := (batch.last_id - first + 1.0) / last;
     batch.small := batch.last_id - first < trellis.few();
     error := trellis.row_error(v, batch);
     IF error IS NULL THEN

@@ -28,12 +28,12 @@ LOOP
     IF _replacing THEN
       RAISE;
     END IF;
-    _replacing := true;  -- rows may be swapping the values of a unique index{careful}
+    _replacing := true;  -- rows may be swapping the values of a unique index{careful}{long}
   END;
 END LOOP;
 {rewrite}
 {snapshot}`, sql.Args{
-		"fill": t.object("fill", "target"), "args": sql.Parens(args), "careful": careful, "rewrite": rewrite,
+		"fill": t.object("fill", "target"), "args": sql.Parens(args), "careful": careful, "long": sql.If(t.hasLongKey(), "\n"+t.loosenKey()), "rewrite": rewrite,
 		"snapshot": sql.If(direct, "_snapshot := _filled._taken;"),
 	})
 }
@@ -110,11 +110,13 @@ FROM {target} AS t FULL JOIN wanted AS w ON {same}
 WHERE {differing}`, sql.Args{
 		"old": "ROW" + sql.Parens(old), "fresh": "ROW" + sql.Parens(fresh), "target": t.object("target"), "same": sql.And(same), "differing": t.differing(),
 	}))
-	f.with("removed", "DELETE FROM "+t.object("target")+" WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace')) RETURNING 1")
+	f.with("tally", "SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired")
+	f.with("removed", "DELETE FROM "+t.object("target")+
+		"\nWHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM tally))) RETURNING 1")
 	f.with("updated", sql.Lines(
 		t.update(), "FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1"))
-	f.with("added", t.insert("paired", false, "c._fate = 'replace'", "(SELECT count(*) FROM updated) >= 0"))
-	return "NOT (" + t.differing() + ") OR (SELECT count(_row) FROM paired) = (SELECT count(*) FROM " + t.object("target") + ")"
+	f.with("added", t.insert("paired", false, "c._fate = 'replace'", "(SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM tally)"))
+	return "NOT (" + t.differing() + ") OR (SELECT paired FROM tally) = (SELECT count(*) FROM " + t.object("target") + ")"
 }
 
 // keylessDifferences adds the CTEs that delete and insert as many copies of each row as it is off by.

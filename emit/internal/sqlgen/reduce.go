@@ -172,7 +172,7 @@ SELECT {item} FROM (
     {query}
   ) AS {alias}
 ) AS r
-WHERE trellis.affords(r._bytes, (SELECT trellis.budget(_batch)))`, sql.Args{"item": item, "query": query, "alias": alias})
+WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))`, sql.Args{"item": item, "query": query, "alias": alias})
 }
 
 // boundedArray returns the values of a query of one column as an array, where one change may fan out into any number.

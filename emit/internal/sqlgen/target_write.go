@@ -96,6 +96,10 @@ func (t targetWriter) writeFunction() sql.Text {
 
 func (t targetWriter) writeKeyed(f *sql.Function) {
 	change := t.object("target", "expected")
+	add := t.insert("pg_catalog.unnest(_added)", false) + ";"
+	if t.hasLongKey() {
+		add = sql.Lines("LOOP", sql.Indent(sql.Lines("BEGIN", sql.Indent(add), "  EXIT;", "EXCEPTION "+t.loosenKey(), "END;")), "END LOOP;")
+	}
 	f.Comment = "Deletes, updates and inserts the target's rows by key. A second row for one key is an error, never an overwrite."
 	f.Declare = []sql.Text{"_doomed tid[]", "_places tid[]", "_updated " + change + "[]", "_added " + change + "[]"}
 	f.Body = sql.Lines(sql.Fill(`
@@ -131,8 +135,20 @@ IF _updated IS NOT NULL THEN
   END;
 END IF;
 IF _added IS NOT NULL THEN
-  {insert};
-END IF;`, sql.Args{"target": t.object("target"), "update": t.update(), "insert": t.insert("pg_catalog.unnest(_added)", false)})))
+  {insert}
+END IF;`, sql.Args{"target": t.object("target"), "update": t.update(), "insert": add})))
+}
+
+func (t targetWriter) longKeys() []*ir.Column {
+	return slices.DeleteFunc(t.key(), func(key *ir.Column) bool { return key.Result.Short() || !key.Result.Hashable })
+}
+
+func (t targetWriter) hasLongKey() bool { return len(t.longKeys()) > 0 }
+
+// loosenKey returns the handler that, the first time a key is too long for the target's index, replaces that index.
+func (t targetWriter) loosenKey() sql.Text {
+	call := "trellis.loosen_key(" + sql.Literal(t.home) + ", " + sql.Literals(t.row.plainNames(t.longKeys())) + ")"
+	return "WHEN program_limit_exceeded THEN\n" + sql.Indent(when("NOT "+call, "RAISE;"))
 }
 
 // keySearch finds the place of the target's row that has the key of the row c.

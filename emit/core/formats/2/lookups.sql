@@ -7,5 +7,6 @@ CREATE TABLE trellis.lookup (
   FOREIGN KEY (view, source) REFERENCES trellis.source ON DELETE CASCADE
 );
 
--- The sources whose cells a batch takes away before it applies its changes.
-ALTER TYPE trellis.batch ADD ATTRIBUTE cleared name[];
+ALTER TYPE trellis.batch
+  ADD ATTRIBUTE cleared name[],             -- the sources whose cells it takes away before it applies its changes
+  ADD ATTRIBUTE share double precision;     -- how much of the staged rows it is
