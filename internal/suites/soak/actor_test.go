@@ -36,7 +36,7 @@ func (s *soak) actors() []*actor {
 		{name: "operator", rest: 200 * time.Millisecond, act: operate},
 		{name: "partitioner", rest: time.Second, act: partition},
 		{name: "installer", rest: 3 * time.Second, act: install},
-		{name: "dumper", rest: 8 * time.Second, act: dump},
+		{name: "dumper", rest: 3 * time.Second, act: dump},
 	}
 	if !s.calm {
 		actors = append(actors, &actor{name: "truncater", rest: 3 * time.Second, act: truncate})
