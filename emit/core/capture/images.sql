@@ -18,7 +18,7 @@ BEGIN
     shared := columns[array_position(attnums, own.attnum)];
     items := items || format(CASE WHEN shared.pack IS NULL THEN ', %1$I AS %3$I' ELSE ', coalesce(%1$I, %2$I) AS %3$I' END,
       shared.name, shared.pack, own.name);
-    unpacked := unpacked || format(CASE WHEN shared.pack IS NULL THEN ', %1$I' ELSE ', %1$I, unnest(%2$I) AS %2$I' END, shared.name, shared.pack);
+    unpacked := unpacked || format(CASE WHEN shared.pack IS NULL THEN ', %1$I' ELSE ', %1$I, pg_catalog.unnest(%2$I) AS %2$I' END, shared.name, shared.pack);
   END LOOP;
   RETURN format($sql$
       SELECT _xid, _position, _logged_at, _n%s
@@ -45,7 +45,7 @@ END;
 CREATE OR REPLACE FUNCTION trellis.admission(s trellis.source) RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN '_leaf' <> ALL (s.columns) THEN 'l._position >= (SELECT trellis.floor_of($1.view, %L))' ELSE
-  $sql$l._leaf IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = %2$L)
+  $sql$l._leaf IN (SELECT pg_catalog.unnest(leaves) FROM trellis.capture WHERE stem = %2$L)
         AND NOT EXISTS (SELECT FROM trellis.floor AS f WHERE (f.view, f.source, f.leaf) = ($1.view, %1$L, l._leaf) AND l._position < f.position)
         AND NOT EXISTS (
           SELECT FROM trellis.marker AS m WHERE (m.stem, m.leaf) = (%2$L, l._leaf) AND m.basis IS NOT NULL
@@ -71,7 +71,8 @@ END $$;
 --   orders_pending         the logged changes that the reader sees and that are not applied yet, its own among them
 --   orders_applied         the rows that the cells stand for: the table, less what is pending or held
 --
--- Stand-ins have the same columns, and do not read the log.
+-- Stand-ins have the same columns, and do not read the log. The functions run under the view's search
+-- path, so they qualify what a closer overload could stand in for.
 CREATE OR REPLACE FUNCTION trellis.connect_log(view_id integer, source_label name, stand_in boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET check_function_bodies = off AS $$
 DECLARE

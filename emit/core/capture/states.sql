@@ -159,7 +159,8 @@ BEGIN
   c.routines := trellis.trigger_functions(c.stem);
   SELECT bool_or(relrowsecurity), bool_or(relpersistence = 'u') INTO c.row_security, c.unlogged FROM pg_class WHERE oid = ANY (c.members);
   c.stamp := CASE WHEN trellis.is_intact(c) AND trellis.has_current_functions(c) AND NOT trellis.has_children(c.relation)
-    AND c.leaf_states = trellis.leaf_states(c) THEN trellis.capture_stamp(c, reading => false) ELSE 0 END;
+    AND NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (c.leaves) AND relkind = 'f') AND c.leaf_states = trellis.leaf_states(c)
+    THEN trellis.capture_stamp(c, reading => false) ELSE 0 END;
   RETURN c;
 END $$;
 

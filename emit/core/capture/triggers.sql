@@ -43,8 +43,17 @@ BEGIN
   END;
 END $$;
 
+-- Statement triggers are the cheapest, but miss writes that go through a parent or straight to a partition.
+CREATE OR REPLACE FUNCTION trellis.is_captured_by_row(relation regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'p') OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation);
+
 -- The setting in which a session counts its writes to a live view's source that have begun and are not
 -- logged yet. A rollback, also to a savepoint, takes back the count along with the writes.
+--
+-- Where capture is by statement, a BEFORE trigger counts each one. Elsewhere the WHEN clause of the AFTER trigger does, as that is
+-- evaluated as soon as a row is written or a table emptied. The function that logs the write takes it off again. A count that is
+-- left too high, as by a plain table's writes under the replica role, only has the rest of the transaction's live reads run the query.
 CREATE OR REPLACE FUNCTION trellis.unlogged_writes(stem name) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'trellis.writing_' || stem::text;
@@ -97,7 +106,8 @@ END$body$,
     c.stem, trellis.log_object(c.stem, 'table'), trellis.log_object(c.stem, 'anchor'),
     ARRAY(SELECT present FROM unnest(columns) WHERE present IS NOT NULL), trellis.log_object(c.stem, 'slot'),
     trellis.append_event(c.stem, columns, 0, event), trellis.append_event(c.stem, columns, 1, event),
-    trellis.append_event(c.stem, columns, 2, event), E'\n  logged := ' || trellis.count_write(c, -1) || ';');
+    trellis.append_event(c.stem, columns, 2, event),
+    CASE WHEN event <> 'row' OR trellis.is_captured_by_row(c.relation) THEN E'\n  logged := ' || trellis.count_write(c, -1) || ';' END);
 END $$;
 
 -- A leaf's trigger has an argument, and outlives the leaf's DETACH until the next audit.
@@ -112,11 +122,6 @@ BEGIN
   END IF;%3$s
   RETURN NULL;
 END$body$, c.stem, trellis.log_object(c.stem, 'table'), E'\n  PERFORM ' || trellis.count_write(c, -1) || ';');
-
--- Statement triggers are the cheapest, but miss writes that go through a parent or straight to a partition.
-CREATE OR REPLACE FUNCTION trellis.is_captured_by_row(relation regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'p') OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation);
 
 -- The table and its partitions at every level.
 CREATE OR REPLACE FUNCTION trellis.members(relation regclass) RETURNS oid[]
@@ -154,7 +159,7 @@ BEGIN
       'CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS %L',
       trellis.log_object(c.stem, event), CASE event WHEN 'truncate' THEN trellis.truncate_body(c) ELSE trellis.capture_body(c, columns, event) END);
   END LOOP;
-  IF c.live THEN
+  IF c.live AND NOT trellis.is_captured_by_row(c.relation) THEN
     EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS %L', trellis.log_object(c.stem, 'begin'), format($body$
 DECLARE
   unlogged constant pg_catalog.text := %s;
@@ -171,8 +176,7 @@ END$body$, trellis.count_write(c, 1)));
   WHERE stem = c.stem;
 END $$;
 
--- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along. That clause is evaluated as soon
--- as a row is written or a table emptied, long before the function runs, so for those it also counts the write as begun.
+-- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.
 CREATE OR REPLACE FUNCTION trellis.create_trigger(
   c trellis.capture, relation regclass, event text, timing text, options text, mode text,
   condition text DEFAULT '', argument text DEFAULT ''
@@ -183,7 +187,7 @@ DECLARE
 BEGIN
   EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (NULL::%s[] IS NULL%s%s) EXECUTE FUNCTION %s(%s)',
     name, timing, relation, options, trellis.log_object(c.stem, 'anchor'), condition,
-    CASE WHEN event IN ('row', 'truncate') THEN ' AND ' || trellis.count_write(c, 1) || ' IS NOT NULL' END,
+    CASE WHEN c.live AND trellis.is_captured_by_row(c.relation) THEN ' AND ' || trellis.count_write(c, 1) || ' IS NOT NULL' END,
     trellis.log_object(c.stem, event), argument);
   IF mode <> '' THEN
     EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER %I', relation, mode, name);
@@ -207,7 +211,8 @@ BEGIN
     PERFORM trellis.create_trigger(c, c.relation, 'row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', 'REPLICA',
       condition => ' AND current_setting(''session_replication_role'') = ''replica''');
     IF c.live THEN
-      EXECUTE format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE OR DELETE ON %s EXECUTE FUNCTION %s()',
+      EXECUTE format('CREATE TRIGGER %1$I BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %2$s EXECUTE FUNCTION %3$s(); '
+        'ALTER TABLE %2$s ENABLE ALWAYS TRIGGER %1$I',
         'trellis_' || c.stem || '_begin', c.relation, trellis.log_object(c.stem, 'begin'));
     END IF;
   END IF;

@@ -59,8 +59,7 @@ func TestOwnWritesArePending(t *testing.T) {
 			"DELETE FROM owners WHERE x > 30; UPDATE owners SET x = x + 100 WHERE x > 20",
 			"DELETE FROM t WHERE false",
 			"DO $$ BEGIN INSERT INTO t VALUES (160, 1), (7, 1); EXCEPTION WHEN unique_violation THEN END $$",
-			"SET LOCAL session_replication_role = replica; INSERT INTO t VALUES (170, 1), (171, 1)",
-			"COMMIT",
+			"SET LOCAL session_replication_role = replica; INSERT INTO t VALUES (170, 1), (171, 1); COMMIT",
 		} {
 			run(t, writer, write)
 			wantVerdict(t, writer, "exact", write)
@@ -81,13 +80,14 @@ func TestStatementInFlight(t *testing.T) {
 			{"", "WITH gone AS (DELETE FROM t WHERE id = 2 RETURNING 1) SELECT judge() FROM gone"},
 			{"", "UPDATE t SET id = 199 - id, x = x + judge(); SELECT judge()"},
 			{"UPDATE ON t FOR EACH ROW", "UPDATE t SET x = x + 1"},
+			{"", "SET session_replication_role = replica; INSERT INTO t SELECT i, judge() FROM generate_series(1, 3) AS i"},
 			{"TRUNCATE ON t", "TRUNCATE t"},
 		} {
 			// Triggers fire in the order of their names, so this one comes before capture.
 			if c.trigger != "" {
 				f.Step(t, "CREATE OR REPLACE TRIGGER early AFTER "+c.trigger+" EXECUTE FUNCTION judging()")
 			}
-			f.Exec(t, c.write)
+			f.ExecSuper(t, c.write)
 			verdicts := strings.Join(pgtest.Values[string](t, f.Pool, "DELETE FROM verdicts RETURNING verdict"), "; ")
 			if strings.Contains(verdicts, "wrong") || !strings.Contains(verdicts, "still writing") {
 				t.Errorf("during %s the verdicts are: %s", c.write, verdicts)
