@@ -154,10 +154,10 @@ AS $function$
       SELECT NULL::bigint, _n, region, amount, _leaf FROM (
       SELECT _xid, _position, _logged_at, _n, coalesce(c2_region, p2_region) AS region, coalesce(c3_amount, p3_amount) AS amount, coalesce(c1_tableoid, p1_tableoid) AS _leaf
       FROM (
-        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1)), c2_region, unnest(p2_region) AS p2_region, c3_amount, unnest(p3_amount) AS p3_amount, c1_tableoid, unnest(p1_tableoid) AS p1_tableoid FROM trellis_log.orders_log
+        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1)), c2_region, pg_catalog.unnest(p2_region) AS p2_region, c3_amount, pg_catalog.unnest(p3_amount) AS p3_amount, c1_tableoid, pg_catalog.unnest(p1_tableoid) AS p1_tableoid FROM trellis_log.orders_log
         WHERE _xid >= pg_snapshot_xmax($1.since) AND _xid < pg_snapshot_xmax($1.until) AND pg_visible_in_snapshot(_xid, $1.until) OR _xid = ANY ($1.finished)
       ) AS unpacked) AS l
-      WHERE $1.kind = 'changes' AND l._leaf IN (SELECT unnest(leaves) FROM trellis.capture WHERE stem = 'orders')
+      WHERE $1.kind = 'changes' AND l._leaf IN (SELECT pg_catalog.unnest(leaves) FROM trellis.capture WHERE stem = 'orders')
         AND NOT EXISTS (SELECT FROM trellis.floor AS f WHERE (f.view, f.source, f.leaf) = ($1.view, 'orders', l._leaf) AND l._position < f.position)
         AND NOT EXISTS (
           SELECT FROM trellis.marker AS m WHERE (m.stem, m.leaf) = ('orders', l._leaf) AND m.basis IS NOT NULL

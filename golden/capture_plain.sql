@@ -467,7 +467,7 @@ AS $function$
       SELECT NULL::bigint, _n, region, amount FROM (
       SELECT _xid, _position, _logged_at, _n, coalesce(c1_region, p1_region) AS region, coalesce(c2_amount, p2_amount) AS amount
       FROM (
-        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1)), c1_region, unnest(p1_region) AS p1_region, c2_amount, unnest(p2_amount) AS p2_amount FROM trellis_log.orders_log
+        SELECT _xid, _position, _logged_at, _n, generate_series(1, coalesce(_packed, 1)), c1_region, pg_catalog.unnest(p1_region) AS p1_region, c2_amount, pg_catalog.unnest(p2_amount) AS p2_amount FROM trellis_log.orders_log
         WHERE _xid >= pg_snapshot_xmax($1.since) AND _xid < pg_snapshot_xmax($1.until) AND pg_visible_in_snapshot(_xid, $1.until) OR _xid = ANY ($1.finished)
       ) AS unpacked) AS l
       WHERE $1.kind = 'changes' AND l._position >= (SELECT trellis.floor_of($1.view, 'orders'))
