@@ -162,6 +162,23 @@ BEGIN
   INTO read_through, definitions;
 END $$;
 
+-- A composite value's hash changes when its type gains or loses an attribute, and a build leaves alone the rows that are
+-- still right. So the indexes of hashes, by which pages find rows, are made again for a view that has such a type.
+CREATE OR REPLACE FUNCTION trellis.rehash(v trellis.view) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  stale regclass;
+BEGIN
+  FOR stale IN
+    SELECT i.indexrelid FROM pg_index AS i JOIN pg_class AS t ON t.oid = i.indrelid
+    WHERE (t.oid = v.target OR t.relnamespace = to_regnamespace(quote_ident(v.home)))
+      AND strpos(i.indexprs::text, format(':funcid %s ', 'hash_record_extended'::regproc::oid)) > 0
+      AND EXISTS (SELECT FROM trellis.watch WHERE view = v.id AND catalog = 'pg_attribute')
+  LOOP
+    EXECUTE format('REINDEX INDEX %s', stale);
+  END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION trellis.audit_dependencies(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -177,6 +194,7 @@ BEGIN
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
     PERFORM trellis.require_build(v.id, 'a function, a generated column or a type that it uses has changed');
+    PERFORM trellis.rehash(v);
     -- A kept plan may hold the old function's result as a constant. Altering a routine ends its plans in every session.
     FOR routine IN SELECT * FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(v.home)) AND prokind = 'f' LOOP
       EXECUTE format('ALTER FUNCTION %s COST %s', routine.oid::regprocedure, routine.procost);
