@@ -86,3 +86,12 @@ END;
 CREATE OR REPLACE FUNCTION trellis.whole_bound(bound numeric) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN abs(bound) < 9e18 THEN bound::bigint END;
+
+-- What tells a long key from others that start with the same 128 characters. Indexes hold it.
+CREATE OR REPLACE FUNCTION trellis.tail(value bytea) RETURNS bytea
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN length(value) >= 128 THEN sha256(value) END;
+
+CREATE OR REPLACE FUNCTION trellis.tail(value text) RETURNS bytea
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN octet_length(value) >= 128 THEN sha256(decode(replace(value, E'\\', E'\\\\'), 'escape')) END;

@@ -41,6 +41,8 @@ type relation struct {
 	text sql.Text
 	// flat is set when its rows are not added up by key, so that its sums may have any numeric type. With ones, each counts once.
 	flat, ones bool
+	// searched is set for a table in which a few keys are to be found by its index.
+	searched bool
 }
 
 // state says where the cells of sides are to be read: in their tables and views, in arrays, or in a build's statement.

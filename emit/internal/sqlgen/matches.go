@@ -12,6 +12,10 @@ import (
 
 func (j joiner) matchTable() sql.Text { return j.object(j.Label(), "matches") }
 
+func (j joiner) index() sql.Text {
+	return sql.Parens(sql.Map(j.joinKey(j.a), func(key *ir.Column) sql.Text { return indexed(key.Result, j.a.shape.name(key)) }))
+}
+
 // hasKey leaves out the cells with a NULL key, which only a preserved side keeps.
 func (j joiner) hasKey(o, other operand) []sql.Text {
 	if !other.counted || j.Semi {
@@ -52,11 +56,11 @@ func (j joiner) hiddenTable() hiddenTable {
 	table.create = sql.Fill(`
 {about}
 CREATE TABLE {matches} {columns} WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON {matches} {key};`, sql.Args{
+CREATE UNIQUE INDEX ON {matches} {key} NULLS NOT DISTINCT;`, sql.Args{
 		"about": sql.Comment("J: the number of rows of " + sql.Ident(j.B.Label()) +
 			sql.If(j.a.counter != "", ", and of "+sql.Ident(j.A.Label())+",") +
 			" for each join key. A key without a row has none. The row is also the key's lock."),
-		"matches": j.matchTable(), "columns": sql.Block(sql.Join(columns, ",\n")), "key": sql.Parens(j.keyNames()),
+		"matches": j.matchTable(), "columns": sql.Block(sql.Join(columns, ",\n")), "key": j.index(),
 	})
 	return table
 }
@@ -83,7 +87,7 @@ DELETE FROM {matches} AS j
 USING {touched}
 WHERE {same} AND {empty};`, sql.Args{
 			"matches": j.matchTable(), "touched": j.touchedKeys(), "empty": comparedToZero("=", qualify("j", j.counters())),
-			"same": sql.And(j.sameKey(qualify("j", j.keyNames()), qualify("touched", j.keyNames()))),
+			"same": sql.And(j.searchKey(qualify("j", j.keyNames()), qualify("touched", j.keyNames()))),
 		}))),
 	}
 	return sql.Paragraphs(createView("What "+sql.Ident(j.Label()+"_matches")+" should hold.", j.object(j.Label(), "expected"), expected), write.Text())
@@ -97,7 +101,7 @@ HAVING sum({x}._n) <> 0
 ON CONFLICT {key} DO UPDATE SET {counter} = j.{counter} + excluded.{counter};
 _recounted := _recounted OR FOUND;`, sql.Args{
 		"matches": j.matchTable(), "counts": j.counts(x, y, x.deltas().text).Text(),
-		"x": x.alias, "key": sql.Parens(j.keyNames()), "counter": x.counter,
+		"x": x.alias, "key": j.index(), "counter": x.counter,
 	})))
 }
 
@@ -116,7 +120,7 @@ INSERT INTO {matches} AS j
 SELECT DISTINCT touched.*, {zeros} FROM {touched}
 ORDER BY {order}
 ON CONFLICT {key} DO UPDATE SET _matches = j._matches WHERE false;`, sql.Args{
-		"matches": j.matchTable(), "touched": j.touchedKeys(), "key": sql.Parens(j.keyNames()), "order": sql.Commas(j.keyNames()),
+		"matches": j.matchTable(), "touched": j.touchedKeys(), "key": j.index(), "order": sql.Commas(j.keyNames()),
 		"zeros": sql.Commas(sql.Map(j.counters(), func(sql.Text) sql.Text { return "0" })),
 	})
 }
@@ -135,7 +139,7 @@ func (j joiner) byCounts() []branch {
 		counted := append(j.sameKey(qualify("j", j.keyNames()), j.keyOf(x)), "j."+y.counter+" <> 0")
 		matched := "EXISTS (SELECT FROM " + j.matchTable() + " AS j WHERE " + sql.And(counted) + ")"
 		if len(j.Residual) > 0 {
-			matched = "(SELECT coalesce(sum(" + y.alias + "._n), 0) FROM " + j.rows(y.Side) + " AS " + y.alias + " WHERE " + j.on() + ") <> 0"
+			matched = "(SELECT coalesce(sum(" + y.alias + "._n), 0) FROM " + j.rows(y.Side) + " AS " + y.alias + " WHERE " + j.on(j.table(y)) + ") <> 0"
 		}
 		branches = append(branches, j.alone(x, y, j.applied(x.Side), "", sql.If(!j.Semi, "NOT ")+matched))
 	}

@@ -66,10 +66,26 @@ func (j joiner) sameKey(left, right []sql.Text) []sql.Text {
 	return conditions
 }
 
-func (j joiner) on() sql.Text {
-	in := j.scope().see("a", j.a.shape).see("b", j.b.shape)
-	return sql.And(append(j.sameKey(j.keyOf(j.a), j.keyOf(j.b)), in.conditions(j.Residual)...))
+// searchKey is sameKey where one of the two is a table, to be searched by its index.
+func (j joiner) searchKey(left, right []sql.Text) []sql.Text {
+	conditions := j.sameKey(left, right)
+	for i, key := range j.joinKey(j.a) {
+		conditions = append(conditions, sameHead(key.Result, left[i], right[i]))
+	}
+	return conditions
 }
+
+// on returns the condition for a pair of cells of these relations.
+func (j joiner) on(relations ...relation) sql.Text {
+	same := j.sameKey
+	if slices.ContainsFunc(relations, func(r relation) bool { return r.searched }) {
+		same = j.searchKey
+	}
+	in := j.scope().see("a", j.a.shape).see("b", j.b.shape)
+	return sql.And(append(same(j.keyOf(j.a), j.keyOf(j.b)), in.conditions(j.Residual)...))
+}
+
+func (j joiner) table(o operand) relation { return relation{text: j.rows(o.Side), searched: true} }
 
 // member is how one side stands in a pair.
 type member struct {
@@ -129,7 +145,7 @@ func (j joiner) pairs(x, y operand, ofX, ofY member, weight sql.Text) branch {
 // matched returns the pairs of two relations.
 func (j joiner) matched(x, y operand, ofX, ofY relation) branch {
 	b := j.pairs(x, y, member{relation: ofX}, member{relation: ofY}, "")
-	b.from = ofX.text + " AS " + x.alias + "\nJOIN " + ofY.text + " AS " + y.alias + " ON " + j.on()
+	b.from = ofX.text + " AS " + x.alias + "\nJOIN " + ofY.text + " AS " + y.alias + " ON " + j.on(ofY)
 	return b
 }
 
@@ -141,7 +157,7 @@ func (j joiner) alone(x, y operand, ofX relation, weight sql.Text, where ...sql.
 }
 
 func (j joiner) hasMatch(y operand, ofY relation) sql.Text {
-	return "EXISTS (SELECT FROM " + ofY.text + " AS " + y.alias + " WHERE " + j.on() + ")"
+	return "EXISTS (SELECT FROM " + ofY.text + " AS " + y.alias + " WHERE " + j.on(ofY) + ")"
 }
 
 // from returns the product's rows that some cells of x are part of. Every cell must count for at least one row.
@@ -153,7 +169,7 @@ func (j joiner) from(x, y operand, ofX, ofY relation) branch {
 		return j.matched(x, y, ofX, ofY)
 	}
 	b := j.pairs(x, y, member{relation: ofX}, member{relation: ofY, optional: true}, "")
-	b.from = ofX.text + " AS " + x.alias + "\nLEFT JOIN " + ofY.text + " AS " + y.alias + " ON " + j.on()
+	b.from = ofX.text + " AS " + x.alias + "\nLEFT JOIN " + ofY.text + " AS " + y.alias + " ON " + j.on(ofY)
 	return b
 }
 
@@ -172,7 +188,7 @@ func (j joiner) through(start *ir.Side, found sql.Text) (declare []sql.Text, bod
 	if start == j.B {
 		x, y = y, x
 	}
-	declare, statements, ofY := []sql.Text{x.variable() + " " + j.rows(x.Side) + "[]"}, []sql.Text{x.variable() + " := " + found + ";"}, j.applied(y.Side)
+	declare, statements, ofY := []sql.Text{x.variable() + " " + j.rows(x.Side) + "[]"}, []sql.Text{x.variable() + " := " + found + ";"}, j.table(y)
 	if y.LookedUp {
 		lookup := y.Lookup
 		if lookup == nil {

@@ -12,7 +12,7 @@ func (j joiner) before(o operand) relation {
 	if o.Lookup != nil {
 		return relation{text: unnest(o.variable())}
 	}
-	return j.applied(o.Side)
+	return j.table(o)
 }
 
 func (j joiner) moveFunction() sql.Text {
@@ -99,7 +99,7 @@ func (j joiner) had(y operand, key []sql.Text, by sql.Text) (join, count sql.Tex
 	same := sql.And(j.sameKey(qualify("had", j.keyNames()), key))
 	switch {
 	case j.view.Concurrent:
-		return "LEFT JOIN " + j.matchTable() + " AS had ON " + same, "coalesce(had." + y.counter + ", 0)"
+		return "LEFT JOIN " + j.matchTable() + " AS had ON " + sql.And(j.searchKey(qualify("had", j.keyNames()), key)), "coalesce(had." + y.counter + ", 0)"
 	case y.witness != nil:
 		return "LEFT JOIN " + j.totals(y, unnest(y.witnesses())) + " AS had ON " + same, "coalesce(had._n, 0)"
 	case y.Lookup != nil:
@@ -107,7 +107,7 @@ func (j joiner) had(y operand, key []sql.Text, by sql.Text) (join, count sql.Tex
 	}
 	first := sql.Select{
 		Items: []sql.Text{y.alias + "._n"}, From: j.rows(y.Side) + " AS " + y.alias,
-		Where: j.sameKey(j.keyOf(y), key), Limit: "LIMIT abs(" + by + ") + 1",
+		Where: j.searchKey(j.keyOf(y), key), Limit: "LIMIT abs(" + by + ") + 1",
 	}
 	return "CROSS JOIN LATERAL (SELECT sum(_n) AS _n FROM " + sql.Block(first.Text()) + " AS found) AS had", "coalesce(had._n, 0)"
 }
@@ -134,7 +134,7 @@ func (j joiner) unmatched(x, y operand) []branch {
 
 	from, where, count := j.flips(y)
 	flipped := j.alone(x, y, j.before(x), "CASE "+count+" WHEN 0 THEN "+loss+" ELSE "+gain+" END", where...)
-	flipped.from = from + "\nJOIN " + flipped.from + " ON " + sql.And(j.sameKey(j.keyOf(x), qualify("moved", j.keyNames())))
+	flipped.from = from + "\nJOIN " + flipped.from + " ON " + sql.And(j.searchKey(j.keyOf(x), qualify("moved", j.keyNames())))
 	return []branch{arrived, flipped}
 }
 
@@ -143,7 +143,7 @@ func (j joiner) unmatchedByCell(x, y operand, test sql.Text) branch {
 	count := func(cells relation) sql.Text {
 		return sql.Block(sql.Select{
 			Items: []sql.Text{x.alias + "._cell", "sum(" + y.alias + "._n) AS _n"}, GroupBy: []sql.Text{"1"},
-			From: "_reached AS " + x.alias + "\nJOIN " + cells.text + " AS " + y.alias + " ON " + j.on(),
+			From: "_reached AS " + x.alias + "\nJOIN " + cells.text + " AS " + y.alias + " ON " + j.on(cells),
 		}.Text())
 	}
 	cells := sql.Block(sql.Fill(`
@@ -156,7 +156,7 @@ SELECT _reached.*, (coalesce(had._n, 0) + coalesce(moved._n, 0){test})::integer 
 FROM _reached
 LEFT JOIN {had} AS had USING (_cell)
 LEFT JOIN {moved} AS moved USING (_cell)`, sql.Args{
-		"deltas": x.deltas().text, "before": j.before(x).text, "x": x.alias, "meets": j.hasMatch(y, y.deltas()), "test": test,
+		"deltas": x.deltas().text, "before": j.before(x).text, "x": x.alias, "meets": j.hasMatch(y, relation{text: y.deltas().text, searched: j.before(x).searched}), "test": test,
 		"had": count(j.before(y)), "moved": count(y.deltas()),
 	}))
 	return j.alone(x, y, relation{text: cells}, x.alias+"._weight", x.alias+"._weight <> 0")

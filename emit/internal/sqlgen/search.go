@@ -78,7 +78,13 @@ func (g *generator) cellSearch(side *ir.Side, keys []*ir.Column, values []sql.Te
 		ordered = s.keysWhere(func(key ir.Key) bool { return !lacks(key.Column) })
 	}
 	for _, key := range ordered {
-		found.keys = append(found.keys, wanted(key))
+		value := wanted(key)
+		if isCut(key.Result) && slices.ContainsFunc(side.Keys, func(k ir.Key) bool { return k.Column == key && k.Indexed }) {
+			found.keys = append(found.keys, sought{key.Result, head(value.have), head(value.want)})
+			found.Where = append(found.Where, sql.If(nulls, value.alike())+sql.If(!nulls, value.equal()))
+			continue
+		}
+		found.keys = append(found.keys, value)
 	}
 	return found
 }

@@ -198,6 +198,9 @@ func (e indexEntry) of(prefix sql.Text) sql.Text {
 	if e.long {
 		return "(CASE WHEN NOT " + prefix + "_long THEN " + prefix + e.name + " END)"
 	}
+	if e.key != nil && e.order.Expr == nil {
+		return indexed(e.key.Result, prefix+e.name)
+	}
 	return prefix + e.name
 }
 

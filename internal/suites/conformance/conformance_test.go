@@ -40,7 +40,7 @@ func TestCases(t *testing.T) {
 			output := viewtest.Compile(t, c.Schema, c.View)
 			runMaintained(t, c, output, want, false)
 			if !testing.Short() {
-				runMaintained(t, c, output, want, true)
+				runMaintained(t, c, viewtest.Compile(t, c.Schema, "SET trellis.live = on;\n"+c.View), want, true)
 			}
 		})
 	}
@@ -81,8 +81,8 @@ func runPlain(t *testing.T, c casefile.Case) (want expectation) {
 	return want
 }
 
-// runMaintained drains after every step with no shortcut that tiny tables
-// would make attractive or, batched, as usual and only before the first step and after the last.
+// runMaintained drains after every step, and never takes a shortcut. With batched the view
+// is live instead, is compared after every step, and is drained once for all of them.
 func runMaintained(t *testing.T, c casefile.Case, output viewtest.Output, want expectation, batched bool) {
 	db := setUp(t, c)
 	if !batched {
@@ -95,6 +95,10 @@ func runMaintained(t *testing.T, c casefile.Case, output viewtest.Output, want e
 			stage += " (one drain for all steps)"
 		}
 		db.write(t, stage, step)
+		if batched {
+			must(t, stage+", live before the drain", oracle.Compare(want.results[number], db.read(t), c.Options()))
+			must(t, stage, oracle.ReadsLive(t.Context(), db.reader))
+		}
 		if batched && 0 < number && number < len(c.Steps) {
 			continue
 		}
@@ -106,10 +110,19 @@ func runMaintained(t *testing.T, c casefile.Case, output viewtest.Output, want e
 			stage += " (after installing again)"
 		}
 		must(t, stage, oracle.Compare(want.results[number], db.read(t), c.Options()))
+		if batched {
+			stored, err := oracle.ReadRelation(t.Context(), db.reader, storedTable(t, db))
+			must(t, stage, err)
+			must(t, stage+", in the table", oracle.Compare(want.results[number], stored, c.Options()))
+		}
 		must(t, stage, oracle.Verified(t.Context(), db.Pool, c.Name()))
 	}
 	db.exec(t, "uninstall", output.Uninstall)
 	must(t, "after uninstall", oracle.Compare(want.objects, db.objectNames(t), oracle.Options{}))
+}
+
+func storedTable(t *testing.T, db *database) string {
+	return pgtest.Value[string](t, db.Pool, "SELECT target::text FROM trellis.view WHERE live_view = $1::text::regclass", db.view)
 }
 
 func must(t *testing.T, stage string, err error) {

@@ -19,6 +19,7 @@ var (
 	seedCount  = flag.Uint64("seeds", 0, "how many seeds to run in each tier; 0 for a quick run")
 	shrinkTime = flag.Duration("shrink", time.Minute, "how long to spend shrinking a failure")
 	maxShrunk  = flag.Int64("shrunk", 2, "how many failures to shrink and print")
+	liveCase   = flag.Bool("live", false, "run the case file with live views")
 	caseFile   = flag.String("case", "", "a case file to run in place of generated cases")
 )
 
@@ -48,14 +49,23 @@ func TestTargetsEqualTheirQueries(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if f := withTrial(t.Context(), pgtest.Database(t), string(text), maintained); f != nil {
+		run := maintained
+		if *liveCase {
+			run = live
+		}
+		if f := withTrial(t.Context(), pgtest.Database(t), string(text), run); f != nil {
 			t.Fatal(f)
 		}
 		return
 	}
 	eachSeed(t, func(t *testing.T, tier property.Tier, seed uint64) {
 		db := pgtest.Database(t)
-		try(t, db, seed, lively(t, db, tier, seed), maintained)
+		run := maintained
+		// Where a row is bad the query fails, and so does a live read.
+		if seed%2 == 1 && tier != property.Repair {
+			run = live
+		}
+		try(t, db, seed, lively(t, db, tier, seed), run)
 	})
 }
 

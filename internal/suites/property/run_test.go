@@ -60,6 +60,8 @@ type trial struct {
 	views          []script.View
 	writer, worker *pgx.Conn
 	step           int
+	// live has the views compiled as live ones.
+	live bool
 	// changes counts the steps that changed the rows of a plain view.
 	changes int
 }
@@ -98,7 +100,7 @@ func withTrial(ctx context.Context, db *pgtest.DB, text string, run func(context
 
 // maintained compiles and installs the views, then writes, drains and checks at each step.
 func maintained(ctx context.Context, r *trial) *failure {
-	output, err := viewtest.TryCompile(ctx, r.Schema, r.View)
+	output, err := viewtest.TryCompile(ctx, r.Schema, sqlIf(r.live, "SET trellis.live = on;\n")+r.View)
 	if err == nil && output.Program == nil {
 		err = errors.New(output.Diagnostics)
 	}
@@ -111,8 +113,8 @@ func maintained(ctx context.Context, r *trial) *failure {
 	}
 	for i, step := range append([]string{""}, r.Steps...) {
 		r.step = i
-		if err := script.Run(ctx, r.writer.PgConn(), session+step+";RESET ALL"); err != nil {
-			return r.fail("write", err)
+		if f := r.write(ctx, session+step+";RESET ALL"); f != nil {
+			return f
 		}
 		if _, err := r.worker.Exec(ctx, "CALL trellis.drain()"); err != nil {
 			return r.fail("drain", err)

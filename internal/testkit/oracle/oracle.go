@@ -3,9 +3,11 @@ package oracle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/trellisc/trellisc/internal/testkit/script"
@@ -39,23 +41,43 @@ type Result struct {
 // Check reads a view's target and its query in one snapshot, and returns how they differ.
 func Check(ctx context.Context, db Database, view script.View, options Options) error {
 	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-	return pgx.BeginTxFunc(ctx, db, snapshot, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, "SET LOCAL extra_float_digits = 1; SET LOCAL jit = off;"+view.Settings); err != nil {
-			return err
-		}
-		want, err := Read(ctx, tx, view.Query)
-		if err != nil {
-			return fmt.Errorf("run the query of %s: %w", view.Name, err)
-		}
-		got, err := Read(ctx, tx, "TABLE "+view.Name)
-		if err != nil {
-			return fmt.Errorf("read %s: %w", view.Name, err)
-		}
-		if err := Compare(want, got, options); err != nil {
-			return fmt.Errorf("%s differs from its query: %w", view.Name, err)
-		}
-		return nil
-	})
+	return pgx.BeginTxFunc(ctx, db, snapshot, func(tx pgx.Tx) error { return CheckIn(ctx, tx, view, options) })
+}
+
+// Transaction is a connection with a transaction open.
+type Transaction interface {
+	Querier
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+}
+
+// CheckIn is Check in the caller's transaction, whose settings it changes.
+func CheckIn(ctx context.Context, tx Transaction, view script.View, options Options) error {
+	if _, err := tx.Exec(ctx, "SET LOCAL extra_float_digits = 1; SET LOCAL jit = off;"+view.Settings); err != nil {
+		return err
+	}
+	want, err := Read(ctx, tx, view.Query)
+	if err != nil {
+		return fmt.Errorf("run the query of %s: %w", view.Name, err)
+	}
+	got, err := Read(ctx, tx, "TABLE "+view.Name)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", view.Name, err)
+	}
+	if err := Compare(want, got, options); err != nil {
+		return fmt.Errorf("%s differs from its query: %w", view.Name, err)
+	}
+	return nil
+}
+
+// ReadsLive returns an error if a read of a live view runs its query though trellis.status gives
+// no reason to. Such a read is right, so nothing else would show that computing the changes failed.
+func ReadsLive(ctx context.Context, db Querier) error {
+	homes, err := collect(ctx, db, pgx.RowTo[string],
+		"SELECT home::text FROM trellis.view AS v WHERE live AND trellis.why_query_runs(v) IS NULL")
+	for _, home := range homes {
+		err = errors.Join(err, NoRows(ctx, db, "SELECT 'it ran the query' FROM "+pgx.Identifier{home}.Sanitize()+".pending() WHERE NOT _known"))
+	}
+	return err
 }
 
 // Read runs a query. The server describes a domain in its result by the base type.
