@@ -54,6 +54,8 @@ type Report struct {
 	// Indexes and Settings are statements: to run on the sources, and to put before the view in its file.
 	Indexes  []string `json:"indexes,omitempty"`
 	Settings []string `json:"settings,omitempty"`
+	// Savings says what those of Indexes would save with which a table is looked up, and not stored.
+	Savings []Saving `json:"savings,omitempty"`
 	// TakeOverWith lists the materialized views that must be taken over with this one.
 	TakeOverWith []string `json:"take_over_with,omitempty"`
 	Notes        []string `json:"notes,omitempty"`
@@ -66,6 +68,12 @@ type Change struct {
 	Seconds float64 `json:"seconds"`
 	// WritesPerSecond is nil where it is unknown, as on a standby.
 	WritesPerSecond *float64 `json:"writes_per_second,omitempty"`
+}
+
+// Saving is an index, and by how much it would shrink the state.
+type Saving struct {
+	Index      string `json:"index"`
+	StateBytes int64  `json:"state_bytes"`
 }
 
 // Assessor assesses the views of one database.

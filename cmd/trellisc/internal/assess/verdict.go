@@ -24,7 +24,7 @@ const (
 
 // measure fills in a report's figures and verdict, and adds the view to estimates.
 func (a *Assessor) measure(ctx context.Context, report *Report, view *ir.View, estimates map[ir.Name]estimate.Estimate) {
-	report.Indexes = view.RecomputeIndexes()
+	report.Indexes = slices.Concat(view.SavingIndexes(), view.RecomputeIndexes())
 	report.Reads, report.Refreshes = a.usage.of(view.Name)
 	e, err := a.estimator.View(ctx, view, estimates)
 	if err != nil {
@@ -42,6 +42,10 @@ func (a *Assessor) measure(ctx context.Context, report *Report, view *ir.View, e
 		}
 		report.Changes = append(report.Changes, change)
 	}
+	var saved float64
+	for _, index := range view.SavingIndexes() {
+		report.Savings, saved = append(report.Savings, Saving{index, whole(e.Savings[index])}), saved+e.Savings[index]
+	}
 	for _, table := range e.Unanalyzed {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s has no statistics that this role can see, so the figures are guesses; ANALYZE it", table))
 	}
@@ -52,6 +56,8 @@ func (a *Assessor) measure(ctx context.Context, report *Report, view *ir.View, e
 	if report.Reason == "" {
 		report.Verdict = Adopt
 		report.Reason = fmt.Sprintf("a change touches about %.0f rows, where the query reads %.0f", max(1, typical(e).Rows), sourceRows(e))
+	} else if saved > max(noticeableBytes, e.StateBytes/2) {
+		report.Remedy = "most of its state would go with the indexes that are listed; create them and assess it again"
 	}
 }
 

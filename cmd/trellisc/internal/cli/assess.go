@@ -207,7 +207,11 @@ func (a *app) printReport(r assess.Report) {
 		a.line("  setting: %s", setting)
 	}
 	for _, index := range r.Indexes {
-		a.line("  index: %s", index)
+		effect := "makes a recompute cheap"
+		if i := slices.IndexFunc(r.Savings, func(s assess.Saving) bool { return s.Index == index }); i >= 0 {
+			effect = "saves " + size(r.Savings[i].StateBytes) + " of state"
+		}
+		a.line("  index: %s  -- %s", index, effect)
 	}
 	for _, note := range r.Notes {
 		a.line("  note: %s", note)

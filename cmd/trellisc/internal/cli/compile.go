@@ -47,7 +47,7 @@ type compileResult struct {
 	Views       []string              `json:"views"`
 	Changes     []fileChange          `json:"changes"`
 	Diagnostics []compiler.Diagnostic `json:"diagnostics"`
-	// Indexes are CREATE INDEX statements that make a recompute cheap.
+	// Indexes are CREATE INDEX statements that would save state, or make a recompute cheap.
 	Indexes []string `json:"indexes"`
 	// Removed lists the views that the new migration drops.
 	Removed []string `json:"removed,omitempty"`
@@ -155,12 +155,9 @@ func (a *app) compile(ctx context.Context, o compileOptions) error {
 	}
 	for _, view := range compiled.Program.Views {
 		result.Views = append(result.Views, view.Name.String())
-		for _, index := range view.RecomputeIndexes() {
-			if !slices.Contains(result.Indexes, index) {
-				result.Indexes = append(result.Indexes, index)
-			}
-		}
 	}
+	indexes := suggestIndexes(compiled.Program)
+	result.Indexes = append(result.Indexes, slices.Concat(indexes.saving, indexes.recompute)...)
 	for _, change := range changes {
 		result.Changes = append(result.Changes, describeChange(change, o.check))
 	}
@@ -177,18 +174,8 @@ func (a *app) compile(ctx context.Context, o compileOptions) error {
 		a.note("trellisc: %s out of date; compile again without --check", count(len(changes), "file"))
 		return errFinding
 	}
-	a.suggestIndexes(result.Indexes)
+	a.printIndexes(indexes)
 	return nil
-}
-
-// suggestIndexes speaks only when something was written, so that a build that changes nothing stays quiet.
-func (a *app) suggestIndexes(indexes []string) {
-	if len(indexes) > 0 {
-		a.note("hint: these indexes, if you lack them, make a recompute or a release cheap; ordinary changes need none")
-	}
-	for _, index := range indexes {
-		a.note("  %s", index)
-	}
 }
 
 // complete checks the options and fills in the defaults. It returns the migrations to add to, if any.

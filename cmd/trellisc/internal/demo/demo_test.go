@@ -83,7 +83,7 @@ func TestAWrongRowFailsTheDemo(t *testing.T) {
 		}
 		address.Path = "/" + out.scratchName()
 		scratch := pgtest.DB{SuperURL: address.String()}
-		scratch.ExecSuper(t, "SET trellis.maintaining = on; INSERT INTO revenue_by_region VALUES ('nowhere', 1, 1)")
+		scratch.ExecSuper(t, "SELECT trellis.lock_view(id, true, true) FROM trellis.view; INSERT INTO revenue_by_region VALUES ('nowhere', 1, 1)")
 	}
 	err := demo.Run(t.Context(), out, demo.Options{DatabaseURL: db.SuperURL, Rows: 10})
 	if err == nil || !strings.Contains(err.Error(), "differs from its query") {

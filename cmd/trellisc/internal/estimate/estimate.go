@@ -30,6 +30,8 @@ type Estimate struct {
 	// QuerySeconds is the time of the plain query, and BuildSeconds that of a build.
 	QuerySeconds, BuildSeconds float64
 	Changes                    []Change
+	// Savings has the bytes of state that each of the view's SavingIndexes would spare.
+	Savings map[string]float64
 	// Unanalyzed lists the sources that have no statistics, for which the figures are guesses.
 	Unanalyzed []ir.Name
 
@@ -100,7 +102,7 @@ func (e *estimator) view(view *ir.View) Estimate {
 		e.node(n)
 	}
 	target := e.filter(e.input(view.Target.From), view.Target.Where)
-	result := Estimate{Rows: target.rows, columns: map[string]value{}}
+	result := Estimate{Rows: target.rows, Savings: map[string]float64{}, columns: map[string]value{}}
 	var width float64
 	for _, output := range view.Target.Columns {
 		result.columns[output.Name] = e.value(target, output.Expr)
@@ -109,11 +111,17 @@ func (e *estimator) view(view *ir.View) Estimate {
 	result.TargetBytes = tableBytes(target.rows, width, hashWidth)
 
 	built, moved := target.rows, addReach(map[*ir.Source]float64{}, target.reach)
-	for _, side := range stored(view) {
+	for _, side := range view.Stored() {
 		cells := e.side(side)
 		result.StateBytes += cellBytes(side, cells)
 		built += cells.rows
 		addReach(moved, cells.reach)
+	}
+	for _, saving := range view.Savings {
+		alone := ir.View{Savings: []ir.Saving{saving}}
+		for _, index := range alone.SavingIndexes() {
+			result.Savings[index] += cellBytes(saving.Side, e.side(saving.Side))
+		}
 	}
 	result.StateBytes += e.matchesBytes(view) + sourceOverhead*float64(len(view.Sources))
 

@@ -68,8 +68,11 @@ func (e *estimator) input(n ir.Node) relation {
 		rows.values[source.Leaf] = unknown(source.Leaf.Result, t.Partitions)
 	}
 	for _, v := range rows.values {
-		if len(source.Key) > 0 {
-			v.follows = append(v.follows, lineages(rows.of(source.Key)))
+		for _, key := range source.Unique {
+			columns := slices.DeleteFunc(slices.Clone(source.Columns), func(c *ir.Column) bool { return !slices.Contains(key, c.Name) })
+			if len(columns) == len(key) {
+				v.follows = append(v.follows, lineages(rows.of(columns)))
+			}
 		}
 	}
 	return rows

@@ -2,6 +2,7 @@ package estimate
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/trellisc/trellisc/ir"
@@ -29,6 +30,8 @@ func (e *estimator) node(n ir.Node) relation {
 		rows = e.window(n)
 	case *ir.Top:
 		rows = e.top(n)
+	case *ir.Extremes:
+		rows = e.extremes(n)
 	case *ir.Timed:
 		rows = e.timed(n)
 	default:
@@ -39,7 +42,7 @@ func (e *estimator) node(n ir.Node) relation {
 		}
 	}
 	e.relations[n] = rows
-	if results := givenBy(n); results != nil {
+	if results := ir.Results(n); results != nil {
 		e.relations[results] = rows
 	}
 	return rows
@@ -61,6 +64,16 @@ func (e *estimator) product(p *ir.Product) relation {
 	for _, condition := range p.Residual {
 		rows.rows *= rows.guess(condition)
 	}
+	if p.Semi || p.Anti {
+		// Statistics cannot tell whether a few keys lack a match or none does.
+		share := min(matchedA, rows.rows/a.rows)
+		if p.Anti {
+			share = max(1-share, unknownSelectivity)
+		}
+		rows = a.thinned(share)
+		rows.reach = addReach(scaled(a.reach, 1, rows.rows), scaled(b.reach, max(1, rows.rows/b.rows), rows.rows))
+		return rows
+	}
 	if p.NoB != nil {
 		rows.rows, matchedA = max(rows.rows+a.rows*(1-matchedA), a.rows), 1
 	}
@@ -70,7 +83,17 @@ func (e *estimator) product(p *ir.Product) relation {
 	rows.rows = max(1, rows.rows)
 	maps.Copy(rows.values, a.thinned(matchedA).values)
 	maps.Copy(rows.values, b.thinned(matchedB).values)
-	rows.reach = addReach(scaled(a.reach, max(1, rows.rows/a.rows), rows.rows), scaled(b.reach, max(1, rows.rows/b.rows), rows.rows))
+	for _, item := range p.Computed {
+		rows.values[item.Column] = e.value(rows, item.Expr)
+	}
+	// A bound that moves reaches only the cells between its old and its new place.
+	meets := func(cells relation) float64 {
+		if p.Band != nil && p.Band.Cancels {
+			return 1
+		}
+		return max(1, rows.rows/cells.rows)
+	}
+	rows.reach = addReach(scaled(a.reach, meets(a), rows.rows), scaled(b.reach, meets(b), rows.rows))
 	return rows
 }
 
@@ -134,6 +157,20 @@ func (e *estimator) top(t *ir.Top) relation {
 	}
 	rows.reach = scaled(cells.reach, 1, rows.rows)
 	addReach(e.read, scaled(cells.reach, rows.rows/partitions, rows.rows))
+	return rows
+}
+
+// extremes gives a row for each partition, which decides its ends.
+func (e *estimator) extremes(n *ir.Extremes) relation {
+	cells := e.side(n.Rows)
+	by := slices.DeleteFunc(keys(n.Rows), func(key *ir.Column) bool {
+		return slices.ContainsFunc(n.Ends, func(end ir.End) bool { return end.Key == key })
+	})
+	rows := relation{combinations(cells.of(by), cells.rows), maps.Clone(cells.values), nil}
+	for _, end := range n.Ends {
+		rows.values[end.Key] = value{unknown(end.Key.Result, 1, cells.of(by)...).lineage, min(rows.rows, cells.value(end.Key).distinct), cells.value(end.Key).width}
+	}
+	rows.reach = scaled(cells.reach, 1, rows.rows)
 	return rows
 }
 

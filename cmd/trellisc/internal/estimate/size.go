@@ -16,7 +16,7 @@ const (
 	// tableOverhead is what a small table takes beyond its rows, with its index and that of its long values.
 	tableOverhead = 3 * page
 	// sourceOverhead is the empty tables for a source's staged and held rows.
-	sourceOverhead = 3 * page
+	sourceOverhead = 5 * page
 
 	countWidth, digestWidth, hashWidth = 8, 33, 8
 	// longValue is the width from which a row's values are compressed.
@@ -108,5 +108,9 @@ func cellBytes(s *ir.Side, cells relation) float64 {
 		partialWidth, _ := fixedWidth(partial.Result)
 		width += partialWidth
 	}
-	return tableBytes(cells.rows, width, indexed+derived)
+	indexes := []float64{indexed + derived}
+	for _, sought := range s.Sought {
+		indexes = append(indexes, min(widthOf(cells.of(sought)), unknownWidth))
+	}
+	return tableBytes(cells.rows, width, indexes...)
 }
