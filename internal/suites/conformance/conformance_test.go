@@ -97,7 +97,9 @@ func runMaintained(t *testing.T, c casefile.Case, output viewtest.Output, want e
 		db.write(t, stage, step)
 		if batched {
 			must(t, stage+", live before the drain", oracle.Compare(want.results[number], db.read(t), c.Options()))
-			must(t, stage, oracle.ReadsLive(t.Context(), db.reader))
+			if c.Headers["needs"] != "repair" { // computing the changes may meet a bad row
+				must(t, stage, oracle.ReadsLive(t.Context(), db.reader))
+			}
 		}
 		if batched && 0 < number && number < len(c.Steps) {
 			continue

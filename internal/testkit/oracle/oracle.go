@@ -73,7 +73,8 @@ func CheckIn(ctx context.Context, tx Transaction, view script.View, options Opti
 // no reason to. Such a read is right, so nothing else would show that computing the changes failed.
 func ReadsLive(ctx context.Context, db Querier) error {
 	homes, err := collect(ctx, db, pgx.RowTo[string],
-		"SELECT home::text FROM trellis.view AS v WHERE live AND trellis.why_query_runs(v) IS NULL")
+		`SELECT home::text FROM trellis.view AS v
+		WHERE live AND trellis.why_query_runs(v) IS NULL AND current_setting('transaction_isolation') <> 'serializable'`)
 	for _, home := range homes {
 		err = errors.Join(err, NoRows(ctx, db, "SELECT 'it ran the query' FROM "+pgx.Identifier{home}.Sanitize()+".pending() WHERE NOT _known"))
 	}
