@@ -110,8 +110,21 @@ func sampleSQL(samples []sample) (tables, views string) {
 			views += fmt.Sprintf("CREATE VIEW %s_by_%s AS SELECT %s, count(*) FROM %[1]s GROUP BY %[3]s;\n",
 				table.name, chunk[0], strings.Join(chunk, ", "))
 		}
+		if table.constraint == "" {
+			views += liveSampleSQL(table.name, keys)
+		}
 	}
 	return tables + "INSERT INTO optional VALUES (3);", views
+}
+
+// liveSampleSQL declares a live view whose key has a spread of the types, as those are passed to its function.
+func liveSampleSQL(table string, keys []string) string {
+	var spread []string
+	for chunk := range slices.Chunk(keys, 7) {
+		spread = append(spread, chunk[0])
+	}
+	return fmt.Sprintf("SET trellis.live = on; CREATE VIEW live_keys AS SELECT %s, count(*) FROM %s GROUP BY %[1]s; SET trellis.live = off;\n",
+		strings.Join(spread, ", "), table)
 }
 
 // subjectsSource tells the checks of every view, under the name that All lists in its place.

@@ -12,14 +12,17 @@ func TestLiveViewAnswersToEitherName(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, "SET trellis.live = on;"+shares)
 	rt, ctx := s.install(t), t.Context()
+	if status := wantState(t, rt, s.views[0], runtime.StateBuilding); !status.Live || status.QueryReason == "" {
+		t.Errorf("before its build the status is %+v", status)
+	}
 	for _, view := range []runtime.View{s.views[0], {Name: "shares"}, {Name: "shares_stored"}} {
 		s.Exec(t, order)
 		must(t, rt.Await(ctx, view))
 		if !pgtest.Value[bool](t, s.Pool, "SELECT (SELECT sum(share) FROM shares_stored) = sum(1000 / amount) FROM orders") {
 			t.Errorf("awaiting %s left its table behind", view)
 		}
-		if status := wantState(t, rt, view, runtime.StateCurrent); status.View != "public.shares" {
-			t.Errorf("%s is listed as %s", view, status.View)
+		if status := wantState(t, rt, view, runtime.StateCurrent); status.View != "public.shares" || status.QueryReason != "" {
+			t.Errorf("the status of %s is %+v", view, status)
 		}
 		if differences, err := rt.Verify(ctx, view); err != nil || len(differences) > 0 {
 			t.Errorf("verify found %v: %v", differences, err)

@@ -98,9 +98,10 @@ func TestReleaseTriesHeldRowsAgain(t *testing.T) {
 	heldKeys(`{"id": 1000}`, `{"id": 1001}`)
 	wantState(t, rt, view, runtime.StateDegraded)
 
-	s.bypass(t, "UPDATE orders SET amount = 4 WHERE amount = 0")
+	s.bypass(t, "UPDATE orders SET amount = 4 WHERE id = 1001")
 	wantError(t, rt.ReleaseKey(t.Context(), view, "orders", json.RawMessage(`{"id": 1001}`)), runtime.ErrHeld, view.Name)
 	heldKeys(`{"id": 1000}`)
+	s.bypass(t, "UPDATE orders SET amount = 4 WHERE id = 1000")
 	must(t, rt.Release(t.Context(), view))
 	heldKeys()
 	s.check(t)

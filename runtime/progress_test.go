@@ -44,7 +44,7 @@ func (s *shop) journalled(t *testing.T, views []runtime.View) (*runtime.Runtime,
 	return newRuntime(t, s.Pool, runtime.Config{Views: views, Logger: slog.New(slog.NewTextHandler(j, nil))}), j
 }
 
-// One long build holds up all the others, so that the test waits for their words only once.
+// The calls are all held up together, so that the test waits for their words only once.
 func TestNoLongCallIsSilent(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, revenue)
@@ -60,6 +60,9 @@ func TestNoLongCallIsSilent(t *testing.T) {
 	drained := inBackground(func() error { return drainer.Drain(t.Context()) })
 	resumer, resuming := s.journalled(t, s.views)
 	resumed := inBackground(func() error { return resumer.Resume(t.Context(), s.views[0]) })
+	otherInstall := s.Connect(t)
+	_, err := otherInstall.Exec(t.Context(), "BEGIN; SELECT trellis.queue_install()")
+	must(t, err)
 	installer, installing := s.journalled(t, glue(t, counts))
 	installed := inBackground(func() error { return installer.Install(t.Context()) })
 
@@ -68,6 +71,7 @@ func TestNoLongCallIsSilent(t *testing.T) {
 		j.await(t, `"still waiting for another transaction" view=public.revenue elapsed=`)
 	}
 	installing.await(t, "still installing")
+	must(t, otherInstall.Close(t.Context()))
 	gate.open(t)
 	for _, ended := range []<-chan error{drained, resumed, installed} {
 		must(t, <-ended)

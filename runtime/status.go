@@ -48,14 +48,18 @@ type Status struct {
 	CostReason    string
 	// Notes says what makes the view slow, keeps it behind or needs attention, one thing on each line.
 	Notes string
+	// Live is set for a live view. QueryReason says why a read of it would now run its query, and is empty if none would.
+	Live        bool
+	QueryReason string
 }
 
 // statusSQL reads what format 1 lacks from the row as JSON, where a missing column is NULL.
 const statusSQL = `
 SELECT name, state, coalesce(pending, 0), lag, held, coalesce(log_bytes, 0), workers, coalesce(error, ''), coalesce(build_reason, ''),
   coalesce(later.state_bytes, 0), coalesce(later.builds_for_cost, 0), coalesce(later.cost_reason, ''),
-  coalesce(array_to_string(later.notes, E'\n'), '')
-FROM trellis.status AS s, jsonb_to_record(to_jsonb(s)) AS later (state_bytes bigint, builds_for_cost bigint, cost_reason text, notes text[])
+  coalesce(array_to_string(later.notes, E'\n'), ''), coalesce(later.live, false), coalesce(later.query_reason, '')
+FROM trellis.status AS s, jsonb_to_record(to_jsonb(s))
+  AS later (state_bytes bigint, builds_for_cost bigint, cost_reason text, notes text[], live boolean, query_reason text)
 WHERE $1::text[] IS NULL OR name = ANY ($1) ORDER BY name`
 
 // Status returns the status of views, or else of all the runtime's, by name.

@@ -44,7 +44,7 @@ func TestExact(t *testing.T) {
 	for _, c := range []struct{ name, sql, want string }{
 		{"pending writes", "UPDATE items SET kind = 2", ""},
 		{"a held key", "INSERT INTO items VALUES (2, 1, 0)", "division by zero"},
-		{"a wrong row", "SET LOCAL trellis.maintaining = on; UPDATE shares SET share = 7", "differs from its query"},
+		{"a wrong row", "SELECT trellis.lock_view(id, true, true) FROM trellis.view; UPDATE shares SET share = 7", "differs from its query"},
 		{"paused", "CALL trellis.pause('shares')", "is not running:\npaused"},
 		{"another compile", "UPDATE trellis.view SET fingerprint = 'other'", "another compile"},
 	} {

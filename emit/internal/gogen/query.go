@@ -55,6 +55,19 @@ func (v *view) whereSQL() string {
 	return "\nWHERE " + strings.Join(terms, "\n  AND ")
 }
 
+// liveGetSQL calls the function of a live view that computes the pending changes of one key alone.
+func (v *view) liveGetSQL() string {
+	arguments := make([]string, len(v.key))
+	for i, c := range v.key {
+		// With its type spelled out, an argument fits no other function of that name better.
+		if arguments[i] = c.parameterSQL(placeholder(i)); arguments[i] == placeholder(i) {
+			arguments[i] += "::" + c.Type.Bare().String()
+		}
+	}
+	function := ir.Name{Schema: v.Name.Schema, Name: v.Name.Name + "_get"}
+	return fmt.Sprintf("%s\nFROM %s(%s)", v.columnsSQL(), function, strings.Join(arguments, ", "))
+}
+
 // placeholder stands for the argument at an index.
 func placeholder(index int) string { return fmt.Sprintf("$%d", index+1) }
 

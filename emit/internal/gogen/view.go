@@ -86,7 +86,11 @@ func (v *view) writeList(f *jen.File) {
 
 func (v *view) writeGet(f *jen.File) {
 	query := "get" + v.name
-	v.writeQuery(f, query, v.whereSQL())
+	if v.Live && len(v.key) > 0 {
+		f.Const().Id(query).Op("=").Add(sqlLiteral(v.liveGetSQL())).Line()
+	} else {
+		v.writeQuery(f, query, v.whereSQL())
+	}
 	parameters := commonParameters()
 	arguments := []jen.Code{jen.Id(query)}
 	for _, c := range v.key {
