@@ -17,7 +17,9 @@ SEEDS ?= 2000
 APIDIFF = $(GO) run golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 RELEASED_PACKAGES = compiler emit ir runtime runtime/viewtest
 
-SLOW_PACKAGES = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build slow' .)))
+# Tests that take long and rarely fail. One that needs more than PostgreSQL is named TestSlow… and has the build tag slow.
+SLOW_TESTS = ^Test(Slow.*|PgUpgrade|RestoreIntoAnotherCluster|LogicalReplication|MeasuresOnATinyShop)$$
+SLOW_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(patsubst ^%$$,%,$(SLOW_TESTS))\b' .)))
 
 WITHDB = $(GO) run ./internal/tools/withdb $(if $(PG),-version $(PG))
 
@@ -36,17 +38,17 @@ build: ## Build bin/trellisc
 demo: build ## Show a maintained view at work on a throwaway server
 	bin/trellisc demo
 
-test: ## Run the tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run Await')
-	$(WITHDB) $(GO) test -count=1 -timeout 20m $(PACKAGES) $(TESTFLAGS)
+test: ## Run all but the slow tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run Await')
+	$(WITHDB) $(GO) test -count=1 -timeout 20m $(PACKAGES) $(if $(findstring -run,$(TESTFLAGS)),,-skip '$(SLOW_TESTS)') $(TESTFLAGS)
 
-test-slow: ## Run the tests that take long and rarely fail, which have the build tag slow
-	$(WITHDB) $(GO) test -count=1 -timeout 30m -tags slow -run '^TestSlow' $(SLOW_PACKAGES) $(TESTFLAGS)
+test-slow: ## Run the tests that take long and rarely fail
+	$(WITHDB) $(GO) test -count=1 -timeout 30m -tags slow -run '$(SLOW_TESTS)' $(SLOW_PACKAGES) $(TESTFLAGS)
 
 test-short: ## Run a quick pass of the conformance and golden cases
 	$(WITHDB) $(GO) test -count=1 -short ./internal/suites/conformance ./golden
 
 test-matrix: ## Run all tests on each supported PostgreSQL
-	@for version in $(PG_VERSIONS); do $(MAKE) test PG=$$version || exit 1; done
+	@for version in $(PG_VERSIONS); do $(MAKE) test test-slow PG=$$version || exit 1; done
 
 property-long: ## Run the property test on SEEDS seeds per tier, from SEED
 	$(WITHDB) $(GO) test -count=1 -timeout 0 ./internal/suites/property -seed $(SEED) -seeds $(SEEDS) $(TESTFLAGS)
