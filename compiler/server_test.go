@@ -10,7 +10,7 @@ import (
 func TestCompilesShareAServerAndChangeNothingInIt(t *testing.T) {
 	db := pgtest.Database(t)
 	db.Exec(t, shop+"CREATE MATERIALIZED VIEW totals AS SELECT region, sum(amount) AS total FROM orders GROUP BY 1")
-	server, err := ReadServer(t.Context(), db.URL)
+	server, err := ReadServer(t.Context(), db.URL+"&pool_max_conns=2")
 	if err != nil {
 		t.Fatal(err)
 	}

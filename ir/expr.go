@@ -193,10 +193,11 @@ func Contains(e Expr, match func(Expr) bool) bool {
 // Columns returns the columns that the expressions read, in order of first use.
 func Columns(exprs ...Expr) []*Column {
 	var columns []*Column
+	seen := map[*Column]bool{}
 	for _, e := range exprs {
 		Contains(e, func(part Expr) bool {
-			if c, ok := part.(*Column); ok && !slices.Contains(columns, c) {
-				columns = append(columns, c)
+			if c, ok := part.(*Column); ok && !seen[c] {
+				seen[c], columns = true, append(columns, c)
 			}
 			return false
 		})

@@ -15,15 +15,6 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// Limits on what a view may grow to once the views and CTEs that it reads are expanded.
-const (
-	maxQueryDepth   = 100
-	maxReads        = 1000
-	maxRecordFields = 5000
-	// maxCopied bounds the expression nodes that BETWEEN, IN and CASE repeat.
-	maxCopied = 200_000
-)
-
 // Statement is a CREATE VIEW to maintain.
 type Statement struct {
 	Name ir.Name // with its schema
@@ -44,16 +35,18 @@ type binder struct {
 	// typesOnly drops the refusals that leave the query's types known.
 	typesOnly bool
 	failed    bool
+	stopped   bool // by a limit, so that nothing more is bound or reported
 	reported  map[diag.Problem]bool
 
 	types  map[*catalog.Type]*ir.Type
 	tables map[*catalog.Relation]*plan.Table
 	views  map[*catalog.Relation]*query // nil while the view is being bound
 	// vetted holds, for each function looked at, what its body reads that changes, or "".
-	vetted  map[*catalog.Function]string
-	proving map[*catalog.Function]bool // those whose bodies are being bound
-	notNull map[*ir.Column]bool        // the columns that are declared so
-	clocked map[*ir.Column]bool        // the columns that are computed from the clock
+	vetted   map[*catalog.Function]string
+	proving  map[*catalog.Function]bool // those whose bodies are being bound
+	unproven map[*catalog.Function]bool
+	notNull  map[*ir.Column]bool // the columns that are declared so
+	clocked  map[*ir.Column]bool // the columns that are computed from the clock
 
 	bodies   map[*catalog.Function]*pg.SelectStmt
 	runPath  []string // the search path in force where the function at hand runs
@@ -67,6 +60,8 @@ type binder struct {
 	reads      int
 	copied     int
 	recursions int
+	// These count what has been bound, against the limits.
+	queries, items, columns int
 }
 
 func newBinder(cat *catalog.Catalog, declared ir.Declared, problems *diag.List) *binder {
@@ -80,6 +75,7 @@ func newBinder(cat *catalog.Catalog, declared ir.Declared, problems *diag.List) 
 		proving:  map[*catalog.Function]bool{},
 		bodies:   map[*catalog.Function]*pg.SelectStmt{},
 		inlining: newInlining(),
+		unproven: map[*catalog.Function]bool{},
 		notNull:  map[*ir.Column]bool{},
 		clocked:  map[*ir.Column]bool{},
 	}
@@ -147,6 +143,7 @@ func (s *scope) statement(use usage) *query {
 }
 
 func (s *scope) checkOutputs(fields []field) {
+	s.within(s.origin.Select, len(fields), maxOutputs, "a view can have at most %d columns", "gather some in an array or in JSON")
 	seen := map[string]bool{}
 	for _, f := range fields {
 		name := ir.QuoteIdent(f.name)

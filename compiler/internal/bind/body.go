@@ -57,7 +57,7 @@ func ownSetting(f *catalog.Function) string {
 	return ""
 }
 
-// bodyOf returns the one SELECT that a SQL function consists of, or nil.
+// bodyOf returns the one SELECT that a function consists of, or nil.
 func (b *binder) bodyOf(f *catalog.Function) *catalog.Query {
 	stmt, known := b.bodies[f]
 	if !known {
@@ -73,6 +73,8 @@ func (b *binder) bodyOf(f *catalog.Function) *catalog.Query {
 func selectOf(f *catalog.Function) *pg.SelectStmt {
 	body := f.SQLBody
 	switch {
+	case f.Language == "plpgsql" && f.Definition != nil:
+		return parseSelect(returnedQuery(f.Body, f.ReturnsSet))
 	case f.Language != "sql" || f.Definition == nil:
 		return nil
 	case body == nil:

@@ -13,6 +13,9 @@ import (
 
 // expr binds an expression. The result may be an untyped literal.
 func (s *scope) expr(n *pg.Node) value {
+	if !s.within(n, len(s.level.created), maxParts, "the query has more than %d aggregates, window calls and subqueries", maintainAPart) {
+		return poison(n)
+	}
 	needs := len(s.needs)
 	v := s.dispatch(n)
 	if n.GetBoolExpr() == nil {

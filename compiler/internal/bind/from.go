@@ -39,6 +39,9 @@ func (s *scope) from(nodes []*pg.Node) item {
 	all := item{rel: plan.OneRow()}
 	for i, n := range nodes {
 		next := s.seeing(all.entries).fromItem(n)
+		if s.stopped {
+			return next
+		}
 		if i == 0 {
 			all = next
 			continue
@@ -55,12 +58,18 @@ func (s *scope) from(nodes []*pg.Node) item {
 
 // fromItem binds one item. The entries of s are those that LATERAL would see.
 func (s *scope) fromItem(n *pg.Node) item {
+	if n.GetJoinExpr() == nil && !s.countPart(n, &s.items) {
+		return failedItem("", nil)
+	}
 	var it item
 	switch from := n.Node.(type) {
 	case *pg.Node_RangeVar:
 		it = s.namedItem(from.RangeVar)
 	case *pg.Node_JoinExpr:
+		// The columns of a join have their owners among its inputs.
 		it = s.join(from.JoinExpr)
+		s.level.entries = append(s.level.entries, it.top())
+		return it
 	case *pg.Node_RangeSubselect:
 		it = s.subqueryItem(from.RangeSubselect)
 	case *pg.Node_RangeFunction:

@@ -10,9 +10,6 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// maxGroupingSets is PostgreSQL's own limit.
-const maxGroupingSets = 4096
-
 // grouping is a bound GROUP BY.
 type grouping struct {
 	keys []field
@@ -20,34 +17,50 @@ type grouping struct {
 	// Under grouping sets, a value that is selected twice can be two keys, which are NULL in different sets.
 	targets []int
 	sets    [][]int // indexes into keys
+	hasSets bool    // there is a ROLLUP, a CUBE or GROUPING SETS
 	// broken is set when a key has a problem, so that it is not known what is grouped.
 	broken bool
 }
 
 func (sel *selection) bindGroupBy() {
+	sel.groupBy.hasSets = slices.ContainsFunc(sel.stmt.GroupClause, func(item *pg.Node) bool { return item.GetGroupingSet() != nil })
 	sets := [][]int{{}}
 	for _, n := range sel.stmt.GroupClause {
 		sets = sel.product(n, sets, sel.groupingSets(n))
 	}
+	seen := map[string]bool{}
 	for _, set := range sets {
-		set = slices.Compact(slices.Sorted(slices.Values(set)))
-		repeated := slices.ContainsFunc(sel.groupBy.sets, func(earlier []int) bool { return slices.Equal(earlier, set) })
-		if !repeated || !sel.stmt.GroupDistinct {
-			sel.groupBy.sets = append(sel.groupBy.sets, set)
+		if sel.stmt.GroupDistinct {
+			if seen[fmt.Sprint(set)] {
+				continue
+			}
+			seen[fmt.Sprint(set)] = true
 		}
+		sel.groupBy.sets = append(sel.groupBy.sets, set)
 	}
 }
 
+// union returns the keys of two sets, sorted and each once.
+func union(a, b []int) []int {
+	keys := slices.Concat(a, b)
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+func (sel *selection) fitsSets(at node, count int) bool {
+	fits := sel.within(at, count, maxGroupingSets, "GROUP BY has more than %d grouping sets", "roll up fewer columns")
+	sel.groupBy.broken = sel.groupBy.broken || !fits
+	return fits
+}
+
 func (sel *selection) product(at node, left, right [][]int) [][]int {
-	if len(left)*len(right) > maxGroupingSets {
-		sel.invalid(at, fmt.Sprintf("GROUP BY has more than %d grouping sets", maxGroupingSets), "")
-		sel.groupBy.broken = true
+	if !sel.fitsSets(at, len(left)*len(right)) {
 		return left
 	}
 	var sets [][]int
 	for _, l := range left {
 		for _, r := range right {
-			sets = append(sets, slices.Concat(l, r))
+			sets = append(sets, union(l, r))
 		}
 	}
 	return sets
@@ -63,7 +76,9 @@ func (sel *selection) groupingSets(n *pg.Node) [][]int {
 	switch set.Kind {
 	case pg.GroupingSetKind_GROUPING_SET_ROLLUP:
 		for _, part := range set.Content {
-			sets = slices.Insert(sets, 0, slices.Concat(sets[0], sel.groupKeys(part)))
+			if sel.fitsSets(n, len(set.Content)+1) {
+				sets = slices.Insert(sets, 0, union(sets[0], sel.groupKeys(part)))
+			}
 		}
 	case pg.GroupingSetKind_GROUPING_SET_CUBE:
 		for _, part := range set.Content {
@@ -90,11 +105,11 @@ func (sel *selection) groupKeys(n *pg.Node) []int {
 		return keys
 	}
 	key, target := sel.groupKey(n)
-	if key.bad() {
+	if key.bad() || !sel.fitsTargets(n, len(sel.groupBy.keys)) {
 		sel.groupBy.broken = true
 		return nil
 	}
-	hasSets := slices.ContainsFunc(sel.stmt.GroupClause, func(item *pg.Node) bool { return item.GetGroupingSet() != nil })
+	hasSets := sel.groupBy.hasSets
 	for i, earlier := range sel.groupBy.keys {
 		if ir.Equal(earlier.expr, key.expr) && (!hasSets || sel.groupBy.targets[i] == target) {
 			if hasSets {

@@ -72,11 +72,7 @@ func (s *scope) inline(call *invocation) *inlined {
 			"remove its SET clause, and put the SET before the view")
 	case call.result.is("void"):
 		s.unsupported(call.at, name+" returns no value", "leave the call out")
-	case s.copied > maxCopied:
-		if !s.failed {
-			s.unsupported(call.at, fmt.Sprintf("the view grows past %d terms when the functions that it calls are written out", maxCopied),
-				"maintain a part that several of them use as a view of its own, and read that")
-		}
+	case !s.within(call.at, s.copied, maxCopied, "the view grows past %d terms when the functions that it calls are written out", maintainAPart):
 	case s.prepare != nil && !s.prepare(s.bodyOf(f)):
 		s.failed = true
 	default:

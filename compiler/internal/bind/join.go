@@ -19,11 +19,14 @@ func (s *scope) join(j *pg.JoinExpr) item {
 		lateral = s.seeing(slices.Concat(s.entries, left.entries))
 	}
 	right := lateral.fromItem(j.Rarg)
+	if !s.within(j.Rarg, len(left.top().fields)+len(right.top().fields), maxJoinColumns, "a join can have at most %d columns", maintainAPart) {
+		return failedItem("", nil)
+	}
 	s.checkAliases(j.Rarg, left.entries, right.entries)
 	inputs := slices.Concat(left.entries, right.entries)
 
 	join := &plan.Join{Left: left.rel, Right: right.rel, Span: s.origin.span(list(j.Rarg, j.Quals))}
-	joined := &entry{open: left.top().open || right.top().open}
+	joined := &entry{isJoin: true, open: left.top().open || right.top().open}
 	names := words(j.UsingClause)
 	if j.IsNatural {
 		names = commonNames(left.top(), right.top())
@@ -46,7 +49,10 @@ func (s *scope) join(j *pg.JoinExpr) item {
 		s.level.add(inputs[len(inputs)-1])
 	}
 	for _, e := range inputs {
-		e.qualifiedOnly = true
+		// No name reaches the columns of an inner join without an alias any more, and a long chain would keep each of them many times.
+		if e.qualifiedOnly = true; e.alias == "" && e.isJoin {
+			e.fields = nil
+		}
 	}
 	return item{rel: join, entries: append(inputs, joined), order: joinedOrder(left, right)}
 }

@@ -129,9 +129,11 @@ func (p *pending) planned() plan.Subquery {
 func (l *level) needed(exprs []ir.Expr, done func(*pending) bool) []*pending {
 	var found []*pending
 	var visit func([]ir.Expr)
+	seen := map[*pending]bool{}
 	visit = func(exprs []ir.Expr) {
 		for _, column := range ir.Columns(exprs...) {
-			if p := l.pending[column]; p != nil && !slices.Contains(found, p) && (done == nil || !done(p)) {
+			if p := l.pending[column]; p != nil && !seen[p] && (done == nil || !done(p)) {
+				seen[p] = true
 				visit(p.inputs())
 				found = append(found, p)
 			}

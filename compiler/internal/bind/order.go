@@ -51,6 +51,9 @@ func (sel *selection) sortTarget(n *pg.Node, keyword string) int {
 	if i, ok := sel.namedTarget(n, keyword); i >= 0 || !ok {
 		return i
 	}
+	if !sel.fitsTargets(n, len(sel.targets)) {
+		return -1
+	}
 	return sel.targetFor(sel.typed(sel.expr(n)))
 }
 

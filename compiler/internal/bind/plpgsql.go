@@ -7,7 +7,7 @@ import (
 	"github.com/trellisc/trellisc/compiler/internal/source"
 )
 
-// routine reads a PL/pgSQL body that only computes: variables, assignments, IF, CASE, RAISE and RETURN.
+// routine reads a PL/pgSQL body that only computes: variables, assignments, IF, CASE, inner blocks, handlers, RAISE and RETURN.
 // Its methods report false at anything else.
 type routine struct {
 	body   string
@@ -15,6 +15,8 @@ type routine struct {
 	// variables and exprs are SQL: the name and the type of each variable, and each expression that the body evaluates.
 	variables [][2]string
 	exprs     []computed
+	// open lists the first words of the blocks, IFs and CASEs that have not ended.
+	open []string
 }
 
 // computed is an expression, and what is given its value: a variable, "return", or nothing.
@@ -29,7 +31,7 @@ func readRoutine(body string) (*routine, bool) {
 			}
 		}
 	}
-	ok := r.skip("begin")
+	ok := r.next().Is("begin")
 	for ok && r.next().Kind != source.End {
 		ok = r.step()
 	}
@@ -94,22 +96,36 @@ func (r *routine) declaration() bool {
 
 // step reads one statement, or one line of an IF or CASE. Which branch runs does not matter here.
 func (r *routine) step() bool {
+	if r.next().Is("begin", "if", "case") {
+		r.open = append(r.open, r.next().Name())
+	}
+	if len(r.open) == 0 {
+		return r.skip(";")
+	}
 	switch first := r.next(); {
+	case r.open[len(r.open)-1] == "begin" && r.skip("when"):
+		// Which error an expression raises depends on its arguments as much as its value does.
+		_, ok := r.until("then")
+		return ok && r.skip("then")
 	case r.skip("if", "elsif", "elseif"):
 		return r.expression("", "then") && r.skip("then")
 	case r.skip("case"):
 		return r.next().Is("when") // with an operand, it would hide a comparison
 	case r.skip("when"):
 		return r.expression("", "then") && r.skip("then")
-	case r.skip("else", "null", ";"):
+	case r.skip("begin", "exception", "else", "null", ";"):
 		return true
 	case r.skip("end"):
 		r.skip("if", "case")
+		r.open = r.open[:len(r.open)-1]
 		return true
 	case r.skip("return"):
 		return !r.next().Is("next", "query") && r.expression("return", ";")
 	case r.skip("raise"):
 		// A message is no part of the result, but a call in it could do anything.
+		if r.skip(";") {
+			return true
+		}
 		message, ok := r.until(";")
 		return ok && !slices.ContainsFunc(source.Lex(message), func(t source.Token) bool { return t.Is("(") })
 	case first.IsName():
@@ -126,4 +142,25 @@ func (r *routine) query() string {
 		columns[i] = "(" + e.sql + ")"
 	}
 	return "SELECT " + strings.Join(columns, ", ")
+}
+
+// returnedQuery returns the query of a PL/pgSQL body that is one RETURN or RETURN QUERY, or "". A name
+// that could mean both a column and a variable is an error there, so any other means what it does in SQL.
+func returnedQuery(body string, returnsSet bool) string {
+	r := &routine{body: body, tokens: source.Lex(body)}
+	if !r.skip("begin") || !r.skip("return") || returnsSet != r.skip("query") {
+		return ""
+	}
+	query, ok := r.until(";")
+	if r.skip(";"); r.skip("return") {
+		r.skip(";")
+	}
+	ok = ok && r.skip("end")
+	switch r.skip(";"); {
+	case !ok || r.next().Kind != source.End:
+		return ""
+	case returnsSet:
+		return query
+	}
+	return "SELECT " + query
 }

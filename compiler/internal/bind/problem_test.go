@@ -17,13 +17,14 @@ import (
 const troubled = `
 CREATE FUNCTION viewer() RETURNS int LANGUAGE sql STABLE AS $$ SELECT current_setting('app.viewer')::int $$;
 CREATE FUNCTION lookup(key bigint) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT name FROM unnest(ARRAY[1]) u, public."customers" WHERE id = key';
-CREATE FUNCTION indirect(key bigint) RETURNS text LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN lookup(key); END';
+CREATE FUNCTION indirect(key bigint) RETURNS text LANGUAGE plpgsql IMMUTABLE AS 'BEGIN key := key + 1; RETURN lookup(key); END';
 CREATE FUNCTION two_steps() RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT 1; SELECT name FROM unnest(ARRAY[1]) u, public."customers"';
 CREATE FUNCTION zoned() RETURNS date LANGUAGE sql STABLE SET TIME ZONE 'Asia/Tokyo' RETURN current_date;
 CREATE FUNCTION pathless() RETURNS bigint LANGUAGE sql STABLE SET search_path = '' AS 'SELECT count(*) FROM orders';
 CREATE FUNCTION opaque(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN PERFORM n; RETURN n; END';
 CREATE FUNCTION local_day(at timestamptz) RETURNS text LANGUAGE plpgsql AS 'DECLARE d date; BEGIN d := at; RETURN d; END';
 CREATE FUNCTION pid(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN IF n > 0 THEN RETURN n; END IF; RETURN pg_backend_pid(); END';
+CREATE FUNCTION excuse(n int) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN 1 / n; EXCEPTION WHEN others THEN RETURN sqlerrm; END';
 CREATE FUNCTION endless(n int) RETURNS int LANGUAGE sql AS 'SELECT endless(n)';
 CREATE FUNCTION day_of(at timestamptz) RETURNS date LANGUAGE sql STABLE AS 'SELECT at';
 CREATE FUNCTION opaque_step(int, int) RETURNS int LANGUAGE plpgsql AS 'BEGIN LOOP RETURN $1; END LOOP; END';
@@ -122,6 +123,7 @@ var unsupported = []refusal{
 	{"SELECT «indirect(1)»", "indirect reads table"},
 	{"SELECT «opaque(1)»", "opaque is not declared IMMUTABLE"},
 	{"SELECT «local_day(tz)» FROM t", "SET TIME ZONE"},
+	{"SELECT «excuse(1)»", "excuse is not declared IMMUTABLE"},
 	{"SELECT «pid(1)»", "pid is not declared IMMUTABLE"},
 	{"SELECT «current_setting('TimeZone')»", "SET TIME ZONE"},
 	{"SELECT «endless(1)»", "endless calls itself"},
@@ -198,6 +200,12 @@ func TestAllProblemsAreReportedAtOnce(t *testing.T) {
 	}
 }
 
+func TestTheReportOfMostlyWrongTextIsShort(t *testing.T) {
+	if _, problems := bindView(t, newCatalog(t, ""), undeclared, "SELECT 1 IN ("+strings.Repeat("nope, ", 500)+"1)"); len(problems) != 100 {
+		t.Errorf("got %d problems, want the first 100", len(problems))
+	}
+}
+
 func TestNeedsNoDeclaration(t *testing.T) {
 	cat := newCatalog(t, troubled)
 	for _, expression := range splitList("now(), tz > now() - interval '90 minutes', tz + i * interval '1 second', tz - make_interval(hours => i), " +
@@ -238,6 +246,10 @@ func TestGrowthIsBounded(t *testing.T) {
 		"more than 1000 times":  chain("SELECT a.id FROM previous a, previous b", 60),
 		"more than 5000 fields": chain("SELECT ROW(id, id) AS id FROM previous", 60),
 		"more than 100 deep":    strings.Repeat("SELECT (", 110) + "SELECT 1" + strings.Repeat(")", 110),
+		"5000 queries":          "SELECT 1 FROM " + strings.Repeat("(SELECT), ", 6000) + "t",
+		"WITH has more":         chain("TABLE previous", 5001),
+		"at most 1664 columns":  "SELECT 1 FROM (SELECT " + strings.Repeat("*, ", 9000) + "1 FROM t) x",
+		"4096 grouping sets":    "SELECT 1 FROM t GROUP BY ROLLUP (" + strings.Repeat("id, ", 9000) + "id)",
 		"grows past":            "SELECT " + strings.Repeat("(", 60) + "ok" + strings.Repeat(" BETWEEN false AND true)", 60) + " FROM t",
 	} {
 		if _, problems := bindView(t, newCatalog(t, ""), undeclared, query); len(problems) != 1 || !strings.Contains(problems[0].Message, says) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/trellisc/trellisc/compiler/internal/bind/resolve"
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/diag"
 )
@@ -11,9 +12,16 @@ import (
 // prove reports whether a function that is not declared IMMUTABLE is so all
 // the same: its body binds, and reads no table, clock or undeclared setting.
 func (s *scope) prove(where site, f *catalog.Function, args []value) bool {
-	if ownSetting(f) != "" || s.proving[f] {
+	if ownSetting(f) != "" || s.proving[f] || s.unproven[f] {
 		return false
 	}
+	proven := s.tryBody(where, f, args)
+	// A failure is kept, or each function in a chain would double the trials of the last. Types may decide it anew.
+	s.unproven[f] = !proven && !slices.ContainsFunc(f.Args, resolve.IsPolymorphic)
+	return proven
+}
+
+func (s *scope) tryBody(where site, f *catalog.Function, args []value) bool {
 	parameters, ok := s.parameters(f, args)
 	if !ok {
 		return false
@@ -23,7 +31,7 @@ func (s *scope) prove(where site, f *catalog.Function, args []value) bool {
 	if trial.copied > maxCopied {
 		return false
 	}
-	trial.runPath = s.runPath
+	trial.runPath, trial.unproven = s.runPath, s.unproven
 	defer trial.enter(f)()
 
 	inner := trial.newScope(s.originIn(f, where.at, cmp.Or(s.bodyOf(f), &catalog.Query{SearchPath: s.bodyPath(f)}), parameters))

@@ -1,7 +1,6 @@
 package bind
 
 import (
-	"fmt"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
@@ -52,8 +51,8 @@ func (q *query) exactly() plan.Rel {
 
 // query binds a query that is written where s applies.
 func (s *scope) query(stmt *pg.SelectStmt, use usage) *query {
-	if s.depth >= maxQueryDepth {
-		s.unsupported(stmt, fmt.Sprintf("queries and views are nested more than %d deep", maxQueryDepth), "maintain an inner view on its own, and read that")
+	if !s.countPart(stmt, &s.queries) ||
+		!s.within(stmt, s.depth+1, maxQueryDepth, "queries and views are nested more than %d deep", "maintain an inner view on its own, and read that") {
 		return failedQuery()
 	}
 	s.depth++
@@ -104,6 +103,9 @@ func (s *scope) sorted(stmt *pg.SelectStmt, q *query, use usage) *query {
 
 // with adds the queries of a WITH clause to s.
 func (s *scope) with(with *pg.WithClause) {
+	if !s.within(with, len(with.GetCtes()), maxParts, "WITH has more than %d queries", maintainAPart) {
+		return
+	}
 	outer := len(s.ctes)
 	var own []*cte
 	for _, n := range with.GetCtes() {

@@ -21,9 +21,10 @@ const useDatabase = "compile with --database-url to read the catalog from a serv
 
 func (b *binder) report(class diag.Class, span ir.Span, message, remedy string) {
 	b.failed = b.failed || class != diag.Warning
-	if problem := (diag.Problem{Class: class, Span: span, Message: message}); !b.reported[problem] {
+	if problem := (diag.Problem{Class: class, Span: span, Message: message}); !b.reported[problem] && !b.stopped {
 		b.reported[problem] = true
 		b.problems.Add(class, span, message, remedy)
+		b.stopped = b.failed && len(b.reported) >= maxProblems
 	}
 }
 

@@ -41,6 +41,7 @@ type entry struct {
 	qualifiedOnly bool
 	// open is set when a reported problem leaves the columns unknown.
 	open   bool
+	isJoin bool
 	scalar bool // a function whose row is its only column
 
 	rowType *catalog.Type // of a function that returns a composite type

@@ -107,6 +107,10 @@ func (sel *selection) bindTargets(use usage) {
 			fields = []field{{name: cmp.Or(target.Name, name, "?column?"), value: v}}
 		}
 		sel.targets, sel.open = append(sel.targets, fields...), sel.open || open
+		if !sel.fitsTargets(n, len(sel.targets)) {
+			sel.open = true
+			break
+		}
 	}
 	if r := sel.level.recursion; r != nil && r.union.Rarg == sel.stmt {
 		sel.targets, sel.carried = append(sel.targets, r.carried...), len(r.carried)

@@ -19,6 +19,7 @@ type origin struct {
 	readAt  *ir.Span
 	context string
 	tokens  []*pg.ScanToken
+	whole   *ir.Span // of the query, for a node that has no place of its own
 	// function is the one whose definition this is a part of, if any. $1 and so on mean its parameters.
 	function   *catalog.Function
 	parameters []field
@@ -44,13 +45,19 @@ func (o *origin) span(at node) ir.Span {
 	if o.tokens == nil {
 		o.tokens = scan(o.Source)
 	}
-	first, last := o.extent(at)
-	if first < 0 {
-		first, last = o.extent(o.Select)
+	if first, last := o.extent(at); first >= 0 {
+		return o.between(first, last)
 	}
-	if first < 0 {
-		return ir.Span{File: o.File, Start: o.Offset, End: o.Offset}
+	if o.whole == nil {
+		o.whole = &ir.Span{File: o.File, Start: o.Offset, End: o.Offset}
+		if first, last := o.extent(o.Select); first >= 0 {
+			*o.whole = o.between(first, last)
+		}
 	}
+	return *o.whole
+}
+
+func (o *origin) between(first, last int) ir.Span {
 	first, last = o.balanced(first, last)
 	return ir.Span{File: o.File, Start: o.Offset + int(o.tokens[first].Start), End: o.Offset + int(o.tokens[last].End)}
 }

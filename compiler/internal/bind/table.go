@@ -2,7 +2,6 @@ package bind
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -242,14 +241,4 @@ func (s *scope) sharedItem(ref *pg.RangeVar, q *query) item {
 		return failedItem(ref.Relname, ref.Alias)
 	}
 	return s.queryItem(ref, q, ref.Relname, ref.Alias)
-}
-
-// countReads reports whether the query can take n more reads of tables.
-func (s *scope) countReads(at node, n int) bool {
-	if s.reads += n; s.reads > maxReads && !s.failed {
-		s.unsupported(at, fmt.Sprintf("the view reads tables more than %d times once its views and CTEs are expanded", maxReads),
-			"maintain an inner view on its own, and read that")
-	}
-	s.reads = min(s.reads, maxReads+1)
-	return s.reads <= maxReads
 }

@@ -60,7 +60,9 @@ func (s *scope) expand(nodes []*pg.Node) (fields []field, open bool) {
 			}
 			fields = append(fields, f)
 		}
-		open = open || partial
+		if open = open || partial; !s.fitsTargets(n, len(fields)) {
+			return nil, true
+		}
 	}
 	return fields, open
 }

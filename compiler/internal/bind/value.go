@@ -1,7 +1,6 @@
 package bind
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -124,7 +123,7 @@ func (b *binder) null(at node, t typ) value {
 
 // newColumn returns a reference to a new column that holds values of type t.
 func (b *binder) newColumn(at node, name, of string, t typ) field {
-	if t.strength == explicit {
+	if b.columns++; t.strength == explicit {
 		t.strength = implicit
 	}
 	return field{name: name, value: value{expr: &ir.Column{Name: name, Of: of, Result: b.irType(t)}, typ: t, at: at}}
@@ -161,8 +160,8 @@ func (s *scope) repeat(v value, copies int) value {
 		return s.copied > maxCopied
 	})
 	if exceeded {
-		return s.unsupported(v.at, fmt.Sprintf("the expression grows past %d terms when BETWEEN, IN and CASE are spelled out", maxCopied),
-			"compute its inner parts in a subquery")
+		s.within(v.at, s.copied, maxCopied, "the expression grows past %d terms when BETWEEN, IN, CASE and functions are spelled out", "compute its inner parts in a subquery")
+		return poison(v.at)
 	}
 	return v
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/trellisc/trellisc/compiler/internal/catalog"
 	"github.com/trellisc/trellisc/compiler/internal/ddl"
@@ -68,10 +69,12 @@ func Read(ctx context.Context, url string) (*Snapshot, error) {
 }
 
 func connect(ctx context.Context, url string) (*pgx.Conn, error) {
-	config, err := pgx.ParseConfig(url)
+	// An application's URL may have the options of a pool, which are no settings of the server.
+	pool, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, err
 	}
+	config := pool.ConnConfig
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}

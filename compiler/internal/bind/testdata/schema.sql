@@ -62,6 +62,15 @@ CREATE FUNCTION initials(c customers) RETURNS text LANGUAGE sql IMMUTABLE AS 'SE
 CREATE FUNCTION halves(n integer, OUT low integer, OUT high integer) LANGUAGE sql IMMUTABLE AS 'SELECT n / 2, n - n / 2';
 CREATE FUNCTION undeclared(n integer) RETURNS integer LANGUAGE sql AS 'SELECT n + $1';
 CREATE FUNCTION year_of(orders date) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN extract(year FROM orders); END';
+CREATE FUNCTION or_zero(word text) RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE n float8;
+BEGIN
+    BEGIN
+        CASE WHEN word <> '' THEN n := word::float8; ELSE NULL; END CASE;
+    EXCEPTION WHEN data_exception OR SQLSTATE '22003' THEN RETURN 0; WHEN others THEN RAISE;
+    END;
+    RETURN n;
+END $$;
 CREATE FUNCTION keep_first(anyelement, anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE STRICT AS 'SELECT $1';
 CREATE AGGREGATE first(anyelement) (SFUNC = keep_first, STYPE = anyelement);
 CREATE OPERATOR <+> (LEFTARG = numeric, RIGHTARG = numeric, FUNCTION = numeric_add);
@@ -89,5 +98,8 @@ CREATE FUNCTION regions(prefix text) RETURNS TABLE (region text, n numeric) LANG
 CREATE FUNCTION span_of(who bigint, OUT low integer, OUT high bigint) LANGUAGE sql STRICT AS 'SELECT min(qty), coalesce(max(qty), 0) FROM orders WHERE customer_id = who';
 CREATE FUNCTION loose() RETURNS SETOF record LANGUAGE sql AS 'SELECT id, name FROM customers';
 CREATE FUNCTION big_spenders() RETURNS SETOF totals LANGUAGE sql AS 'SELECT * FROM totals WHERE spent > 5';
+CREATE FUNCTION items(who bigint) RETURNS integer LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT sum(qty) FROM orders WHERE customer_id = who); END';
+CREATE FUNCTION labels_of(who bigint) RETURNS TABLE (label text) LANGUAGE plpgsql
+    AS 'BEGIN RETURN QUERY SELECT unnest(o.labels) FROM orders o WHERE o.customer_id = who; RETURN; END;';
 CREATE FUNCTION thawed() RETURNS integer LANGUAGE sql RETURN (SELECT max(c) FROM renamed);
 ALTER TABLE renamed RENAME c TO e;
