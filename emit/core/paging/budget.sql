@@ -29,16 +29,18 @@ BEGIN
 END $$;
 
 -- How many bytes of deltas or looked-up rows in one step of a page cost as much as a build. A byte on its way
--- through a page costs about what a build spends on 50 bytes of a source, or on 25 that it writes. NULL where no build can stand in.
+-- through a page costs about what a build spends on 50 bytes of a source, or on 25 that it writes, and more
+-- where it passes many lookups. NULL where no build can stand in.
 CREATE OR REPLACE FUNCTION trellis.build_cost(v trellis.view) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF NOT v.built OR trellis.is_forced() THEN
     RETURN NULL;
   END IF;
-  RETURN (SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM trellis.read_tables(v.id)) / 50
+  RETURN ((SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM trellis.read_tables(v.id)) / 50
     + (SELECT coalesce(sum(pg_relation_size(to_regclass(format('%I.%I', v.home, cells)))), 0) FROM trellis.side WHERE view = v.id) / 25
-    + pg_relation_size(coalesce(v.successor, v.target)) / 25;
+    + pg_relation_size(coalesce(v.successor, v.target)) / 25)
+    / (SELECT greatest(1, count(*) / 2) FROM trellis.lookup WHERE view = v.id);
 END $$;
 
 -- How many such bytes a step may hold in memory.

@@ -123,7 +123,7 @@ WHERE {differing}`, sql.Args{
 func (t targetWriter) keylessDifferences(f *fresh) {
 	both := sql.Block(sql.Lines(
 		"SELECT w.*, NULL::tid AS _row FROM wanted AS w",
-		"UNION ALL SELECT "+sql.Commas(t.bare("t"))+", -1, t._row FROM "+t.object("target")+" AS t"))
+		"UNION ALL SELECT "+sql.Commas(t.bare("t"))+", -1 AS _n, t._row FROM "+t.object("target")+" AS t"))
 	rows := t.row.copyOf(both+" AS d", "d", "")
 	rows.where = []sql.Text{t.differing()}
 	query := t.row.grouping([]branch{rows})

@@ -82,7 +82,7 @@ func (j joiner) matchObjects() sql.Text {
 		Comment: "Adds the deltas to J, and deletes the rows that count nothing. After a truncate, housekeeping does that.",
 		Name:    j.object("count", j.Label()), Params: []sql.Text{batchParam, j.deltaParam(j.A), j.deltaParam(j.B)}, Returns: "void",
 		Declare: []sql.Text{"_recounted boolean := _batch.concurrent"},
-		Body: sql.Lines(j.recount(j.b, j.a), j.recount(j.a, j.b), when("_recounted AND _batch.cleared IS NULL", sql.Fill(`
+		Body: sql.Lines(returnIfEmpty(ir.Sides(j.Product), ""), j.recount(j.b, j.a), j.recount(j.a, j.b), when("_recounted AND _batch.cleared IS NULL", sql.Fill(`
 DELETE FROM {matches} AS j
 USING {touched}
 WHERE {same} AND {empty};`, sql.Args{

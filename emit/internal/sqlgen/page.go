@@ -41,11 +41,11 @@ func (g *generator) passes(now sql.Text) (declare []sql.Text, passes []pass) {
 			args = append(args, "_was", now)
 		case *ir.Product:
 			if g.view.Concurrent {
-				p.lock, p.write = g.joiner(n).lock(), sql.Lines(p.write, "PERFORM "+g.object("count", n.Label())+sql.Parens(args)+";")
+				p.lock, p.write = besideOthers(n, g.joiner(n).lock()), sql.Lines(p.write, "PERFORM "+g.object("count", n.Label())+sql.Parens(args)+";")
 			}
 		case *ir.Group:
 			if g.view.Concurrent {
-				p.lock = g.lockTotals(n)
+				p.lock = besideOthers(n, g.lockTotals(n))
 			}
 		}
 		declare = append(declare, g.deltaParam(n))
@@ -59,6 +59,12 @@ func (g *generator) passes(now sql.Text) (declare []sql.Text, passes []pass) {
 		passes = append(passes, p)
 	}
 	return declare, passes
+}
+
+// besideOthers has a statement run only if other pages may be running, and n has deltas.
+func besideOthers(n ir.Node, statement sql.Text) sql.Text {
+	counts := sql.Map(ir.Sides(n), func(side *ir.Side) sql.Text { return "cardinality(" + delta(side) + ")" })
+	return when("_batch.concurrent AND "+sql.Join(counts, " + ")+" > 0", statement)
 }
 
 // propagateFunction returns the function that runs every node once, from the sources up.
@@ -78,7 +84,7 @@ func (g *generator) propagateFunction() sql.Text {
 	var steps, writes []sql.Text
 	for _, p := range passes {
 		if g.view.Concurrent {
-			steps = append(steps, p.gather, sql.If(p.lock != "", when("_batch.concurrent", p.lock)), p.move, p.write)
+			steps = append(steps, p.gather, p.lock, p.move, p.write)
 		} else {
 			steps, writes = append(steps, p.gather, p.move), append(writes, p.write)
 		}

@@ -31,6 +31,9 @@ func TestSmallPageStaysSmallAsTablesGrow(t *testing.T) {
 			f := viewtest.New(t, shop, "CREATE VIEW v AS "+query+";")
 			f.Drain(t)
 			worker := f.Connect(t)
+			if _, err := worker.Exec(t.Context(), "SET trellis.force_incremental = on"); err != nil {
+				t.Fatal(err)
+			}
 			page := func(writes string) int {
 				f.Exec(t, writes)
 				tx, err := worker.Begin(t.Context())

@@ -12,6 +12,9 @@ const (
 	regroup = "UPDATE a SET g = 'q' WHERE id = 3"
 )
 
+// storeAll gives every side a table, without which pages do not run side by side.
+const storeAll = "SET trellis.read_sources = off;\n"
+
 var twoTableRaces = []race{
 	{"fact_and_move", fact, move, "J"},
 	{"fact_and_last_match", fact, unmatch, "J"},
@@ -71,7 +74,7 @@ func TestStacks(t *testing.T) {
 	} {
 		t.Run(stack.name, func(t *testing.T) {
 			t.Parallel()
-			s := newStage(t, pgtest.Database(t), "CREATE VIEW v AS "+stack.query+";")
+			s := newStage(t, pgtest.Database(t), storeAll+"CREATE VIEW v AS "+stack.query+";")
 			play(t, "pages", func(t *testing.T) { s.race(t, stack.races) })
 			play(t, "release", func(t *testing.T) { s.releaseBesidePage(t, "a", unmatch, somewhere) })
 			s.sample()
@@ -90,7 +93,7 @@ func TestStacksThatTakeTurns(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newStage(t, pgtest.Database(t), "CREATE VIEW v AS "+query+";")
+			s := newStage(t, pgtest.Database(t), storeAll+"CREATE VIEW v AS "+query+";")
 			s.takeTurns(t, fact+"; "+move, "DELETE FROM a WHERE id = 10")
 			s.takeTurns(t, "TRUNCATE b; "+dimension, fact)
 			s.Check(t)

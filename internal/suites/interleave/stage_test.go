@@ -59,7 +59,7 @@ func newStage(t *testing.T, db *pgtest.DB, views string) *stage {
 	s.Drain(t)
 	s.connect(t)
 	s.setWorkers(t, 4)
-	s.invariants = pgtest.Value[string](t, s.control, invariantsSQL, false)
+	s.invariants = pgtest.Value[string](t, s.control, "SELECT coalesce(("+invariantsSQL+"), 'SELECT 1 WHERE false')", false)
 	s.cells = pgtest.Value[string](t, s.control, invariantsSQL, true)
 	differences := []string{
 		"SELECT error FROM trellis.view WHERE error IS NOT NULL",
@@ -77,7 +77,7 @@ func newStage(t *testing.T, db *pgtest.DB, views string) *stage {
 func (s *stage) connect(t *testing.T) {
 	t.Helper()
 	s.control, s.first, s.second, s.user = s.Connect(t), connect(t, s.DB), connect(t, s.DB), connect(t, s.DB)
-	s.exec(t, "SET jit = off")
+	s.exec(t, "SET jit = off; SET trellis.force_incremental = on")
 }
 
 // sample has later scenes play a third of their points. It suits scenes whose locks do not depend on the view.

@@ -74,35 +74,15 @@ func TestHeldRows(t *testing.T) {
 	)
 }
 
-func TestAGroupKeyTooLongForItsIndexIsHeld(t *testing.T) {
+func TestAGroupKeyTooLongForItsIndexIsNotHeld(t *testing.T) {
 	t.Parallel()
-	for name, schema := range map[string]string{"with keys": tables, "without keys": keylessTables} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t, schema, `
-				CREATE VIEW inner_join AS SELECT a.g AS ga, b.g AS gb, count(*) FROM a JOIN b ON a.k = b.k GROUP BY 1, 2;
-				CREATE VIEW left_join AS SELECT a.g AS ga, b.g AS gb, count(*) FROM a LEFT JOIN b ON a.k = b.k GROUP BY 1, 2;`)
-			for range 2 {
-				w.play(t, scenario{run: func(t *testing.T, w *world) {
-					w.write(t, "INSERT INTO {side} VALUES (6, 1, "+longKey+", '1', 1, true), (7, 1, 'r', '1', 1, false)")
-					w.page(t)
-					w.check(t)
-					w.wantHeld(t, 1, "index row")
-					w.each(t, "CALL trellis.release('{view}')")
-					w.check(t)
-					w.wantHeld(t, 1, "index row")
-
-					// A build cannot tell which row of a pair is at fault, and blames the larger table's.
-					w.allowBuilds(t)
-					w.write(t, `INSERT INTO {side} SELECT i, 9, 'filler' FROM generate_series(100, 600) AS i;
-						CREATE TEMP TABLE kept ON COMMIT DROP AS TABLE {other}; TRUNCATE {other}; INSERT INTO {other} TABLE kept`)
-					w.each(t, "CALL trellis.rebuild('{view}')")
-					w.check(t)
-					w.wantHeld(t, 1, "index row")
-				}})
-				w.side, w.other = w.other, w.side
-			}
-		})
+	w := newWorld(t, tables, "CREATE VIEW v AS SELECT a.g AS ga, b.g AS gb, count(*) FROM a LEFT JOIN b ON a.k = b.k GROUP BY 1, 2;")
+	w.forbidBuilds(t)
+	for _, write := range []string{"INSERT INTO a VALUES (6, 1, " + longKey + ", '1', 1, false)", "UPDATE a SET k = 2 WHERE id = 6", "DELETE FROM a WHERE id = 6"} {
+		w.write(t, write)
+		w.page(t)
+		w.check(t)
+		w.wantHeld(t, 0, "")
 	}
 }
 

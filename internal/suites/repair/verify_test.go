@@ -106,14 +106,12 @@ func TestRepairHoldsBadRowsThatWereNeverLogged(t *testing.T) {
 	w.wantHeld(t, 0, "")
 }
 
-func TestRepairAppliesTheChangesThatMetTheDamage(t *testing.T) {
+func TestAChangeThatMeetsDamageInTheTargetBecomesABuild(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tables, "CREATE VIEW v AS SELECT g, d FROM a")
-	w.forbidBuilds(t)
 	w.damage(t, "DELETE FROM v WHERE g IS NULL; DELETE FROM a WHERE id = 5")
-	w.page(t)
-	w.wantHeld(t, 1, "is not there")
-	w.Exec(t, "CALL trellis.repair('v')")
+	w.Drain(t)
+	want(t, w, "SELECT cost_reason FROM trellis.status", "a row is missing from its table")
 	w.check(t)
 	w.wantHeld(t, 0, "")
 }
