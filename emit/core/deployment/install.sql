@@ -133,8 +133,8 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.begin_install(home name, name text, tables text[], settings jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-  before constant jsonb := trellis.begin_view(home, name, tables, settings, state_fingerprint => NULL);
-  path constant jsonb := trellis.swap_settings('{"search_path": "pg_catalog, pg_temp"}');
+  before constant pg_catalog.jsonb := trellis.begin_view(home, name, tables, settings, state_fingerprint => NULL);
+  path constant pg_catalog.jsonb := trellis.swap_settings('{"search_path": "pg_catalog, pg_temp"}');
 BEGIN
   PERFORM trellis.lock_early('{}');
   PERFORM trellis.swap_settings(path);
@@ -146,8 +146,8 @@ CREATE OR REPLACE FUNCTION trellis.finish_install(view_home name, settings jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
   v trellis.view;
-  hidden regclass[];
-  relation regclass;
+  hidden pg_catalog.regclass[];
+  relation pg_catalog.regclass;
 BEGIN
   -- A SET clause would undo the last line.
   PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);

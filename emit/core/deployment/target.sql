@@ -6,7 +6,7 @@
 CREATE OR REPLACE FUNCTION trellis.swap_settings(settings jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-  before constant jsonb := (
+  before constant pg_catalog.jsonb := (
     SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name, true)) FROM pg_catalog.jsonb_object_keys(settings) AS name);
 BEGIN
   PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(settings);
