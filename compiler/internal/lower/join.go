@@ -84,6 +84,7 @@ func (l *lowerer) join(j *plan.Join, d demand) []ir.Feed {
 	}
 	l.view.ReliedOn = append(l.view.ReliedOn, t.dropIdleLimits()...)
 	t.addImplied()
+	l.narrowGroups(t)
 	t.spreadChoices()
 	return l.joined(t.order()).lower(t.demand)
 }

@@ -14,10 +14,12 @@ type repeats struct {
 	copies map[plan.Rel]rewrite.Copy
 	// feeds give the columns of Repeat.Read as their keys. They are nil while their relation is being lowered.
 	feeds map[*rewrite.Repeat][]ir.Feed
+	// hasRoom is set when the plan is far enough from the limit of reads to read a table again for cost alone.
+	hasRoom bool
 }
 
 func repeatsIn(root plan.Rel, outputs []*ir.Column) repeats {
-	return repeats{rewrite.Repeats(root, outputs), map[*rewrite.Repeat][]ir.Feed{}}
+	return repeats{rewrite.Repeats(root, outputs), map[*rewrite.Repeat][]ir.Feed{}, len(scansOf(root)) <= rewrite.MaxReads/4}
 }
 
 // isPending reports whether r is a copy that has yet to be answered from the shared feeds.

@@ -56,3 +56,7 @@ SELECT store_id, n FROM totals WHERE qty > (SELECT avg(qty) FROM totals);
 -- The LIMIT has one row to choose from, so this is a plain left join.
 CREATE VIEW limit_on_a_key AS
 SELECT id, (SELECT name FROM cities WHERE id = city_id LIMIT 1) FROM stores;
+
+-- The subquery's join is kept only for the goods that pass the outer filter.
+CREATE VIEW outer_filter_narrows_group AS
+SELECT g.id, (SELECT sum(qty) FROM sales JOIN stores t ON t.id = store_id WHERE good_id = g.id AND t.size > 10) FROM goods g WHERE kind = 'tea';
