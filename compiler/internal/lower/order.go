@@ -201,7 +201,7 @@ func (o *ordering) grow(b *branch, joined, candidates party, carries bool) {
 		}
 		chain, limbs := o.chain(next, joined, candidates), party{}
 		limb := o.start(next, limbs)
-		if len(chain) > 1 && (carries || o.carries(joined, next) || o.keepsKey(next, chain)) {
+		if len(chain) > 1 && (carries || o.carries(joined) || o.keepsKey(next, chain)) {
 			o.grow(limb, limbs, chain, true)
 		}
 		b.joins = append(b.joins, limb)
@@ -245,9 +245,9 @@ func (o *ordering) missesPadding(m *member, chain party) bool {
 	return m.kind == plan.Left && slices.ContainsFunc(m.on, func(e ir.Expr) bool { return scalar.Rejects(e, nulls) })
 }
 
-// carries reports whether the joined members give keys that are still needed after their join with m. Every later link of m's chain
+// carries reports whether the joined members give keys that are still needed after their next join. Every later link of that chain
 // would then have a cell for each of those, so the chain is joined first. Without any, each link sums the cells before it.
-func (o *ordering) carries(joined party, m *member) bool {
+func (o *ordering) carries(joined party) bool {
 	needed := slices.Clone(o.joinTree.keys)
 	for _, p := range o.partials {
 		needed = append(needed, slices.DeleteFunc(p.pieces(), func(e ir.Expr) bool { return len(o.owners.readBy(e)) < 2 })...)
@@ -256,12 +256,10 @@ func (o *ordering) carries(joined party, m *member) bool {
 		needed = append(needed, o.links[other]...)
 	}
 	return slices.ContainsFunc(needed, func(e ir.Expr) bool {
-		return !(o.within(e, joined) && hasFewValues(e.Type())) &&
-			slices.ContainsFunc(ir.Columns(e), func(c *ir.Column) bool { return joined[o.owners[c]] && !hasFewValues(c.Result) })
+		return (!o.within(e, joined) || !e.Type().Few()) &&
+			slices.ContainsFunc(ir.Columns(e), func(c *ir.Column) bool { return joined[o.owners[c]] && !c.Result.Few() })
 	})
 }
-
-func hasFewValues(t ir.Type) bool { return t.Is("bool") || t.Base().Kind == ir.EnumType }
 
 // keepsKey reports whether the next link of m's chain would sum nothing: it is a filter, or it is joined by m's own key.
 func (o *ordering) keepsKey(m *member, chain party) bool {

@@ -144,7 +144,7 @@ func multiplied(x ir.Expr) []ir.Expr {
 func multipliedOut(x ir.Expr, all bool) []term {
 	x = unwidened(x)
 	op := exactOperator(x, "+", "-", "*")
-	if op == nil || !(spansTables(x) || (all && scalar.CanFail(x))) {
+	if apart := spansTables(x) || (all && scalar.CanFail(x)); op == nil || !apart {
 		return []term{{factors: []ir.Expr{x}}}
 	}
 	var first, terms []term
