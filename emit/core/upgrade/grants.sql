@@ -28,7 +28,7 @@ END $$;
 -- Grants them again on the objects that are still there, but not on a routine that has come to run as its owner.
 --
 -- trellis.status and trellis.held may call other routines than they did. So a role that could run the function under
--- one of them gets trellis.inspect, and the routines that run with their caller's own rights and thus give it none.
+-- one of them gets its successor, and the routines that run with their caller's own rights and thus give it none.
 CREATE FUNCTION trellisc_upgrade.restore_grants() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -40,7 +40,8 @@ BEGIN
     UNION
     SELECT o.kind, o.object, privilege, grantee, grantable
     FROM trellisc_upgrade.former_grant AS f JOIN trellisc_upgrade.grantable_objects() AS o USING (kind)
-    WHERE f.object ~ '^trellis\.(health|held_rows)\(' AND (NOT o.as_owner OR starts_with(o.object, 'trellis.inspect('))
+      JOIN (VALUES ('trellis.health(', 'trellis.inspect('), ('trellis.held_rows(', 'trellis.list_held(')) AS under (former, successor)
+        ON starts_with(f.object, under.former) AND (starts_with(o.object, under.successor) OR NOT o.as_owner)
   LOOP
     EXECUTE format('GRANT %s ON %s %s TO %s %s', g.privilege, g.kind, g.object, g.grantee, CASE WHEN g.grantable THEN 'WITH GRANT OPTION' END);
   END LOOP;
