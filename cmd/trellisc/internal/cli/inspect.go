@@ -28,6 +28,8 @@ type statusRow struct {
 	BuildsForCost int64    `json:"builds_for_cost"`
 	CostReason    string   `json:"cost_reason,omitempty"`
 	Notes         []string `json:"notes,omitempty"`
+	Live          bool     `json:"live"`
+	QueryReason   string   `json:"query_reason,omitempty"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -53,7 +55,7 @@ func (a *app) printStatus(all []runtime.Status) error {
 		for _, s := range all {
 			rows = append(rows, statusRow{
 				s.View, s.State, s.Pending, s.Lag.Seconds(), s.Held, s.LogBytes, s.Workers, s.Error, s.BuildReason,
-				s.StateBytes, s.BuildsForCost, s.CostReason, notes(s),
+				s.StateBytes, s.BuildsForCost, s.CostReason, notes(s), s.Live, s.QueryReason,
 			})
 		}
 		return a.printJSON(rows)
@@ -73,6 +75,9 @@ func (a *app) printStatus(all []runtime.Status) error {
 		}
 		if s.BuildsForCost > 0 {
 			a.line("%s was built in place of %s, which would have cost more; the last time: %s", s.View, count(int(s.BuildsForCost), "page"), s.CostReason)
+		}
+		if s.QueryReason != "" {
+			a.line("%s is live, but a read would run its query: %s", s.View, s.QueryReason)
 		}
 		for _, note := range notes(s) {
 			a.line("%s: %s", s.View, note)

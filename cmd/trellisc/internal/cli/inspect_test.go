@@ -14,6 +14,10 @@ func TestStatusShowsStateAndNotes(t *testing.T) {
 
 func TestCommandsTakeEitherNameOfALiveView(t *testing.T) {
 	deploy(t, "SET trellis.live = on;"+shares)
+	trellisc(t, 0, "status").prints("public.shares is live, but a read would run its query")
+	if got := decode[[]statusRow](trellisc(t, 0, "drain", "--json"))[0]; !got.Live || got.QueryReason != "" {
+		t.Errorf("once built it has %+v", got)
+	}
 	for _, name := range []string{"shares", "shares_stored"} {
 		for _, command := range []string{"drain", "status", "pause", "resume", "release", "rebuild"} {
 			trellisc(t, 0, command, name).prints("public.shares ")

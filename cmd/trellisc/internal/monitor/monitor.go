@@ -35,6 +35,7 @@ var (
 	stateBytes = perView("state_bytes", "Size of the view's hidden tables and their indexes.")
 	notes      = perView("has_notes", "1 if the status names something that slows the view or needs attention.")
 	costly     = perView("builds_for_cost_total", "Pages of any process that gave way to a build, which cost less.")
+	runsQuery  = perView("live_runs_query", "1 if a read of this live view would run its query, and not use its table.")
 	pageTime   = perView("page_seconds", "Time of this process's pages.")
 	builds     = perView("builds_total", "Builds by this process.")
 	busy       = perView("busy_total", "Times that this process gave way to another transaction.")
@@ -109,6 +110,9 @@ func (c collector) collectStatus(out sink) {
 		out.gauge(stateBytes, float64(s.StateBytes), s.View)
 		out.gauge(notes, oneIf(s.Notes != ""), s.View)
 		out.counter(costly, uint64(s.BuildsForCost), s.View)
+		if s.Live {
+			out.gauge(runsQuery, oneIf(s.QueryReason != ""), s.View)
+		}
 		for _, possible := range states {
 			out.gauge(state, oneIf(s.State == possible), s.View, string(possible))
 		}
