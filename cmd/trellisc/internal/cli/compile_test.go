@@ -105,8 +105,11 @@ func TestGeneratedGoJoinsThePackageOfItsFolder(t *testing.T) {
 }
 
 func TestCompileAndExplainSuggestTheIndexForRecomputes(t *testing.T) {
-	const index = "CREATE INDEX ON public.orders (region);"
-	project(t, shares+strings.Replace(shares, "shares", "again", 1))
+	const (
+		index = "CREATE INDEX ON public.orders (amount);"
+		query = " AS SELECT amount, count(*) FROM orders GROUP BY amount;"
+	)
+	project(t, "CREATE VIEW v"+query+"CREATE VIEW again"+query)
 	if r := trellisc(t, 0, "compile", "view.sql").says("hint:"); strings.Count(r.stderr, index) != 1 {
 		t.Errorf("want %s once in:\n%s", index, r.stderr)
 	}
