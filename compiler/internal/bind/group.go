@@ -26,7 +26,9 @@ func (sel *selection) bindGroupBy() {
 	sel.groupBy.hasSets = slices.ContainsFunc(sel.stmt.GroupClause, func(item *pg.Node) bool { return item.GetGroupingSet() != nil })
 	sets := [][]int{{}}
 	for _, n := range sel.stmt.GroupClause {
-		sets = sel.product(n, sets, sel.groupingSets(n))
+		if !sel.stopped {
+			sets = sel.product(n, sets, sel.groupingSets(n))
+		}
 	}
 	seen := map[string]bool{}
 	for _, set := range sets {
