@@ -198,7 +198,7 @@ func keeping(n Node, side *Side) string {
 	case *Extremes:
 		lookup = n.Ends[0].Lookup
 	case *Timed:
-		if lookup == nil {
+		if lookup == nil && len(n.Edges) > 0 {
 			lookup = n.Edges[0].Lookup
 		}
 	}

@@ -71,6 +71,9 @@ func (g *generator) timedDelta(n *ir.Timed) sql.Text {
 		}
 		flags, crossed = append(flags, flag), append(crossed, crosses)
 	}
+	if crossed == nil {
+		crossed = []sql.Text{"false"} // what read the clock turned out not to be needed
+	}
 	if found == nil {
 		cells := g.rows(n.Cells)
 		if n.Cells.Lookup != nil {
