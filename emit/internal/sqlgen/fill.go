@@ -110,13 +110,13 @@ FROM {target} AS t FULL JOIN wanted AS w ON {same}
 WHERE {differing}`, sql.Args{
 		"old": "ROW" + sql.Parens(old), "fresh": "ROW" + sql.Parens(fresh), "target": t.object("target"), "same": sql.And(same), "differing": t.differing(),
 	}))
-	f.with("tally", "SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired")
+	f.with("pairing", "SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired")
 	f.with("removed", "DELETE FROM "+t.object("target")+
-		"\nWHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM tally))) RETURNING 1")
+		"\nWHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1")
 	f.with("updated", sql.Lines(
 		t.update(), "FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1"))
-	f.with("added", t.insert("paired", false, "c._fate = 'replace'", "(SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM tally)"))
-	return "NOT (" + t.differing() + ") OR (SELECT paired FROM tally) = (SELECT count(*) FROM " + t.object("target") + ")"
+	f.with("added", t.insert("paired", false, "c._fate = 'replace'", "(SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)"))
+	return "NOT (" + t.differing() + ") OR (SELECT paired FROM pairing) = (SELECT count(*) FROM " + t.object("target") + ")"
 }
 
 // keylessDifferences adds the CTEs that delete and insert as many copies of each row as it is off by.
