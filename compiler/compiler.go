@@ -121,7 +121,7 @@ func (c *compilation) run(ctx context.Context, in Input) (*ir.Program, error) {
 	}
 	program := &ir.Program{}
 	c.bindViews(views, func(bound *plan.View) *ir.View {
-		if ctx.Err() != nil || refuseRecursion(bound.Root, &c.problems) {
+		if ctx.Err() != nil {
 			return nil
 		}
 		view := lower.View(bound, &c.problems)

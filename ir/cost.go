@@ -83,6 +83,8 @@ func touch(n Node, side *Side) string {
 		} else {
 			parts = append(parts, "the first cells of its partition in "+side.Label())
 		}
+	case *Recursion:
+		parts = append(parts, "the rows of "+n.Label()+" that follow from it")
 	case *Extremes:
 		parts = append(parts, "its cell in "+n.Label(), "the source only if it removes a least or greatest value")
 	}

@@ -103,6 +103,8 @@ func (o *outline) node(n Node) {
 		}
 	case *Group:
 		o.group(n)
+	case *Recursion:
+		o.recursion(n)
 	case *Window:
 		for _, call := range n.Calls {
 			o.item(2, call.Column, p.Window(call.Call))
@@ -168,6 +170,8 @@ func headline(n Node) string {
 		return fmt.Sprintf("extremes %s: a cell per %s, stored", n.Label(), columnList(n.Results.Partition))
 	case *Timed:
 		return fmt.Sprintf("clock %s", n.Label())
+	case *Recursion:
+		return n.headline()
 	}
 	return fmt.Sprintf("side %s: a cell per %s", n.Label(), columnList(keys))
 }

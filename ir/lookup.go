@@ -70,6 +70,8 @@ func Results(n Node) *Side {
 		return n.Results
 	case *Extremes:
 		return n.Results
+	case *Recursion:
+		return n.Results
 	}
 	return nil
 }

@@ -2,7 +2,7 @@ package ir
 
 // Node is a step of maintenance. It gives deltas: rows of key columns, a signed
 // row count n, and partials, which are sums over the rows that n counts.
-// The variants in this file are all there are.
+// The variants in this file, and Recursion, are all there are.
 type Node interface {
 	// Label names the node in generated SQL. It is a plain lower-case identifier.
 	Label() string
@@ -318,6 +318,8 @@ func Sides(n Node) []*Side {
 		return []*Side{n.Cells}
 	case *Extremes:
 		return []*Side{n.Rows}
+	case *Recursion:
+		return n.sides()
 	}
 	return nil
 }

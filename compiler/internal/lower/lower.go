@@ -119,6 +119,8 @@ func (l *lowerer) lower(r plan.Rel, d demand) []ir.Feed {
 		return l.window(r, d)
 	case *plan.Top:
 		return l.top(r, d)
+	case *plan.Recursive:
+		return l.recursive(r, d)
 	}
 	l.bug(fmt.Sprintf("an operator of kind %T reached lowering", r))
 	return l.values(&plan.Values{Columns: plan.Columns(r)}, d)
@@ -178,6 +180,8 @@ func tableName(r plan.Rel) string {
 	switch r := r.(type) {
 	case *plan.Scan:
 		return naming.Slug(r.Table.Name.Name, "source")
+	case *plan.Recursive:
+		return naming.Slug(r.Name, "source")
 	case *plan.Filter:
 		return tableName(r.Input)
 	case *plan.Project:

@@ -55,6 +55,9 @@ func (w *rewriter) overDomain(outer, sub plan.Rel, span ir.Span) (plan.Rel, ir.E
 	if j, ok := sub.(*plan.Join); ok && j.Kind == plan.Full {
 		return w.fullOverDomain(outer, j)
 	}
+	if r, ok := sub.(*plan.Recursive); ok {
+		return w.recursiveOverDomain(outer, r)
+	}
 	// What stands above the last read of outer needs no domain of its own.
 	if p, ok := sub.(*plan.Project); ok && !readsItself(p, Made(outer)) {
 		tagged, sameTag := w.overDomain(outer, p.Input, span)

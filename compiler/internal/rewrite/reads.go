@@ -90,6 +90,13 @@ func (n needs) descend(r plan.Rel) {
 			}
 			n.walk(input)
 		}
+	case *plan.Recursive:
+		for _, input := range []plan.Rel{r.Seed, r.Step} {
+			for _, column := range plan.Columns(input) {
+				n.mark(column)
+			}
+			n.walk(input)
+		}
 	default:
 		marker.Node(r)
 		plan.Mapper{Input: func(input plan.Rel) plan.Rel { n.walk(input); return input }}.Node(r)

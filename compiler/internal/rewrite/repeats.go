@@ -30,7 +30,7 @@ type Copy struct {
 
 // Repeats returns the copies of each relation that is better kept once.
 //
-// Those are the groups, tops and windows, whose state does not depend on who reads them. A join is summed and
+// Those are the groups, tops, windows and recursions, whose state does not depend on who reads them. A join is summed and
 // filtered for its reader, so one for all would be larger than several: it is shared only to stay within MaxReads.
 func Repeats(root plan.Rel, outputs []*ir.Column) map[plan.Rel]Copy {
 	copies, reads := repeats(root, outputs, keepsState)
@@ -45,7 +45,7 @@ func Repeats(root plan.Rel, outputs []*ir.Column) map[plan.Rel]Copy {
 
 func keepsState(r plan.Rel) bool {
 	switch r := r.(type) {
-	case *plan.Aggregate, *plan.Top:
+	case *plan.Aggregate, *plan.Top, *plan.Recursive:
 		return true
 	case *plan.Window:
 		// A reader's filter on a rank cuts the window short, so the two are shared together or not at all.

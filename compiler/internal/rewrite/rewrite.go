@@ -3,7 +3,7 @@
 // The result is a tree in which every column is made once. It has no subquery,
 // no grouping set and no set operation but UNION ALL, and no relation reads a
 // column from outside itself, except a Function on the right of a Join. A Project
-// no longer hides its input's columns, but the inputs of a SetOp are exact.
+// no longer hides its input's columns, but the inputs of a SetOp or a Recursive are exact.
 package rewrite
 
 import (
@@ -89,6 +89,8 @@ func (w *rewriter) reduce(r plan.Rel) plan.Rel {
 		return w.subquery(w.reduce(r.Input), r.Subquery)
 	case *plan.SetOp:
 		return w.setOp(r)
+	case *plan.Recursive:
+		return w.recursive(r)
 	case *plan.Aggregate:
 		if r.Sets != nil {
 			return w.groupingSets(r)

@@ -74,6 +74,8 @@ func (c *chooser) derive(n ir.Node, known scalar.Set) facts {
 			return all
 		}
 		return facts{columns: f.columns}
+	case *ir.Recursion:
+		return c.given(n.Results, known)
 	case *ir.Window:
 		return facts{columns: c.given(n.Cells, known).columns}
 	case *ir.Timed:

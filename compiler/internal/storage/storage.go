@@ -100,6 +100,8 @@ func (c *chooser) node(n ir.Node) {
 		c.top(n)
 	case *ir.Timed:
 		c.timed(n)
+	case *ir.Recursion:
+		c.recursion(n)
 	case *ir.Extremes:
 		n.Rows.LookedUp = true
 		for i, end := range n.Ends {

@@ -24,6 +24,8 @@ func (g *generator) node(n ir.Node) sql.Text {
 		parts = append(parts, g.timed(n))
 	case *ir.Extremes:
 		parts = append(parts, g.extremes(n))
+	case *ir.Recursion:
+		parts = append(parts, g.recurser(n).objects())
 	case *ir.Window, *ir.Top:
 		parts = append(parts, g.reevaluated(n))
 	case *ir.Group:
@@ -56,6 +58,8 @@ func (g *generator) definition(n ir.Node, cells state, time sql.Text) []branch {
 	case *ir.Product:
 		j := g.joiner(n)
 		return j.all(cells(n.A), cells(n.B))
+	case *ir.Recursion:
+		return g.recurser(n).all(cells)
 	case *ir.Timed:
 		return []branch{g.timedBranch(n, cells(n.Cells), time, "")}
 	case *ir.Group:

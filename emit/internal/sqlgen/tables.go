@@ -50,6 +50,8 @@ func about(owner ir.Node, side *ir.Side) sql.Text {
 			return "T: a cell for each group, with the partials of its aggregates."
 		}
 		return "A count for each group and value, for aggregates that cannot be subtracted."
+	case *ir.Recursion:
+		return "The cells of " + origin(side) + " that " + sql.Ident(n.Label()) + sql.If(side == n.Seed, " starts from.") + sql.If(side != n.Seed, " joins its rows to.")
 	case *ir.Window:
 		return "The rows of " + origin(side) + " that window functions read, by partition."
 	case *ir.Top:
