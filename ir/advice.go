@@ -53,6 +53,8 @@ func warnings(n Node) []string {
 				warn("a change to %s can fan out to many cells of %s", side.Label(), other.Label())
 			}
 		}
+	case *Recursion:
+		found = append(found, n.warnings()...)
 	case *Window:
 		if _, cut := n.Cells.Feeds[0].From.(*Top); len(n.Cells.Partition) == 0 && !cut {
 			warn("%s has no PARTITION BY, so every change reads all of %s", n.Label(), n.Cells.Label())
