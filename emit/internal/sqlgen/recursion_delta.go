@@ -167,7 +167,7 @@ func (r recurser) charge(kept ...sql.Text) sql.Text {
 	return sql.Fill(`
 _spent := _spent + {round} + {kept}
   + (SELECT coalesce(sum(pg_column_size(d.*) + d._n), 0) FROM unnest(_front) AS d);
-PERFORM trellis.affords(_spent, (SELECT trellis.budget(_batch)));`, sql.Args{"round": sql.Int(roundBytes), "kept": sql.Join(counts, " + ")})
+PERFORM trellis.affords(_batch, _spent, (SELECT trellis.budget(_batch)));`, sql.Args{"round": sql.Int(roundBytes), "kept": sql.Join(counts, " + ")})
 }
 
 func (r recurser) moveFunction() sql.Text {

@@ -16,7 +16,7 @@ CREATE VIEW cheapest AS
 WITH RECURSIVE walk AS (
   SELECT source, target, cost FROM edges
   UNION SELECT w.source, e.target, w.cost + e.cost FROM walk w JOIN edges e ON e.source = w.target WHERE w.cost + e.cost < 7)
-SELECT source, target, min(cost) AS cost, count(*) AS costs FROM walk GROUP BY 1, 2;
+SELECT source, target, round(min(cost), 1) AS cost, count(*) AS costs FROM walk GROUP BY 1, 2;
 
 CREATE VIEW guarded_by_path AS
 WITH RECURSIVE walk AS (

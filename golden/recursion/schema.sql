@@ -1,1 +1,2 @@
 CREATE TABLE staff (id integer PRIMARY KEY, manager_id integer);
+CREATE INDEX ON staff (manager_id);
