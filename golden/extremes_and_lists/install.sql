@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.order_ranges.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_ranges', '1bcbff21fdf4bb04') THEN
+IF trellis.is_installed('trellis_order_ranges', '1f2505ebba76b934') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_order_ranges', 'public.order_ranges', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_order_ranges', 'public.order_ranges', ARRAY['public.orders']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'c285e7b6c5652dd2');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_order_ranges') THEN
 CREATE SCHEMA trellis_order_ranges;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -31,61 +31,97 @@ CREATE VIEW trellis_order_ranges.query (customer_id, largest, prices, ids) AS
 SELECT customer_id, max(amount) AS largest, count(DISTINCT amount) AS prices, array_agg(id ORDER BY id) AS ids
 FROM orders
 GROUP BY customer_id;
+END IF;
 
--- The target. It takes the name public.order_ranges at once if that is free, and otherwise when it
--- is built.
-CREATE TABLE trellis_order_ranges.next (
-  customer_id bigint,
-  largest numeric,
-  prices bigint,
-  ids bigint[]
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.next (customer_id) NULLS NOT DISTINCT;
-CREATE VIEW trellis_order_ranges.target AS
-SELECT t.ctid AS _row, t.customer_id, t.largest, t.prices, t.ids
-FROM trellis_order_ranges.next AS t;
-PERFORM trellis.check_columns('public.order_ranges', 'trellis_order_ranges.query', 'trellis_order_ranges.next');
+CREATE FUNCTION trellis_order_ranges.run_query() RETURNS SETOF trellis_order_ranges.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_order_ranges.query; END;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_order_ranges.orders_source AS
-SELECT t.id, t.customer_id, t.amount
-FROM public.orders AS t;
-CREATE TYPE trellis_order_ranges.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
-PERFORM trellis.check_columns('public.orders', 'trellis_order_ranges.orders_source', 'trellis_order_ranges.orders_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_order_ranges') THEN
+  -- The target. It takes the name public.order_ranges at once if that is free, and otherwise when it
+  -- is built.
+  CREATE TABLE trellis_order_ranges.next (
+    customer_id bigint,
+    largest numeric,
+    prices bigint,
+    ids bigint[]
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_ranges.next (customer_id) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_order_ranges.target AS
+  SELECT t.ctid AS _row, t.customer_id, t.largest, t.prices, t.ids
+  FROM trellis_order_ranges.next AS t;
+  PERFORM trellis.check_columns('public.order_ranges', 'trellis_order_ranges.query', 'trellis_order_ranges.next');
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_order_ranges.orders_source AS
+  SELECT t.id, t.customer_id, t.amount
+  FROM public.orders AS t;
+  CREATE TYPE trellis_order_ranges.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
+  PERFORM trellis.check_columns('public.orders', 'trellis_order_ranges.orders_source', 'trellis_order_ranges.orders_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_order_ranges.orders_distinct_amount_cells (
+    customer_id bigint,
+    amount numeric,
+    _n bigint NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_ranges.orders_distinct_amount_cells (customer_id, amount) NULLS NOT DISTINCT;
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_order_ranges.orders_totals_cells (
+    customer_id bigint,
+    _n bigint NOT NULL,
+    distinct_amount_count bigint NOT NULL,
+    _part bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_ranges.orders_totals_cells (_part, customer_id) NULLS NOT DISTINCT;
+
+  -- A count for each group and value, for aggregates that cannot be subtracted.
+  CREATE TABLE trellis_order_ranges.orders_amount_values_cells (
+    customer_id bigint,
+    amount numeric,
+    _n bigint NOT NULL,
+    _part bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_ranges.orders_amount_values_cells (_part, amount, customer_id) NULLS NOT DISTINCT;
+
+  -- A count for each group and value, for aggregates that cannot be subtracted.
+  CREATE TABLE trellis_order_ranges.orders_id_values_cells (
+    customer_id bigint,
+    id bigint,
+    _n bigint NOT NULL,
+    _part bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_ranges.orders_id_values_cells (_part, customer_id, id) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_order_ranges.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_order_ranges');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_ranges',
-    'public.order_ranges',
-    fingerprint => '1bcbff21fdf4bb04',
-    key => '{customer_id}',
-    concurrent => false,
-    repeatable => false
-  );
-  PERFORM trellis.add_source('trellis_order_ranges', 'orders', key => '{id}');
-  PERFORM trellis.add_side('trellis_order_ranges', 'orders_distinct_amount', 'cells', source => 'orders', locators => '{customer_id,amount}');
-  PERFORM trellis.add_side('trellis_order_ranges', 'orders', 'cells', source => 'orders', locators => '{customer_id}');
-  PERFORM trellis.add_side('trellis_order_ranges', 'orders_totals', 'cells');
-  PERFORM trellis.add_side('trellis_order_ranges', 'orders_amount_values', 'cells', source => 'orders', locators => '{customer_id,amount}');
-  PERFORM trellis.add_side('trellis_order_ranges', 'orders_id_values', 'cells', source => 'orders', locators => '{id}');
-  PERFORM trellis.add_side('trellis_order_ranges', 'orders_groups', 'cells');
+    'trellis_order_ranges', 'public.order_ranges', fingerprint => '1f2505ebba76b934', state_fingerprint => 'c285e7b6c5652dd2',
+    key => '{customer_id}', concurrent => false, repeatable => false);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_order_ranges', 'orders', declared => 'public.orders', key => '{id}');
+    PERFORM trellis.add_table('trellis_order_ranges', 'orders_distinct_amount', 'cells',
+      identity => '{customer_id,amount}', partials => '{_n}', source => 'orders', locators => '{customer_id,amount}');
+    PERFORM trellis.add_table('trellis_order_ranges', 'orders_totals', 'cells',
+      identity => '{_part,customer_id}', partials => '{_n,distinct_amount_count}');
+    PERFORM trellis.add_table('trellis_order_ranges', 'orders_amount_values', 'cells',
+      identity => '{_part,amount,customer_id}', partials => '{_n}', source => 'orders', locators => '{customer_id,amount}');
+    PERFORM trellis.add_table('trellis_order_ranges', 'orders_id_values', 'cells',
+      identity => '{_part,customer_id,id}', partials => '{_n}', source => 'orders', locators => '{id}');
+  END IF;
 END
 $$;
 PERFORM trellis_order_ranges.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_order_ranges');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_order_ranges.orders_distinct_amount_cells (
-  customer_id bigint,
-  amount numeric,
-  _n bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.orders_distinct_amount_cells (customer_id, amount) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_order_ranges');
 
 -- What orders_distinct_amount_cells should hold.
 CREATE VIEW trellis_order_ranges.orders_distinct_amount_expected AS
@@ -97,41 +133,63 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_order_ranges.orders_distinct_amount_named AS
-SELECT _n, orders.customer_id, orders.amount
-FROM trellis_order_ranges.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_order_ranges.scan_orders_distinct_amount()
-RETURNS SETOF trellis_order_ranges.orders_distinct_amount_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_order_ranges.correct_orders_distinct_amount()
+RETURNS SETOF trellis_order_ranges.orders_distinct_amount_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT orders.customer_id, orders.amount, count(*) AS _n
-    FROM trellis_order_ranges.orders_source AS orders
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
+  SELECT
+    count(*) AS _n,
+    array_agg(DISTINCT orders.customer_id) AS customer_id,
+    array_agg(DISTINCT orders.amount) AS amount INTO _named
+  FROM trellis_order_ranges.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT c.customer_id, c.amount, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_order_ranges.orders_distinct_amount_expected
+        UNION ALL SELECT -1, * FROM trellis_order_ranges.orders_distinct_amount_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+        AND (c.amount = ANY (_named.amount) OR c.amount IS NULL AND array_position(_named.amount, NULL) IS NOT NULL)
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders_distinct_amount(_batch trellis.batch)
-RETURNS SETOF trellis_order_ranges.orders_distinct_amount_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_order_ranges.orders_distinct_amount_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_distinct_amount_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_order_ranges.correct_orders_distinct_amount();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT d.customer_id, d.amount, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.customer_id, c.amount, -c._n AS _n
+        FROM trellis_order_ranges.orders_distinct_amount_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c.amount, c._n
+        FROM trellis_order_ranges.read_orders_distinct_amount(_batch) AS c
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(orders.customer_id), count(orders.amount), count(orders._n)
     FROM trellis_order_ranges.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, c.amount, -c._n
-    FROM trellis_order_ranges.orders_distinct_amount_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -146,23 +204,24 @@ END
 $$;
 
 -- Adds deltas to orders_distinct_amount_cells, locking the cells in index order, and deletes those
--- that come to nothing. Returns the cells as written.
+-- that come to nothing.
 CREATE FUNCTION trellis_order_ranges.write_orders_distinct_amount(_orders_distinct_amount_delta trellis_order_ranges.orders_distinct_amount_cells[])
-RETURNS trellis_order_ranges.orders_distinct_amount_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_order_ranges.orders_distinct_amount_cells[];
 BEGIN
+  IF cardinality(_orders_distinct_amount_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_order_ranges.orders_distinct_amount_cells AS c
     SELECT * FROM unnest(_orders_distinct_amount_delta) AS d ORDER BY d.customer_id, d.amount
     ON CONFLICT (customer_id, amount) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty, c.*::trellis_order_ranges.orders_distinct_amount_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, c._n = 0 AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_order_ranges.orders_distinct_amount_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -172,40 +231,37 @@ SELECT t.customer_id, t.amount, 1::bigint AS _n
 FROM trellis_order_ranges.orders_distinct_amount_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_order_ranges.apply_orders_distinct_amount(_orders_distinct_amount_delta trellis_order_ranges.orders_distinct_amount_cells[])
-RETURNS trellis_order_ranges.orders_distinct_amount_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_order_ranges.orders_distinct_amount_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_order_ranges.move_orders_distinct_amount(
+  _batch trellis.batch,
+  _orders_distinct_amount_delta trellis_order_ranges.orders_distinct_amount_cells[]
+)
+RETURNS trellis_order_ranges.orders_distinct_amount_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_distinct_amount_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_order_ranges.write_orders_distinct_amount(_orders_distinct_amount_delta);
   RETURN ARRAY(
-    SELECT ROW(w.customer_id, w.amount, t._sign)::trellis_order_ranges.orders_distinct_amount_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_orders_distinct_amount_delta) AS d ON ARRAY[w.customer_id] = ARRAY[d.customer_id] AND ARRAY[w.amount] = ARRAY[d.amount]
-    CROSS JOIN LATERAL (VALUES
-      (-1, w._n - d._n),
-      (1, w._n)
-    ) AS t (_sign, _n)
+    SELECT ROW(d.customer_id, d.amount, side._sign)::trellis_order_ranges.orders_distinct_amount_rows
+    FROM unnest(_orders_distinct_amount_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_order_ranges.orders_distinct_amount_cells AS c WHERE c.customer_id = d.customer_id AND c.amount = d.amount
+      UNION ALL SELECT c.*
+      FROM trellis_order_ranges.orders_distinct_amount_cells AS c
+      WHERE d.customer_id IS NULL AND c.customer_id IS NULL
+        AND (c.amount = d.amount OR d.amount IS NULL AND c.amount IS NULL)
+      UNION ALL SELECT c.* FROM trellis_order_ranges.orders_distinct_amount_cells AS c WHERE c.customer_id = d.customer_id AND d.amount IS NULL AND c.amount IS NULL
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT coalesce(c._n, 0) + d._n * side._new AS _n) AS t
     WHERE t._n > 0
   );
 END
 $$;
 
--- The cells of public.orders.
-CREATE TABLE trellis_order_ranges.orders_cells (
-  customer_id bigint,
-  _n bigint NOT NULL,
-  distinct_amount_count numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.orders_cells (customer_id) NULLS NOT DISTINCT;
-
--- What orders_cells should hold.
-CREATE VIEW trellis_order_ranges.orders_expected AS
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_order_ranges.orders_cells AS
 SELECT c.*
 FROM (
   SELECT
@@ -217,41 +273,16 @@ FROM (
 ) AS c
 WHERE (c._n, c.distinct_amount_count) <> (0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_order_ranges.orders_named AS
-SELECT _n, orders.customer_id
-FROM trellis_order_ranges.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_order_ranges.scan_orders()
-RETURNS SETOF trellis_order_ranges.orders_cells LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT orders.customer_id, count(*) AS _n, coalesce(sum(0), 0)::numeric AS distinct_amount_count
-    FROM trellis_order_ranges.orders_source AS orders
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c.distinct_amount_count) <> (0, 0);
-END
-$$;
-
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate or a recompute has no cells to start
+-- from, so the view is filled again.
 CREATE FUNCTION trellis_order_ranges.read_orders(_batch trellis.batch)
-RETURNS SETOF trellis_order_ranges.orders_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_order_ranges.orders_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_cells, _batch);
+  IF _batch.kind = 'recompute' OR 'orders' = ANY (_batch.cleared) THEN
+    PERFORM trellis.give_way('public.orders is not stored, and was truncated or is to be recomputed');
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(orders.customer_id), count(orders._n), count(coalesce(orders._n * 0::bigint, 0))
     FROM trellis_order_ranges.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, -c._n, -c.distinct_amount_count
-    FROM trellis_order_ranges.orders_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -267,39 +298,6 @@ BEGIN
   END IF;
 END
 $$;
-
--- Adds deltas to orders_cells, locking the cells in index order, and deletes those that come to
--- nothing.
-CREATE FUNCTION trellis_order_ranges.write_orders(_orders_delta trellis_order_ranges.orders_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-BEGIN
-  IF cardinality(_orders_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_order_ranges.orders_cells AS c
-    SELECT * FROM unnest(_orders_delta) AS d ORDER BY d.customer_id
-    ON CONFLICT (customer_id) DO UPDATE SET
-      _n = c._n + excluded._n,
-      distinct_amount_count = c.distinct_amount_count + excluded.distinct_amount_count
-    RETURNING c.ctid, (c._n, c.distinct_amount_count) = (0, 0) AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_order_ranges.orders_cells WHERE ctid = ANY (_empty);
-  END IF;
-END
-$$;
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_order_ranges.orders_totals_cells (
-  customer_id bigint,
-  _n bigint NOT NULL,
-  distinct_amount_count bigint NOT NULL,
-  _part bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.orders_totals_cells (_part, customer_id) NULLS NOT DISTINCT;
 
 -- What orders_totals_cells should hold.
 CREATE VIEW trellis_order_ranges.orders_totals_expected AS
@@ -325,10 +323,11 @@ WHERE (c._n, c.distinct_amount_count) <> (0, 0);
 
 -- How the changes below move orders_totals_cells: one delta per cell, and none that is zero.
 CREATE FUNCTION trellis_order_ranges.gather_orders_totals(
+  _batch trellis.batch,
   _orders_delta trellis_order_ranges.orders_cells[],
   _orders_distinct_amount_changes trellis_order_ranges.orders_distinct_amount_rows[]
 )
-RETURNS trellis_order_ranges.orders_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS trellis_order_ranges.orders_totals_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_delta) = 0 AND cardinality(_orders_distinct_amount_changes) = 0 THEN
     RETURN '{}';
@@ -382,15 +381,6 @@ BEGIN
 END
 $$;
 
--- A count for each group and value, for aggregates that cannot be subtracted.
-CREATE TABLE trellis_order_ranges.orders_amount_values_cells (
-  customer_id bigint,
-  amount numeric,
-  _n bigint NOT NULL,
-  _part bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.orders_amount_values_cells (_part, amount, customer_id) NULLS NOT DISTINCT;
-
 -- What orders_amount_values_cells should hold.
 CREATE VIEW trellis_order_ranges.orders_amount_values_expected AS
 SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
@@ -402,43 +392,64 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_order_ranges.orders_amount_values_named AS
-SELECT _n, orders.customer_id, orders.amount
-FROM trellis_order_ranges.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_order_ranges.scan_orders_amount_values()
-RETURNS SETOF trellis_order_ranges.orders_amount_values_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_order_ranges.correct_orders_amount_values()
+RETURNS SETOF trellis_order_ranges.orders_amount_values_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
-  FROM (
-    SELECT orders.customer_id, orders.amount, count(*) AS _n
-    FROM trellis_order_ranges.orders_source AS orders
-    WHERE orders.amount IS NOT NULL
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
+  SELECT
+    count(*) AS _n,
+    array_agg(DISTINCT orders.customer_id) AS customer_id,
+    array_agg(DISTINCT orders.amount) AS amount INTO _named
+  FROM trellis_order_ranges.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+    FROM (
+      SELECT c.customer_id, c.amount, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_order_ranges.orders_amount_values_expected
+        UNION ALL SELECT -1, * FROM trellis_order_ranges.orders_amount_values_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+        AND (c.amount = ANY (_named.amount) OR c.amount IS NULL AND array_position(_named.amount, NULL) IS NOT NULL)
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders_amount_values(_batch trellis.batch)
-RETURNS SETOF trellis_order_ranges.orders_amount_values_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_order_ranges.orders_amount_values_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_amount_values_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_order_ranges.correct_orders_amount_values();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+    FROM (
+      SELECT d.customer_id, d.amount, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.customer_id, c.amount, -c._n AS _n
+        FROM trellis_order_ranges.orders_amount_values_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c.amount, c._n
+        FROM trellis_order_ranges.read_orders_amount_values(_batch) AS c
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(orders.customer_id), count(orders.amount), count(orders._n)
     FROM trellis_order_ranges.orders_changes(_batch) AS orders
     WHERE orders.amount IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, c.amount, -c._n, c._part
-    FROM trellis_order_ranges.orders_amount_values_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
@@ -475,15 +486,6 @@ BEGIN
 END
 $$;
 
--- A count for each group and value, for aggregates that cannot be subtracted.
-CREATE TABLE trellis_order_ranges.orders_id_values_cells (
-  customer_id bigint,
-  id bigint,
-  _n bigint NOT NULL,
-  _part bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.orders_id_values_cells (_part, customer_id, id) NULLS NOT DISTINCT;
-
 -- What orders_id_values_cells should hold.
 CREATE VIEW trellis_order_ranges.orders_id_values_expected AS
 SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
@@ -494,41 +496,59 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_order_ranges.orders_id_values_named AS
-SELECT _n, orders.id
-FROM trellis_order_ranges.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_order_ranges.scan_orders_id_values()
-RETURNS SETOF trellis_order_ranges.orders_id_values_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_order_ranges.correct_orders_id_values()
+RETURNS SETOF trellis_order_ranges.orders_id_values_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
-  FROM (
-    SELECT orders.customer_id, orders.id, count(*) AS _n
-    FROM trellis_order_ranges.orders_source AS orders
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
+  SELECT count(*) AS _n, array_agg(DISTINCT orders.id) AS id INTO _named
+  FROM trellis_order_ranges.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+    FROM (
+      SELECT c.customer_id, c.id, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_order_ranges.orders_id_values_expected
+        UNION ALL SELECT -1, * FROM trellis_order_ranges.orders_id_values_cells
+      ) AS c
+      WHERE (c.id = ANY (_named.id) OR c.id IS NULL AND array_position(_named.id, NULL) IS NOT NULL)
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_order_ranges.read_orders_id_values(_batch trellis.batch)
-RETURNS SETOF trellis_order_ranges.orders_id_values_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_order_ranges.orders_id_values_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_ranges.orders_id_values_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_order_ranges.correct_orders_id_values();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+    FROM (
+      SELECT d.customer_id, d.id, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.customer_id, c.id, -c._n AS _n
+        FROM trellis_order_ranges.orders_id_values_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c.id, c._n
+        FROM trellis_order_ranges.read_orders_id_values(_batch) AS c
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(orders.customer_id), count(orders.id), count(orders._n)
     FROM trellis_order_ranges.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, c.id, -c._n, c._part
-    FROM trellis_order_ranges.orders_id_values_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
@@ -564,165 +584,229 @@ BEGIN
 END
 $$;
 
--- The rows that orders_totals has given, so that exactly those can be taken back.
-CREATE TABLE trellis_order_ranges.orders_groups_cells (
-  customer_id bigint,
-  count bigint,
-  max numeric,
-  array_agg bigint[],
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_ranges.orders_groups_cells (_part, customer_id, count, _digest) NULLS NOT DISTINCT;
-
--- What orders_groups_cells should hold.
-CREATE VIEW trellis_order_ranges.orders_groups_expected AS
-SELECT
-  c.*,
-  hash_record_extended(ROW(c.customer_id), 0) AS _part,
-  trellis.digest(ROW(c.max, c.array_agg)::text) AS _digest
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_order_ranges.orders_groups_cells AS
+SELECT c.*
 FROM (
   SELECT r.customer_id, r.count, r.max, r.array_agg, count(*) AS _n
   FROM (
-    SELECT DISTINCT c._part, c.customer_id
-    FROM trellis_order_ranges.orders_totals_cells AS c
-  ) AS p (_part, customer_id)
-  CROSS JOIN LATERAL (
     SELECT
       t.customer_id,
       t.distinct_amount_count AS count,
-      (
-        SELECT v.amount
-        FROM trellis_order_ranges.orders_amount_values_cells AS v
-        WHERE v._part = p._part AND v.customer_id IS NOT DISTINCT FROM p.customer_id AND v._n > 0
-        ORDER BY v.amount DESC, v.customer_id DESC
-        LIMIT 1
-      ) AS max,
+      _orders_amount_values.max,
       _orders_id_values.array_agg
     FROM trellis_order_ranges.orders_totals_cells AS t
-    CROSS JOIN LATERAL (
-      SELECT array_agg(v.id ORDER BY v.id) AS array_agg
+    LEFT JOIN (
+      SELECT c.customer_id AS _key1, max(c.amount) AS max
+      FROM trellis_order_ranges.orders_amount_values_cells AS c
+      WHERE c._n > 0
+      GROUP BY c.customer_id
+    ) AS _orders_amount_values ON ARRAY[_orders_amount_values._key1] = ARRAY[t.customer_id]
+    LEFT JOIN (
+      SELECT c.customer_id AS _key1, array_agg(c.id ORDER BY c.id) AS array_agg
       FROM (
         SELECT c.*, generate_series(1, c._n) AS _copy
         FROM trellis_order_ranges.orders_id_values_cells AS c
-        WHERE c._part = p._part AND c.customer_id IS NOT DISTINCT FROM p.customer_id
-        ORDER BY c.id
-      ) AS v
-    ) AS _orders_id_values
-    WHERE t._part = p._part AND t.customer_id IS NOT DISTINCT FROM p.customer_id AND t._n > 0
+      ) AS c
+      GROUP BY c.customer_id
+    ) AS _orders_id_values ON ARRAY[_orders_id_values._key1] = ARRAY[t.customer_id]
+    WHERE t._n > 0
   ) AS r
   GROUP BY 1, 2, 3, 4, ROW(r.max)::text
 ) AS c
 WHERE c._n <> 0;
 
--- Adds deltas to orders_groups_cells, locking the cells in index order, and deletes those that come
--- to nothing.
-CREATE FUNCTION trellis_order_ranges.write_orders_groups(_orders_groups_delta trellis_order_ranges.orders_groups_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
+-- The rows that whole partitions give. The same cells always give the same rows, so that those can
+-- be taken back.
+CREATE FUNCTION trellis_order_ranges.evaluate_orders_totals_partitions(
+  _batch trellis.batch,
+  _orders_totals_before trellis_order_ranges.orders_totals_cells[],
+  _orders_amount_values_before trellis_order_ranges.orders_amount_values_cells[],
+  _orders_id_values_before trellis_order_ranges.orders_id_values_cells[]
+)
+RETURNS trellis_order_ranges.orders_groups_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF cardinality(_orders_groups_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_order_ranges.orders_groups_cells AS c
-    SELECT * FROM unnest(_orders_groups_delta) AS d ORDER BY d._part, d.customer_id, d.count, d._digest
-    ON CONFLICT (_part, customer_id, count, _digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_order_ranges.orders_groups_cells WHERE ctid = ANY (_empty);
-  END IF;
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT
+          ROW(r.customer_id, r.count, r.max, r.array_agg, 1)::trellis_order_ranges.orders_groups_cells
+        FROM (
+          SELECT
+            t.customer_id,
+            t.distinct_amount_count AS count,
+            _orders_amount_values.max,
+            _orders_id_values.array_agg
+          FROM unnest(_orders_totals_before) AS t
+          LEFT JOIN (
+            SELECT c.customer_id AS _key1, max(c.amount) AS max
+            FROM unnest(_orders_amount_values_before) AS c
+            WHERE c._n > 0
+            GROUP BY c.customer_id
+          ) AS _orders_amount_values ON ARRAY[_orders_amount_values._key1] = ARRAY[t.customer_id]
+          LEFT JOIN (
+            SELECT c.customer_id AS _key1, array_agg(c.id ORDER BY c.id) AS array_agg
+            FROM (
+              SELECT c.*, generate_series(1, c._n) AS _copy
+              FROM unnest(_orders_id_values_before) AS c
+            ) AS c
+            GROUP BY c.customer_id
+          ) AS _orders_id_values ON ARRAY[_orders_id_values._key1] = ARRAY[t.customer_id]
+          WHERE t._n > 0
+        ) AS r
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
 END
 $$;
 
--- Writes the cells, evaluates each touched partition again, and returns how its rows differ from
--- those given before.
-CREATE FUNCTION trellis_order_ranges.apply_orders_totals(
+-- Evaluates each touched partition again, and returns how its rows differ from those given before.
+CREATE FUNCTION trellis_order_ranges.move_orders_totals(
+  _batch trellis.batch,
   _orders_totals_delta trellis_order_ranges.orders_totals_cells[],
   _orders_amount_values_delta trellis_order_ranges.orders_amount_values_cells[],
   _orders_id_values_delta trellis_order_ranges.orders_id_values_cells[]
 )
-RETURNS trellis_order_ranges.orders_groups_cells[] LANGUAGE plpgsql AS $$
+RETURNS trellis_order_ranges.orders_groups_cells[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _orders_groups_delta trellis_order_ranges.orders_groups_cells[];
+  _orders_totals_before trellis_order_ranges.orders_totals_cells[];
+  _orders_amount_values_before trellis_order_ranges.orders_amount_values_cells[];
+  _orders_id_values_before trellis_order_ranges.orders_id_values_cells[];
+  _orders_totals_after trellis_order_ranges.orders_totals_cells[];
+  _orders_amount_values_after trellis_order_ranges.orders_amount_values_cells[];
+  _orders_id_values_after trellis_order_ranges.orders_id_values_cells[];
 BEGIN
   IF cardinality(_orders_totals_delta) = 0
     AND cardinality(_orders_amount_values_delta) = 0
     AND cardinality(_orders_id_values_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  PERFORM trellis_order_ranges.write_orders_totals(_orders_totals_delta);
-  PERFORM trellis_order_ranges.write_orders_amount_values(_orders_amount_values_delta);
-  PERFORM trellis_order_ranges.write_orders_id_values(_orders_id_values_delta);
-  _orders_groups_delta := ARRAY(
+  _orders_totals_before := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_order_ranges.orders_totals_cells
+        FROM (
+          SELECT d.customer_id, count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d.customer_id, d._n FROM unnest(_orders_totals_delta) AS d
+            UNION ALL SELECT d.customer_id, d._n FROM unnest(_orders_amount_values_delta) AS d
+            UNION ALL SELECT d.customer_id, d._n FROM unnest(_orders_id_values_delta) AS d
+          ) AS d (customer_id, _n)
+          GROUP BY d.customer_id
+        ) AS p
+        CROSS JOIN LATERAL (
+          SELECT c.*
+          FROM trellis_order_ranges.orders_totals_cells AS c
+          WHERE c._part = hash_record_extended(ROW(p.customer_id), 0)
+            AND (c.customer_id = p.customer_id OR p.customer_id IS NULL AND c.customer_id IS NULL)
+          OFFSET 0
+        ) AS c
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_orders_totals_before));
+  _orders_amount_values_before := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_order_ranges.orders_amount_values_cells
+        FROM (
+          SELECT d.customer_id, count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d.customer_id, d._n FROM unnest(_orders_totals_delta) AS d
+            UNION ALL SELECT d.customer_id, d._n FROM unnest(_orders_amount_values_delta) AS d
+            UNION ALL SELECT d.customer_id, d._n FROM unnest(_orders_id_values_delta) AS d
+          ) AS d (customer_id, _n)
+          GROUP BY d.customer_id
+        ) AS p
+        CROSS JOIN LATERAL (
+          SELECT c.*
+          FROM trellis_order_ranges.orders_amount_values_cells AS c
+          WHERE c._part = hash_record_extended(ROW(p.customer_id), 0)
+            AND (c.customer_id = p.customer_id OR p.customer_id IS NULL AND c.customer_id IS NULL)
+          ORDER BY c.amount DESC
+          FETCH FIRST (1 + p._gone) ROWS WITH TIES
+        ) AS c
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_orders_amount_values_before));
+  _orders_id_values_before := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_order_ranges.orders_id_values_cells
+        FROM (
+          SELECT d.customer_id, count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d.customer_id, d._n FROM unnest(_orders_totals_delta) AS d
+            UNION ALL SELECT d.customer_id, d._n FROM unnest(_orders_amount_values_delta) AS d
+            UNION ALL SELECT d.customer_id, d._n FROM unnest(_orders_id_values_delta) AS d
+          ) AS d (customer_id, _n)
+          GROUP BY d.customer_id
+        ) AS p
+        CROSS JOIN LATERAL (
+          SELECT c.*
+          FROM trellis_order_ranges.orders_id_values_cells AS c
+          WHERE c._part = hash_record_extended(ROW(p.customer_id), 0)
+            AND (c.customer_id = p.customer_id OR p.customer_id IS NULL AND c.customer_id IS NULL)
+          OFFSET 0
+        ) AS c
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_orders_id_values_before));
+  _orders_totals_after := ARRAY(
     SELECT
-      ROW(c.*, hash_record_extended(ROW(c.customer_id), 0), trellis.digest(ROW(c.max, c.array_agg)::text))::trellis_order_ranges.orders_groups_cells
+      ROW(c.*, hash_record_extended(ROW(c.customer_id), 0))::trellis_order_ranges.orders_totals_cells
+    FROM (
+      SELECT
+        d.customer_id,
+        sum(d._n)::bigint AS _n,
+        sum(d.distinct_amount_count)::bigint AS distinct_amount_count
+      FROM unnest(_orders_totals_before || _orders_totals_delta) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.distinct_amount_count) <> (0, 0)
+  );
+  _orders_amount_values_after := ARRAY(
+    SELECT
+      ROW(c.*, hash_record_extended(ROW(c.customer_id), 0))::trellis_order_ranges.orders_amount_values_cells
+    FROM (
+      SELECT d.customer_id, d.amount, sum(d._n)::bigint AS _n
+      FROM unnest(_orders_amount_values_before || _orders_amount_values_delta) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  );
+  _orders_id_values_after := ARRAY(
+    SELECT
+      ROW(c.*, hash_record_extended(ROW(c.customer_id), 0))::trellis_order_ranges.orders_id_values_cells
+    FROM (
+      SELECT d.customer_id, d.id, sum(d._n)::bigint AS _n
+      FROM unnest(_orders_id_values_before || _orders_id_values_delta) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  );
+  RETURN ARRAY(
+    SELECT ROW(c.*)::trellis_order_ranges.orders_groups_cells
     FROM (
       SELECT d.customer_id, d.count, d.max, d.array_agg, sum(d._n)::bigint AS _n
       FROM (
-        SELECT r.customer_id, r.count, r.max, r.array_agg, 1 AS _n
-        FROM (
-          SELECT c._part, c.customer_id
-          FROM unnest(_orders_totals_delta) AS c
-          UNION
-          SELECT c._part, c.customer_id
-          FROM unnest(_orders_amount_values_delta) AS c
-          UNION
-          SELECT c._part, c.customer_id
-          FROM unnest(_orders_id_values_delta) AS c
-        ) AS p (_part, customer_id)
-        CROSS JOIN LATERAL (
-          SELECT
-            t.customer_id,
-            t.distinct_amount_count AS count,
-            (
-              SELECT v.amount
-              FROM trellis_order_ranges.orders_amount_values_cells AS v
-              WHERE v._part = p._part AND v.customer_id IS NOT DISTINCT FROM p.customer_id AND v._n > 0
-              ORDER BY v.amount DESC, v.customer_id DESC
-              LIMIT 1
-            ) AS max,
-            _orders_id_values.array_agg
-          FROM trellis_order_ranges.orders_totals_cells AS t
-          CROSS JOIN LATERAL (
-            SELECT array_agg(v.id ORDER BY v.id) AS array_agg
-            FROM (
-              SELECT c.*, generate_series(1, c._n) AS _copy
-              FROM trellis_order_ranges.orders_id_values_cells AS c
-              WHERE c._part = p._part AND c.customer_id IS NOT DISTINCT FROM p.customer_id
-              ORDER BY c.id
-            ) AS v
-          ) AS _orders_id_values
-          WHERE t._part = p._part AND t.customer_id IS NOT DISTINCT FROM p.customer_id AND t._n > 0
-        ) AS r
+        SELECT r.customer_id, r.count, r.max, r.array_agg, r._n
+        FROM unnest(trellis_order_ranges.evaluate_orders_totals_partitions(_batch, _orders_totals_after, _orders_amount_values_after, _orders_id_values_after)) AS r
         UNION ALL
-        SELECT r.customer_id, r.count, r.max, r.array_agg, -r._n
-        FROM (
-          SELECT c._part, c.customer_id
-          FROM unnest(_orders_totals_delta) AS c
-          UNION
-          SELECT c._part, c.customer_id
-          FROM unnest(_orders_amount_values_delta) AS c
-          UNION
-          SELECT c._part, c.customer_id
-          FROM unnest(_orders_id_values_delta) AS c
-        ) AS p (_part, customer_id)
-        CROSS JOIN LATERAL (
-          SELECT r.*
-          FROM trellis_order_ranges.orders_groups_cells AS r
-          WHERE r._part = p._part AND r.customer_id IS NOT DISTINCT FROM p.customer_id
-          OFFSET 0
-        ) AS r
+        SELECT r.customer_id, r.count, r.max, r.array_agg, -r._n AS _n
+        FROM unnest(trellis_order_ranges.evaluate_orders_totals_partitions(_batch, _orders_totals_before, _orders_amount_values_before, _orders_id_values_before)) AS r
       ) AS d
       GROUP BY 1, 2, 3, 4, ROW(d.max)::text
     ) AS c
     WHERE c._n <> 0
   );
-  PERFORM trellis_order_ranges.write_orders_groups(_orders_groups_delta);
-  RETURN _orders_groups_delta;
 END
 $$;
 
@@ -743,65 +827,66 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_order_ranges.write_target(_changes trellis_order_ranges.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_order_ranges.target_expected[];
-  _added trellis_order_ranges.target_expected[];
-  _updated trellis_order_ranges.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_order_ranges.target_expected[];
+  _added trellis_order_ranges.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_order_ranges.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.customer_id) AS net
+      c.*,
+      ROW(c.*)::trellis_order_ranges.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.customer_id) AS _net
     FROM (
       SELECT d.customer_id, d.largest, d.prices, d.ids, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, 3, 4, ROW(d.largest)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_order_ranges.target AS t (customer_id, largest, prices, ids)
-      SELECT c.customer_id, c.largest, c.prices, c.ids
-      FROM unnest(_removed) AS c
-      ON CONFLICT (customer_id) DO UPDATE SET customer_id = t.customer_id
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_order_ranges.target AS t WHERE t.customer_id = c.customer_id
+    UNION ALL SELECT t._row FROM trellis_order_ranges.target AS t WHERE c.customer_id IS NULL AND t.customer_id IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_order_ranges.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_order_ranges.target AS t (customer_id, largest, prices, ids)
-    SELECT c.customer_id, c.largest, c.prices, c.ids
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_order_ranges.target AS t (customer_id, largest, prices, ids)
-    SELECT c.customer_id, c.largest, c.prices, c.ids
-    FROM unnest(_updated) AS c
-    ON CONFLICT (customer_id) DO UPDATE SET
-      customer_id = excluded.customer_id,
-      largest = excluded.largest,
-      prices = excluded.prices,
-      ids = excluded.ids;
+    BEGIN
+      UPDATE trellis_order_ranges.target AS t SET largest = c.largest, prices = c.prices, ids = c.ids
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_order_ranges.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    INSERT INTO trellis_order_ranges.target (customer_id, largest, prices, ids)
+    SELECT c.customer_id, c.largest, c.prices, c.ids
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. It
+-- computes every delta before it writes any, so that all nodes see the cells as they were.
 CREATE FUNCTION trellis_order_ranges.propagate(
   _batch trellis.batch,
   _orders_distinct_amount_delta trellis_order_ranges.orders_distinct_amount_cells[] DEFAULT '{}',
@@ -812,13 +897,16 @@ CREATE FUNCTION trellis_order_ranges.propagate(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _orders_distinct_amount_changes trellis_order_ranges.orders_distinct_amount_rows[];
-  _orders_totals_delta trellis_order_ranges.orders_totals_cells[];
+  _orders_totals_delta trellis_order_ranges.orders_totals_cells[] := '{}';
   _orders_totals_changes trellis_order_ranges.orders_groups_cells[];
 BEGIN
-  _orders_distinct_amount_changes := trellis_order_ranges.apply_orders_distinct_amount(_orders_distinct_amount_delta);
-  PERFORM trellis_order_ranges.write_orders(_orders_delta);
-  _orders_totals_delta := trellis_order_ranges.gather_orders_totals(_orders_delta, _orders_distinct_amount_changes);
-  _orders_totals_changes := trellis_order_ranges.apply_orders_totals(_orders_totals_delta, _orders_amount_values_delta, _orders_id_values_delta);
+  _orders_distinct_amount_changes := trellis_order_ranges.move_orders_distinct_amount(_batch, _orders_distinct_amount_delta);
+  _orders_totals_delta := trellis_order_ranges.gather_orders_totals(_batch, _orders_delta, _orders_distinct_amount_changes);
+  _orders_totals_changes := trellis_order_ranges.move_orders_totals(_batch, _orders_totals_delta, _orders_amount_values_delta, _orders_id_values_delta);
+  PERFORM trellis_order_ranges.write_orders_distinct_amount(_orders_distinct_amount_delta);
+  PERFORM trellis_order_ranges.write_orders_id_values(_orders_id_values_delta);
+  PERFORM trellis_order_ranges.write_orders_amount_values(_orders_amount_values_delta);
+  PERFORM trellis_order_ranges.write_orders_totals(_orders_totals_delta);
   IF cardinality(_orders_totals_changes) > 0 THEN
     PERFORM trellis_order_ranges.write_target(trellis_order_ranges.evaluate_target(_orders_totals_changes));
   END IF;
@@ -829,10 +917,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_order_ranges.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_distinct_amount_cell trellis_order_ranges.orders_distinct_amount_cells;
@@ -846,6 +937,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -905,52 +998,180 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_distinct_amount_cells should hold, for a build. Being STABLE it reads the caller's
+-- snapshot, and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_order_ranges.scan_orders_distinct_amount(_read_sources boolean)
+RETURNS SETOF trellis_order_ranges.orders_distinct_amount_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT orders.customer_id, orders.amount, count(*) AS _n
+    FROM trellis_order_ranges.orders_source AS orders
+    WHERE _read_sources
+    GROUP BY 1, 2
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- What orders_amount_values_cells should hold, for a build. Being STABLE it reads the caller's
+-- snapshot, and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_order_ranges.scan_orders_amount_values(_read_sources boolean)
+RETURNS SETOF trellis_order_ranges.orders_amount_values_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+  FROM (
+    SELECT orders.customer_id, orders.amount, count(*) AS _n
+    FROM trellis_order_ranges.orders_source AS orders
+    WHERE _read_sources AND orders.amount IS NOT NULL
+    GROUP BY 1, 2
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- What orders_id_values_cells should hold, for a build. Being STABLE it reads the caller's
+-- snapshot, and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_order_ranges.scan_orders_id_values(_read_sources boolean)
+RETURNS SETOF trellis_order_ranges.orders_id_values_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+  FROM (
+    SELECT orders.customer_id, orders.id, count(*) AS _n
+    FROM trellis_order_ranges.orders_source AS orders
+    WHERE _read_sources
+    GROUP BY 1, 2
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_order_ranges.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.customer_id, r.max AS largest, r.count AS prices, r.array_agg AS ids, r._n
+    FROM trellis_order_ranges.orders_groups_cells AS r
+  ), filled AS (
+    INSERT INTO trellis_order_ranges.target (customer_id, largest, prices, ids)
+    SELECT c.customer_id, c.largest, c.prices, c.ids
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.customer_id, t.largest, t.prices, t.ids), ROW(w.customer_id, w.largest, w.prices, w.ids)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_order_ranges.target AS t FULL JOIN wanted AS w ON ARRAY[t.customer_id] = ARRAY[w.customer_id]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_order_ranges.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_order_ranges.target AS t SET largest = c.largest, prices = c.prices, ids = c.ids
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_order_ranges.target (customer_id, largest, prices, ids)
+    SELECT c.customer_id, c.largest, c.prices, c.ids
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_ranges.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_order_ranges.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT SET enable_nestloop = off AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_order_ranges.orders_distinct_amount_cells;
-    DELETE FROM trellis_order_ranges.orders_cells;
-    DELETE FROM trellis_order_ranges.orders_amount_values_cells;
-    DELETE FROM trellis_order_ranges.orders_id_values_cells;
-    WITH
-      orders_distinct_amount AS (
-        INSERT INTO trellis_order_ranges.orders_distinct_amount_cells
-        SELECT * FROM trellis_order_ranges.scan_orders_distinct_amount() ORDER BY customer_id, amount
-      ),
-      orders AS (
-        INSERT INTO trellis_order_ranges.orders_cells
-        SELECT * FROM trellis_order_ranges.scan_orders() ORDER BY customer_id
-      ),
-      orders_amount_values AS (
-        INSERT INTO trellis_order_ranges.orders_amount_values_cells
-        SELECT * FROM trellis_order_ranges.scan_orders_amount_values() ORDER BY _part, amount, customer_id
-      ),
-      orders_id_values AS (
-        INSERT INTO trellis_order_ranges.orders_id_values_cells
-        SELECT * FROM trellis_order_ranges.scan_orders_id_values() ORDER BY _part, customer_id, id
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
+  DELETE FROM trellis_order_ranges.orders_distinct_amount_cells;
   DELETE FROM trellis_order_ranges.orders_totals_cells;
-  INSERT INTO trellis_order_ranges.orders_totals_cells
-  SELECT * FROM trellis_order_ranges.orders_totals_expected ORDER BY _part, customer_id;
-  DELETE FROM trellis_order_ranges.orders_groups_cells;
-  INSERT INTO trellis_order_ranges.orders_groups_cells
-  SELECT * FROM trellis_order_ranges.orders_groups_expected ORDER BY _part, customer_id, count, _digest;
-  DELETE FROM trellis_order_ranges.target;
-  INSERT INTO trellis_order_ranges.target AS t (customer_id, largest, prices, ids)
-  SELECT c.customer_id, c.largest, c.prices, c.ids
-  FROM trellis_order_ranges.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_order_ranges.orders_amount_values_cells;
+  DELETE FROM trellis_order_ranges.orders_id_values_cells;
+  WITH orders_distinct_amount_cells AS (
+    SELECT * FROM trellis_order_ranges.scan_orders_distinct_amount(_read_sources)
+  ), orders_distinct_amount_filled AS (
+    INSERT INTO trellis_order_ranges.orders_distinct_amount_cells SELECT * FROM orders_distinct_amount_cells ORDER BY customer_id, amount
+  ), orders_cells AS (
+    SELECT orders.customer_id, 1 AS _n, coalesce(0, 0) AS distinct_amount_count
+    FROM trellis_order_ranges.orders_source AS orders
+    WHERE _read_sources
+  ), orders_distinct_amount_rows AS (
+    SELECT t.customer_id, t.amount, 1 AS _n
+    FROM orders_distinct_amount_cells AS t
+    WHERE t._n > 0
+  ), orders_totals_cells AS (
+    SELECT c.*, hash_record_extended(ROW(c.customer_id), 0) AS _part
+    FROM (
+      SELECT
+        d.customer_id,
+        sum(d._n)::bigint AS _n,
+        sum(d.distinct_amount_count)::bigint AS distinct_amount_count
+      FROM (
+        SELECT orders.customer_id, 1 AS _n, orders.distinct_amount_count
+        FROM orders_cells AS orders
+        UNION ALL
+        SELECT
+          orders_distinct_amount.customer_id,
+          0 AS _n,
+          CASE WHEN orders_distinct_amount.amount IS NOT NULL THEN 1 ELSE 0 END AS distinct_amount_count
+        FROM orders_distinct_amount_rows AS orders_distinct_amount
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.distinct_amount_count) <> (0, 0)
+  ), orders_totals_filled AS (
+    INSERT INTO trellis_order_ranges.orders_totals_cells SELECT * FROM orders_totals_cells ORDER BY _part, customer_id
+  ), orders_amount_values_cells AS (
+    SELECT * FROM trellis_order_ranges.scan_orders_amount_values(_read_sources)
+  ), orders_amount_values_filled AS (
+    INSERT INTO trellis_order_ranges.orders_amount_values_cells SELECT * FROM orders_amount_values_cells ORDER BY _part, amount, customer_id
+  ), orders_id_values_cells AS (
+    SELECT * FROM trellis_order_ranges.scan_orders_id_values(_read_sources)
+  ), orders_id_values_filled AS (
+    INSERT INTO trellis_order_ranges.orders_id_values_cells SELECT * FROM orders_id_values_cells ORDER BY _part, customer_id, id
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_order_ranges.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_order_ranges.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -958,10 +1179,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_order_ranges.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -971,10 +1195,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_order_ranges.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_order_ranges.write_target(ARRAY(

@@ -6,13 +6,31 @@ DO $uninstall$
 DECLARE
   messages constant text := pg_catalog.current_setting('client_min_messages');
 BEGIN
-  PERFORM pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);
+  IF pg_catalog.to_regnamespace('trellis') IS NULL THEN
+    PERFORM pg_catalog.pg_try_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);
+  ELSIF NOT EXISTS (
+    SELECT FROM pg_catalog.pg_class
+    WHERE relname OPERATOR(pg_catalog.=) 'install_queue' AND relnamespace OPERATOR(pg_catalog.=) pg_catalog.to_regnamespace('trellis')
+  ) THEN
+    PERFORM pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('trellis'), 0);
+  END IF;
+  IF EXISTS (
+    SELECT FROM pg_catalog.pg_class
+    WHERE relname OPERATOR(pg_catalog.=) 'install_queue' AND relnamespace OPERATOR(pg_catalog.=) pg_catalog.to_regnamespace('trellis')
+  ) THEN
+    BEGIN
+      PERFORM trellis.queue_install();
+    EXCEPTION WHEN undefined_table OR invalid_schema_name OR insufficient_privilege THEN
+      NULL;  -- the last view has been uninstalled meanwhile, or this role is about to be refused
+    END;
+  END IF;
   IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'trellis') THEN
     RETURN;
   END IF;
-  IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'), 'USAGE') THEN
+  IF NOT pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname OPERATOR(pg_catalog.=) 'trellis'), 'USAGE') THEN
     RAISE insufficient_privilege USING
-      MESSAGE = 'the views of this database are maintained by role ' || (SELECT nspowner::regrole FROM pg_catalog.pg_namespace WHERE nspname = 'trellis'),
+      MESSAGE = pg_catalog.format('the views of this database are maintained by role %I', pg_catalog.pg_get_userbyid(
+        (SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname OPERATOR(pg_catalog.=) 'trellis'))),
       HINT = 'Run this as that role. It must own the tables that the views read, or be a member of their owners.';
   END IF;
   PERFORM trellis.uninstall('trellis_order_ranges');

@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.revenue_by_region.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', 'b601d35b0646e3fa') THEN
+IF trellis.is_installed('trellis_revenue_by_region', '8e5014c1e7d735e9') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => '8a4b7d714e6917cf');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_revenue_by_region') THEN
 CREATE SCHEMA trellis_revenue_by_region;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -32,68 +32,108 @@ SELECT c.region, count(*) AS orders, sum(o.amount) AS revenue
 FROM orders o
 JOIN customers c ON c.id = o.customer_id
 GROUP BY c.region;
+END IF;
 
--- The target. It takes the name public.revenue_by_region at once if that is free, and otherwise
--- when it is built.
-CREATE TABLE trellis_revenue_by_region.next (
-  region text,
-  orders bigint,
-  revenue numeric
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_revenue_by_region.next (region) NULLS NOT DISTINCT;
-CREATE VIEW trellis_revenue_by_region.target AS
-SELECT t.ctid AS _row, t.region, t.orders, t.revenue
-FROM trellis_revenue_by_region.next AS t;
-PERFORM trellis.check_columns('public.revenue_by_region', 'trellis_revenue_by_region.query', 'trellis_revenue_by_region.next');
+CREATE FUNCTION trellis_revenue_by_region.run_query() RETURNS SETOF trellis_revenue_by_region.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_revenue_by_region.query; END;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_revenue_by_region.orders_source AS
-SELECT t.id, t.customer_id, t.amount
-FROM public.orders AS t;
-CREATE TYPE trellis_revenue_by_region.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
-PERFORM trellis.check_columns('public.orders', 'trellis_revenue_by_region.orders_source', 'trellis_revenue_by_region.orders_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
 
--- The columns read from public.customers. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_revenue_by_region.customers_source AS
-SELECT t.id, t.region
-FROM public.customers AS t;
-CREATE TYPE trellis_revenue_by_region.customers_columns AS (id bigint, region text);
-PERFORM trellis.check_columns('public.customers', 'trellis_revenue_by_region.customers_source', 'trellis_revenue_by_region.customers_columns', by_name => false);
+IF NOT trellis.keeps_state('trellis_revenue_by_region') THEN
+  -- The target. It takes the name public.revenue_by_region at once if that is free, and otherwise
+  -- when it is built.
+  CREATE TABLE trellis_revenue_by_region.next (
+    region text,
+    orders bigint,
+    revenue numeric
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_revenue_by_region.next (region) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_revenue_by_region.target AS
+  SELECT t.ctid AS _row, t.region, t.orders, t.revenue
+  FROM trellis_revenue_by_region.next AS t;
+  PERFORM trellis.check_columns('public.revenue_by_region', 'trellis_revenue_by_region.query', 'trellis_revenue_by_region.next');
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_revenue_by_region.orders_source AS
+  SELECT t.customer_id, t.amount
+  FROM public.orders AS t;
+  CREATE TYPE trellis_revenue_by_region.orders_columns AS (customer_id bigint, amount numeric(12,2));
+  PERFORM trellis.check_columns('public.orders', 'trellis_revenue_by_region.orders_source', 'trellis_revenue_by_region.orders_columns', by_name => false);
+
+  -- The columns read from public.customers. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_revenue_by_region.customers_source AS
+  SELECT t.id, t.region
+  FROM public.customers AS t;
+  CREATE TYPE trellis_revenue_by_region.customers_columns AS (id bigint, region text);
+  PERFORM trellis.check_columns('public.customers', 'trellis_revenue_by_region.customers_source', 'trellis_revenue_by_region.customers_columns', by_name => false);
+
+  -- P: the cells of public.orders, by join key.
+  CREATE TABLE trellis_revenue_by_region.orders_cells (
+    customer_id bigint,
+    _n bigint NOT NULL,
+    amount_count bigint NOT NULL,
+    amount_finite bigint NOT NULL,
+    amount_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_revenue_by_region.orders_cells (customer_id) NULLS NOT DISTINCT;
+
+  -- M: the cells of public.customers, by join key.
+  CREATE TABLE trellis_revenue_by_region.customers_cells (
+    id bigint,
+    region text,
+    _n bigint NOT NULL,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_revenue_by_region.customers_cells (id, _digest) NULLS NOT DISTINCT;
+
+  -- J: the number of rows of customers for each join key. A key without a row has none. The row is
+  -- also the key's lock.
+  CREATE TABLE trellis_revenue_by_region.join_customers_matches (
+    customer_id bigint,
+    _matches bigint NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_revenue_by_region.join_customers_matches (customer_id) NULLS NOT DISTINCT;
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_revenue_by_region.orders_totals_cells (
+    region text,
+    _n bigint NOT NULL,
+    amount_count bigint NOT NULL,
+    amount_finite bigint NOT NULL,
+    amount_sum numeric NOT NULL,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_revenue_by_region.orders_totals_cells (_digest) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_revenue_by_region.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_revenue_by_region');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_revenue_by_region',
-    'public.revenue_by_region',
-    fingerprint => 'b601d35b0646e3fa',
-    key => '{region}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_revenue_by_region', 'orders', key => '{id}');
-  PERFORM trellis.add_source('trellis_revenue_by_region', 'customers', key => '{id}');
-  PERFORM trellis.add_side('trellis_revenue_by_region', 'orders', 'cells', source => 'orders', locators => '{customer_id}');
-  PERFORM trellis.add_side('trellis_revenue_by_region', 'customers', 'cells', source => 'customers', locators => '{id}');
-  PERFORM trellis.add_side('trellis_revenue_by_region', 'join_customers', 'matches');
-  PERFORM trellis.add_side('trellis_revenue_by_region', 'orders_totals', 'cells');
+    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => '8e5014c1e7d735e9', state_fingerprint => '8a4b7d714e6917cf',
+    key => '{region}', concurrent => true, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_revenue_by_region', 'orders', declared => 'public.orders', key => '{}');
+    PERFORM trellis.add_source(
+      'trellis_revenue_by_region', 'customers', declared => 'public.customers', key => '{id}');
+    PERFORM trellis.add_table('trellis_revenue_by_region', 'orders', 'cells',
+      identity => '{customer_id}', partials => '{_n,amount_count,amount_finite,amount_sum}', source => 'orders', locators => '{customer_id}');
+    PERFORM trellis.add_table('trellis_revenue_by_region', 'customers', 'cells',
+      identity => '{id,_digest}', partials => '{_n}', source => 'customers', locators => '{id}');
+    PERFORM trellis.add_table('trellis_revenue_by_region', 'join_customers', 'matches',
+      identity => '{customer_id}', partials => '{_matches}');
+    PERFORM trellis.add_table('trellis_revenue_by_region', 'orders_totals', 'cells',
+      identity => '{_digest}', partials => '{_n,amount_count,amount_finite,amount_sum}');
+  END IF;
 END
 $$;
 PERFORM trellis_revenue_by_region.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_revenue_by_region');
-
--- P: the cells of public.orders, by join key.
-CREATE TABLE trellis_revenue_by_region.orders_cells (
-  customer_id bigint,
-  _n bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_revenue_by_region.orders_cells (customer_id) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_revenue_by_region');
 
 -- What orders_cells should hold.
 CREATE VIEW trellis_revenue_by_region.orders_expected AS
@@ -111,40 +151,71 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_revenue_by_region.orders_named AS
-SELECT _n, orders.customer_id
-FROM trellis_revenue_by_region.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_revenue_by_region.scan_orders()
-RETURNS SETOF trellis_revenue_by_region.orders_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_revenue_by_region.correct_orders()
+RETURNS SETOF trellis_revenue_by_region.orders_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT
-      orders.customer_id,
-      count(*) AS _n,
-      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
-      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
-      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
-    FROM trellis_revenue_by_region.orders_source AS orders
-    WHERE orders.customer_id IS NOT NULL
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+  SELECT count(*) AS _n, array_agg(DISTINCT orders.customer_id) AS customer_id INTO _named
+  FROM trellis_revenue_by_region.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        c.customer_id,
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.amount_count)::bigint AS amount_count,
+        sum(c._sign * c.amount_finite)::bigint AS amount_finite,
+        sum(c._sign * c.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_revenue_by_region.orders_expected
+        UNION ALL SELECT -1, * FROM trellis_revenue_by_region.orders_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_revenue_by_region.read_orders(_batch trellis.batch)
-RETURNS SETOF trellis_revenue_by_region.orders_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_revenue_by_region.orders_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_revenue_by_region.orders_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_revenue_by_region.correct_orders();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        d.customer_id,
+        sum(d._n)::bigint AS _n,
+        sum(d.amount_count)::bigint AS amount_count,
+        sum(d.amount_finite)::bigint AS amount_finite,
+        sum(d.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT
+          c.customer_id,
+          -c._n AS _n,
+          -c.amount_count AS amount_count,
+          -c.amount_finite AS amount_finite,
+          -c.amount_sum AS amount_sum
+        FROM trellis_revenue_by_region.orders_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c._n, c.amount_count, c.amount_finite, c.amount_sum
+        FROM trellis_revenue_by_region.read_orders(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(orders.customer_id),
@@ -154,10 +225,6 @@ BEGIN
       count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
     FROM trellis_revenue_by_region.orders_changes(_batch) AS orders
     WHERE orders.customer_id IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, -c._n, -c.amount_count, -c.amount_finite, -c.amount_sum
-    FROM trellis_revenue_by_region.orders_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -203,15 +270,6 @@ BEGIN
 END
 $$;
 
--- M: the cells of public.customers, by join key.
-CREATE TABLE trellis_revenue_by_region.customers_cells (
-  id bigint,
-  region text,
-  _n bigint NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_revenue_by_region.customers_cells (id, _digest) NULLS NOT DISTINCT;
-
 -- What customers_cells should hold.
 CREATE VIEW trellis_revenue_by_region.customers_expected AS
 SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
@@ -223,43 +281,60 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_revenue_by_region.customers_named AS
-SELECT _n, customers.id
-FROM trellis_revenue_by_region.customers_staged AS customers;
-
--- The cells of public.customers as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_revenue_by_region.scan_customers()
-RETURNS SETOF trellis_revenue_by_region.customers_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.customers, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_revenue_by_region.correct_customers()
+RETURNS SETOF trellis_revenue_by_region.customers_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
-  FROM (
-    SELECT customers.id, customers.region, count(*) AS _n
-    FROM trellis_revenue_by_region.customers_source AS customers
-    WHERE customers.id IS NOT NULL
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
+  SELECT count(*) AS _n, array_agg(DISTINCT customers.id) AS id INTO _named
+  FROM trellis_revenue_by_region.customers_staged AS customers;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+    FROM (
+      SELECT c.id, c.region, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_revenue_by_region.customers_expected
+        UNION ALL SELECT -1, * FROM trellis_revenue_by_region.customers_cells
+      ) AS c
+      WHERE (c.id = ANY (_named.id) OR c.id IS NULL AND array_position(_named.id, NULL) IS NOT NULL)
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.customers. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.customers. A truncate takes every cell away, but for what
+-- is put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_revenue_by_region.read_customers(_batch trellis.batch)
-RETURNS SETOF trellis_revenue_by_region.customers_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_revenue_by_region.customers_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_revenue_by_region.customers_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_revenue_by_region.correct_customers();
+  ELSIF 'customers' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+    FROM (
+      SELECT d.id, d.region, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.id, c.region, -c._n AS _n
+        FROM trellis_revenue_by_region.customers_cells AS c
+        UNION ALL
+        SELECT c.id, c.region, c._n
+        FROM trellis_revenue_by_region.read_customers(_batch) AS c
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0;
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(customers.id), count(customers.region), count(customers._n)
     FROM trellis_revenue_by_region.customers_changes(_batch) AS customers
     WHERE customers.id IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.id, c.region, -c._n, c._digest
-    FROM trellis_revenue_by_region.customers_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
@@ -296,19 +371,45 @@ BEGIN
 END
 $$;
 
--- J: the number of rows of customers for each join key. A key without a row has none. The row is
--- also the key's lock.
-CREATE TABLE trellis_revenue_by_region.join_customers_matches (
-  customer_id bigint,
-  _matches bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_revenue_by_region.join_customers_matches (customer_id);
-
 -- What join_customers_matches should hold.
 CREATE VIEW trellis_revenue_by_region.join_customers_expected AS
 SELECT b.id AS customer_id, sum(b._n)::bigint AS _matches
 FROM trellis_revenue_by_region.customers_cells AS b
 GROUP BY b.id;
+
+-- Adds the deltas to J, and deletes the rows that count nothing. After a truncate, housekeeping
+-- does that.
+CREATE FUNCTION trellis_revenue_by_region.count_join_customers(
+  _batch trellis.batch,
+  _orders_delta trellis_revenue_by_region.orders_cells[],
+  _customers_delta trellis_revenue_by_region.customers_cells[]
+)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _recounted boolean := _batch.concurrent;
+BEGIN
+  IF cardinality(_orders_delta) = 0 AND cardinality(_customers_delta) = 0 THEN
+    RETURN;
+  END IF;
+  IF cardinality(_customers_delta) > 0 THEN
+    INSERT INTO trellis_revenue_by_region.join_customers_matches AS j
+    SELECT b.id AS customer_id, sum(b._n)::bigint AS _matches
+    FROM unnest(_customers_delta) AS b
+    GROUP BY b.id
+    HAVING sum(b._n) <> 0
+    ON CONFLICT (customer_id) DO UPDATE SET _matches = j._matches + excluded._matches;
+    _recounted := _recounted OR FOUND;
+  END IF;
+  IF _recounted AND _batch.cleared IS NULL THEN
+    DELETE FROM trellis_revenue_by_region.join_customers_matches AS j
+    USING (
+      SELECT a.customer_id FROM unnest(_orders_delta) AS a
+      UNION ALL SELECT b.id FROM unnest(_customers_delta) AS b
+    ) AS touched (customer_id)
+    WHERE j.customer_id = touched.customer_id AND j._matches = 0;
+  END IF;
+END
+$$;
 
 -- P ⊗ M: each side's partials scaled by the other side's count.
 CREATE VIEW trellis_revenue_by_region.join_customers_rows AS
@@ -326,125 +427,66 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
--- Writes both sides and J, and returns how the product moves: P_old ⊗ ΔM, then ΔP ⊗ M_new.
--- Beside other pages it first locks the J row of every key, and reads the other side only after
--- that. Pairs that one half makes and the other takes back are dropped before anything is computed
--- from them.
-CREATE FUNCTION trellis_revenue_by_region.apply_join_customers(
+-- How the product moves: P ⊗ ΔM + ΔP ⊗ M + ΔP ⊗ ΔM. Pairs that come and go again are
+-- dropped before anything is computed from them.
+CREATE FUNCTION trellis_revenue_by_region.move_join_customers(
   _batch trellis.batch,
   _orders_delta trellis_revenue_by_region.orders_cells[],
   _customers_delta trellis_revenue_by_region.customers_cells[]
 )
-RETURNS trellis_revenue_by_region.join_customers_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _from_a trellis_revenue_by_region.join_customers_rows[] := '{}';
-  _from_b trellis_revenue_by_region.join_customers_rows[] := '{}';
-  _recounted boolean := _batch.concurrent;
+RETURNS trellis_revenue_by_region.join_customers_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_delta) = 0 AND cardinality(_customers_delta) = 0 THEN
     RETURN '{}';
   END IF;
-
-  IF _batch.concurrent THEN
-    INSERT INTO trellis_revenue_by_region.join_customers_matches AS j
-    SELECT DISTINCT touched.*, 0 FROM (
-      SELECT a.customer_id
-      FROM unnest(_orders_delta) AS a
-      UNION ALL
-      SELECT b.id
-      FROM unnest(_customers_delta) AS b
-    ) AS touched (customer_id)
-    ORDER BY customer_id
-    ON CONFLICT (customer_id) DO UPDATE SET _matches = j._matches WHERE false;
-  END IF;
-
-  IF cardinality(_customers_delta) > 0 THEN
-    PERFORM trellis_revenue_by_region.write_customers(_customers_delta);
-    INSERT INTO trellis_revenue_by_region.join_customers_matches AS j
-    SELECT b.id AS customer_id, sum(b._n)::bigint AS _matches
-    FROM unnest(_customers_delta) AS b
-    GROUP BY b.id
-    HAVING sum(b._n) <> 0
-    ON CONFLICT (customer_id) DO UPDATE SET _matches = j._matches + excluded._matches;
-    _recounted := _recounted OR FOUND;
-    _from_b := ARRAY(
-      SELECT ROW(c.*)::trellis_revenue_by_region.join_customers_rows
-      FROM (
-        SELECT
-          b.region,
-          sum(a._n * b._n)::bigint AS _n,
-          sum(a.amount_count * b._n)::bigint AS amount_count,
-          sum(a.amount_finite * b._n)::bigint AS amount_finite,
-          sum(a.amount_sum * b._n)::numeric AS amount_sum
-        FROM unnest(_customers_delta) AS b
-        JOIN trellis_revenue_by_region.orders_cells AS a ON a.customer_id = b.id
-        GROUP BY 1
-      ) AS c
-      WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0)
-    );
-  END IF;
-
-  IF cardinality(_orders_delta) > 0 THEN
-    PERFORM trellis_revenue_by_region.write_orders(_orders_delta);
-    _from_a := ARRAY(
-      SELECT ROW(c.*)::trellis_revenue_by_region.join_customers_rows
-      FROM (
-        SELECT
-          b.region,
-          sum(a._n * b._n)::bigint AS _n,
-          sum(a.amount_count * b._n)::bigint AS amount_count,
-          sum(a.amount_finite * b._n)::bigint AS amount_finite,
-          sum(a.amount_sum * b._n)::numeric AS amount_sum
-        FROM unnest(_orders_delta) AS a
-        JOIN trellis_revenue_by_region.customers_cells AS b ON a.customer_id = b.id
-        GROUP BY 1
-      ) AS c
-      WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0)
-    );
-  END IF;
-
-  IF _recounted AND _batch.kind <> 'clear' THEN
-    DELETE FROM trellis_revenue_by_region.join_customers_matches AS j
-    USING (
-      SELECT a.customer_id
-      FROM unnest(_orders_delta) AS a
-      UNION ALL
-      SELECT b.id
-      FROM unnest(_customers_delta) AS b
-    ) AS touched (customer_id)
-    WHERE j.customer_id = touched.customer_id AND j._matches = 0;
-  END IF;
-
-  IF cardinality(_from_a) = 0 OR cardinality(_from_b) = 0 THEN
-    RETURN _from_b || _from_a;
-  END IF;
   RETURN ARRAY(
-    SELECT ROW(c.*)::trellis_revenue_by_region.join_customers_rows
-    FROM (
-      SELECT
-        d.region,
-        sum(d._n)::bigint AS _n,
-        sum(d.amount_count)::bigint AS amount_count,
-        sum(d.amount_finite)::bigint AS amount_finite,
-        sum(d.amount_sum)::numeric AS amount_sum
-      FROM unnest(_from_b || _from_a) AS d
-      GROUP BY 1
-    ) AS c
-    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0)
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_revenue_by_region.join_customers_rows
+        FROM (
+          SELECT
+            d.region,
+            sum(d._n)::bigint AS _n,
+            sum(d.amount_count)::bigint AS amount_count,
+            sum(d.amount_finite)::bigint AS amount_finite,
+            sum(d.amount_sum)::numeric AS amount_sum
+          FROM (
+            SELECT
+              b.region,
+              a._n * b._n AS _n,
+              a.amount_count * b._n AS amount_count,
+              a.amount_finite * b._n AS amount_finite,
+              a.amount_sum * b._n AS amount_sum
+            FROM unnest(_customers_delta) AS b
+            JOIN trellis_revenue_by_region.orders_cells AS a ON a.customer_id = b.id
+            UNION ALL
+            SELECT
+              b.region,
+              a._n * b._n AS _n,
+              a.amount_count * b._n AS amount_count,
+              a.amount_finite * b._n AS amount_finite,
+              a.amount_sum * b._n AS amount_sum
+            FROM unnest(_orders_delta) AS a
+            JOIN trellis_revenue_by_region.customers_cells AS b ON a.customer_id = b.id
+            UNION ALL
+            SELECT
+              b.region,
+              a._n * b._n AS _n,
+              a.amount_count * b._n AS amount_count,
+              a.amount_finite * b._n AS amount_finite,
+              a.amount_sum * b._n AS amount_sum
+            FROM unnest(_orders_delta) AS a
+            JOIN unnest(_customers_delta) AS b ON a.customer_id = b.id
+          ) AS d
+          GROUP BY 1
+        ) AS c
+        WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0)
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
   );
 END
 $$;
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_revenue_by_region.orders_totals_cells (
-  region text,
-  _n bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_revenue_by_region.orders_totals_cells (_digest) NULLS NOT DISTINCT;
 
 -- What orders_totals_cells should hold.
 CREATE VIEW trellis_revenue_by_region.orders_totals_expected AS
@@ -462,8 +504,11 @@ FROM (
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
 -- How the changes below move orders_totals_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_revenue_by_region.gather_orders_totals(_join_customers_changes trellis_revenue_by_region.join_customers_rows[])
-RETURNS trellis_revenue_by_region.orders_totals_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_revenue_by_region.gather_orders_totals(
+  _batch trellis.batch,
+  _join_customers_changes trellis_revenue_by_region.join_customers_rows[]
+)
+RETURNS trellis_revenue_by_region.orders_totals_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_join_customers_changes) = 0 THEN
     RETURN '{}';
@@ -487,13 +532,15 @@ END
 $$;
 
 -- Adds deltas to orders_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_revenue_by_region.write_orders_totals(_orders_totals_delta trellis_revenue_by_region.orders_totals_cells[])
-RETURNS trellis_revenue_by_region.orders_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_revenue_by_region.orders_totals_cells[];
 BEGIN
+  IF cardinality(_orders_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_revenue_by_region.orders_totals_cells AS c
     SELECT * FROM unnest(_orders_totals_delta) AS d ORDER BY d._digest
@@ -502,12 +549,11 @@ BEGIN
       amount_count = c.amount_count + excluded.amount_count,
       amount_finite = c.amount_finite + excluded.amount_finite,
       amount_sum = c.amount_sum + excluded.amount_sum
-    RETURNING c.ctid, (c._n, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0) AS empty, c.*::trellis_revenue_by_region.orders_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, (c._n, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_revenue_by_region.orders_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -521,37 +567,31 @@ SELECT
 FROM trellis_revenue_by_region.orders_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_revenue_by_region.apply_orders_totals(_orders_totals_delta trellis_revenue_by_region.orders_totals_cells[])
-RETURNS trellis_revenue_by_region.orders_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_revenue_by_region.orders_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_revenue_by_region.move_orders_totals(_batch trellis.batch, _orders_totals_delta trellis_revenue_by_region.orders_totals_cells[])
+RETURNS trellis_revenue_by_region.orders_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_revenue_by_region.write_orders_totals(_orders_totals_delta);
   RETURN ARRAY(
     SELECT
       ROW(
-        w.region,
+        d.region,
         t._n,
         coalesce(CASE WHEN t.amount_finite < t.amount_count THEN 'NaN'::numeric END, CASE WHEN t.amount_count > 0 THEN round(t.amount_sum, 2) END),
-        t._sign
+        side._sign
       )::trellis_revenue_by_region.orders_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_orders_totals_delta) AS d ON w._digest = d._digest
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.amount_count - d.amount_count,
-        w.amount_finite - d.amount_finite,
-        w.amount_sum - d.amount_sum
-      ),
-      (1, w._n, w.amount_count, w.amount_finite, w.amount_sum)
-    ) AS t (_sign, _n, amount_count, amount_finite, amount_sum)
+    FROM unnest(_orders_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_revenue_by_region.orders_totals_cells AS c WHERE c._digest = d._digest
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.amount_count, 0) + d.amount_count * side._new AS amount_count,
+      coalesce(c.amount_finite, 0) + d.amount_finite * side._new AS amount_finite,
+      coalesce(c.amount_sum, 0) + d.amount_sum * side._new AS amount_sum) AS t
     WHERE t._n > 0
   );
 END
@@ -573,61 +613,76 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_revenue_by_region.write_target(_changes trellis_revenue_by_region.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_revenue_by_region.target_expected[];
-  _added trellis_revenue_by_region.target_expected[];
-  _updated trellis_revenue_by_region.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_revenue_by_region.target_expected[];
+  _added trellis_revenue_by_region.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_revenue_by_region.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.region) AS net
+      c.*,
+      ROW(c.*)::trellis_revenue_by_region.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.region) AS _net
     FROM (
       SELECT d.region, d.orders, d.revenue, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, 3, ROW(d.revenue)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
-      SELECT c.region, c.orders, c.revenue
-      FROM unnest(_removed) AS c
-      ON CONFLICT (region) DO UPDATE SET region = t.region
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_revenue_by_region.target AS t WHERE t.region = c.region
+    UNION ALL SELECT t._row FROM trellis_revenue_by_region.target AS t WHERE c.region IS NULL AND t.region IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_revenue_by_region.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
-    SELECT c.region, c.orders, c.revenue
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
-    SELECT c.region, c.orders, c.revenue
-    FROM unnest(_updated) AS c
-    ON CONFLICT (region) DO UPDATE SET region = excluded.region, orders = excluded.orders, revenue = excluded.revenue;
+    BEGIN
+      UPDATE trellis_revenue_by_region.target AS t SET orders = c.orders, revenue = c.revenue
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_revenue_by_region.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    LOOP
+      BEGIN
+        INSERT INTO trellis_revenue_by_region.target (region, orders, revenue)
+        SELECT c.region, c.orders, c.revenue
+        FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+        EXIT;
+      EXCEPTION WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_revenue_by_region', '{region}') THEN
+          RAISE;
+        END IF;
+      END;
+    END LOOP;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. Beside
+-- other pages it locks what a node reads, and only then reads it. All pages visit the nodes in this
+-- order, which makes it the lock order.
 CREATE FUNCTION trellis_revenue_by_region.propagate(
   _batch trellis.batch,
   _orders_delta trellis_revenue_by_region.orders_cells[] DEFAULT '{}',
@@ -636,13 +691,31 @@ CREATE FUNCTION trellis_revenue_by_region.propagate(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _join_customers_changes trellis_revenue_by_region.join_customers_rows[];
-  _orders_totals_delta trellis_revenue_by_region.orders_totals_cells[];
+  _orders_totals_delta trellis_revenue_by_region.orders_totals_cells[] := '{}';
   _orders_totals_changes trellis_revenue_by_region.orders_totals_rows[];
 BEGIN
-  _join_customers_changes := trellis_revenue_by_region.apply_join_customers(_batch, _orders_delta, _customers_delta);
+  IF _batch.concurrent AND cardinality(_orders_delta) + cardinality(_customers_delta) > 0 THEN
+    INSERT INTO trellis_revenue_by_region.join_customers_matches AS j
+    SELECT DISTINCT touched.*, 0 FROM (
+      SELECT a.customer_id FROM unnest(_orders_delta) AS a
+      UNION ALL SELECT b.id FROM unnest(_customers_delta) AS b
+    ) AS touched (customer_id)
+    ORDER BY customer_id
+    ON CONFLICT (customer_id) DO UPDATE SET _matches = j._matches WHERE false;
+  END IF;
+  _join_customers_changes := trellis_revenue_by_region.move_join_customers(_batch, _orders_delta, _customers_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_customers_changes));
-  _orders_totals_delta := trellis_revenue_by_region.gather_orders_totals(_join_customers_changes);
-  _orders_totals_changes := trellis_revenue_by_region.apply_orders_totals(_orders_totals_delta);
+  PERFORM trellis_revenue_by_region.write_customers(_customers_delta);
+  PERFORM trellis_revenue_by_region.write_orders(_orders_delta);
+  PERFORM trellis_revenue_by_region.count_join_customers(_batch, _orders_delta, _customers_delta);
+  _orders_totals_delta := trellis_revenue_by_region.gather_orders_totals(_batch, _join_customers_changes);
+  IF _batch.concurrent AND cardinality(_orders_totals_delta) > 0 THEN
+    INSERT INTO trellis_revenue_by_region.orders_totals_cells AS c
+    SELECT d.region, 0, 0, 0, 0, d._digest FROM unnest(_orders_totals_delta) AS d ORDER BY d._digest
+    ON CONFLICT (_digest) DO UPDATE SET _n = c._n WHERE false;
+  END IF;
+  _orders_totals_changes := trellis_revenue_by_region.move_orders_totals(_batch, _orders_totals_delta);
+  PERFORM trellis_revenue_by_region.write_orders_totals(_orders_totals_delta);
   IF cardinality(_orders_totals_changes) > 0 THEN
     PERFORM trellis_revenue_by_region.write_target(trellis_revenue_by_region.evaluate_target(_orders_totals_changes));
   END IF;
@@ -653,10 +726,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_revenue_by_region.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_cell trellis_revenue_by_region.orders_cells;
@@ -666,6 +742,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -695,42 +773,139 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_cells should hold, for a build. Being STABLE it reads the caller's snapshot, and
+-- unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_revenue_by_region.scan_orders(_read_sources boolean)
+RETURNS SETOF trellis_revenue_by_region.orders_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT
+      orders.customer_id,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
+      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
+    FROM trellis_revenue_by_region.orders_source AS orders
+    WHERE _read_sources AND orders.customer_id IS NOT NULL
+    GROUP BY 1
+  ) AS c
+  WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+END
+$$;
+
+-- What customers_cells should hold, for a build. Being STABLE it reads the caller's snapshot, and
+-- unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_revenue_by_region.scan_customers(_read_sources boolean)
+RETURNS SETOF trellis_revenue_by_region.customers_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+  FROM (
+    SELECT customers.id, customers.region, count(*) AS _n
+    FROM trellis_revenue_by_region.customers_source AS customers
+    WHERE _read_sources AND customers.id IS NOT NULL
+    GROUP BY 1, 2
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_revenue_by_region.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.region, r.count AS orders, r.sum AS revenue, r._n
+    FROM trellis_revenue_by_region.orders_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_revenue_by_region.target (region, orders, revenue)
+    SELECT c.region, c.orders, c.revenue
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.region, t.orders, t.revenue), ROW(w.region, w.orders, w.revenue)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_revenue_by_region.target AS t FULL JOIN wanted AS w ON ARRAY[t.region] = ARRAY[w.region]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_revenue_by_region.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_revenue_by_region.target AS t SET orders = c.orders, revenue = c.revenue
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_revenue_by_region.target (region, orders, revenue)
+    SELECT c.region, c.orders, c.revenue
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_revenue_by_region.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_revenue_by_region.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_revenue_by_region.orders_cells;
-    DELETE FROM trellis_revenue_by_region.customers_cells;
-    WITH
-      orders AS (
-        INSERT INTO trellis_revenue_by_region.orders_cells
-        SELECT * FROM trellis_revenue_by_region.scan_orders() ORDER BY customer_id
-      ),
-      customers AS (
-        INSERT INTO trellis_revenue_by_region.customers_cells
-        SELECT * FROM trellis_revenue_by_region.scan_customers() ORDER BY id, _digest
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
+  DELETE FROM trellis_revenue_by_region.orders_cells;
+  DELETE FROM trellis_revenue_by_region.customers_cells;
   DELETE FROM trellis_revenue_by_region.join_customers_matches;
-  INSERT INTO trellis_revenue_by_region.join_customers_matches
-  SELECT * FROM trellis_revenue_by_region.join_customers_expected ORDER BY customer_id;
   DELETE FROM trellis_revenue_by_region.orders_totals_cells;
-  INSERT INTO trellis_revenue_by_region.orders_totals_cells
-  SELECT * FROM trellis_revenue_by_region.orders_totals_expected ORDER BY _digest;
-  DELETE FROM trellis_revenue_by_region.target;
-  INSERT INTO trellis_revenue_by_region.target AS t (region, orders, revenue)
-  SELECT c.region, c.orders, c.revenue
-  FROM trellis_revenue_by_region.target_expected AS c, generate_series(1, c._n);
+  WITH orders_cells AS (
+    SELECT * FROM trellis_revenue_by_region.scan_orders(_read_sources)
+  ), orders_filled AS (
+    INSERT INTO trellis_revenue_by_region.orders_cells SELECT * FROM orders_cells ORDER BY customer_id
+  ), customers_cells AS (
+    SELECT * FROM trellis_revenue_by_region.scan_customers(_read_sources)
+  ), customers_filled AS (
+    INSERT INTO trellis_revenue_by_region.customers_cells SELECT * FROM customers_cells ORDER BY id, _digest
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  INSERT INTO trellis_revenue_by_region.join_customers_matches SELECT * FROM trellis_revenue_by_region.join_customers_expected ORDER BY customer_id;
+  INSERT INTO trellis_revenue_by_region.orders_totals_cells SELECT * FROM trellis_revenue_by_region.orders_totals_expected ORDER BY _digest;
+  LOOP
+    BEGIN
+      _filled := trellis_revenue_by_region.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_revenue_by_region.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+      WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_revenue_by_region', '{region}') THEN
+          RAISE;
+        END IF;
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -738,10 +913,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_revenue_by_region.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -751,10 +929,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_revenue_by_region.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_revenue_by_region.write_target(ARRAY(

@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.top_customers.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_top_customers', 'f183747cd932849d') THEN
+IF trellis.is_installed('trellis_top_customers', 'dc12fbe088a7d7b6') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_top_customers', 'public.top_customers', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_top_customers', 'public.top_customers', ARRAY['public.orders']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'e2efa089f59fa0fa');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_top_customers') THEN
 CREATE SCHEMA trellis_top_customers;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -35,63 +35,116 @@ SELECT customer_id, spent, rank() OVER (ORDER BY spent DESC NULLS LAST) AS place
 FROM spending
 ORDER BY place, customer_id
 LIMIT 3;
+END IF;
 
--- The target. It takes the name public.top_customers at once if that is free, and otherwise when it
--- is built.
-CREATE TABLE trellis_top_customers.next (
-  customer_id bigint,
-  spent numeric,
-  place bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.next (customer_id) NULLS NOT DISTINCT;
-CREATE VIEW trellis_top_customers.target AS
-SELECT t.ctid AS _row, t.customer_id, t.spent, t.place
-FROM trellis_top_customers.next AS t;
-PERFORM trellis.check_columns('public.top_customers', 'trellis_top_customers.query', 'trellis_top_customers.next');
+CREATE FUNCTION trellis_top_customers.run_query() RETURNS SETOF trellis_top_customers.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_top_customers.query; END;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_top_customers.orders_source AS
-SELECT t.id, t.customer_id, t.amount
-FROM public.orders AS t;
-CREATE TYPE trellis_top_customers.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
-PERFORM trellis.check_columns('public.orders', 'trellis_top_customers.orders_source', 'trellis_top_customers.orders_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_top_customers') THEN
+  -- The target. It takes the name public.top_customers at once if that is free, and otherwise when it
+  -- is built.
+  CREATE TABLE trellis_top_customers.next (
+    customer_id bigint,
+    spent numeric,
+    place bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_top_customers.next (customer_id) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_top_customers.target AS
+  SELECT t.ctid AS _row, t.customer_id, t.spent, t.place
+  FROM trellis_top_customers.next AS t;
+  PERFORM trellis.check_columns('public.top_customers', 'trellis_top_customers.query', 'trellis_top_customers.next');
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_top_customers.orders_source AS
+  SELECT t.customer_id, t.amount
+  FROM public.orders AS t;
+  CREATE TYPE trellis_top_customers.orders_columns AS (customer_id bigint, amount numeric(12,2));
+  PERFORM trellis.check_columns('public.orders', 'trellis_top_customers.orders_source', 'trellis_top_customers.orders_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_top_customers.orders_totals_cells (
+    customer_id bigint,
+    _n bigint NOT NULL,
+    amount_count bigint NOT NULL,
+    amount_finite bigint NOT NULL,
+    amount_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_top_customers.orders_totals_cells (customer_id) NULLS NOT DISTINCT;
+
+  -- The rows of orders_totals, indexed in the order that picks the first ones.
+  CREATE TABLE trellis_top_customers.orders_sorted_cells (
+    spent numeric,
+    customer_id bigint,
+    _n bigint NOT NULL,
+    _part bigint,
+    _long boolean,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_top_customers.orders_sorted_cells (_part, _long, (CASE WHEN NOT _long THEN spent END) DESC NULLS LAST, customer_id, _digest) NULLS NOT DISTINCT;
+
+  -- The rows that orders_first has given, so that exactly those can be taken back.
+  CREATE TABLE trellis_top_customers.orders_first_cells (
+    spent numeric,
+    customer_id bigint,
+    _n bigint NOT NULL,
+    _part bigint,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_top_customers.orders_first_cells (_part, customer_id, _digest) NULLS NOT DISTINCT;
+
+  -- The rows of orders_window, indexed in the order that picks the first ones.
+  CREATE TABLE trellis_top_customers.orders_sorted_2_cells (
+    place bigint,
+    customer_id bigint,
+    spent numeric,
+    _n bigint NOT NULL,
+    _part bigint,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_top_customers.orders_sorted_2_cells (_part, place, customer_id, _digest) NULLS NOT DISTINCT;
+
+  -- The rows that orders_first_2 has given, so that exactly those can be taken back.
+  CREATE TABLE trellis_top_customers.orders_first_2_cells (
+    customer_id bigint,
+    spent numeric,
+    place bigint,
+    _n bigint NOT NULL,
+    _part bigint,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_top_customers.orders_first_2_cells (_part, customer_id, place, _digest) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_top_customers.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_top_customers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_top_customers',
-    'public.top_customers',
-    fingerprint => 'f183747cd932849d',
-    key => '{customer_id}',
-    concurrent => false,
-    repeatable => false
-  );
-  PERFORM trellis.add_source('trellis_top_customers', 'orders', key => '{id}');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_totals', 'cells', source => 'orders', locators => '{customer_id}');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_sorted', 'cells');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_first', 'cells');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_partitions', 'cells');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_window', 'cells');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_sorted_2', 'cells');
-  PERFORM trellis.add_side('trellis_top_customers', 'orders_first_2', 'cells');
+    'trellis_top_customers', 'public.top_customers', fingerprint => 'dc12fbe088a7d7b6', state_fingerprint => 'e2efa089f59fa0fa',
+    key => '{customer_id}', concurrent => false, repeatable => false);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_top_customers', 'orders', declared => 'public.orders', key => '{}');
+    PERFORM trellis.add_table('trellis_top_customers', 'orders_totals', 'cells',
+      identity => '{customer_id}', partials => '{_n,amount_count,amount_finite,amount_sum}', source => 'orders', locators => '{customer_id}');
+    PERFORM trellis.add_table('trellis_top_customers', 'orders_sorted', 'cells',
+      identity => '{_part,_long,customer_id,_digest}', partials => '{_n}');
+    PERFORM trellis.add_table('trellis_top_customers', 'orders_first', 'cells',
+      identity => '{_part,customer_id,_digest}', partials => '{_n}');
+    PERFORM trellis.add_table('trellis_top_customers', 'orders_sorted_2', 'cells',
+      identity => '{_part,place,customer_id,_digest}', partials => '{_n}');
+    PERFORM trellis.add_table('trellis_top_customers', 'orders_first_2', 'cells',
+      identity => '{_part,customer_id,place,_digest}', partials => '{_n}');
+  END IF;
 END
 $$;
 PERFORM trellis_top_customers.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_top_customers');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_top_customers.orders_totals_cells (
-  customer_id bigint,
-  _n bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_totals_cells (customer_id) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_top_customers');
 
 -- What orders_totals_cells should hold.
 CREATE VIEW trellis_top_customers.orders_totals_expected AS
@@ -108,39 +161,71 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_top_customers.orders_totals_named AS
-SELECT _n, orders.customer_id
-FROM trellis_top_customers.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_top_customers.scan_orders_totals()
-RETURNS SETOF trellis_top_customers.orders_totals_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_top_customers.correct_orders_totals()
+RETURNS SETOF trellis_top_customers.orders_totals_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT
-      orders.customer_id,
-      count(*) AS _n,
-      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
-      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
-      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
-    FROM trellis_top_customers.orders_source AS orders
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+  SELECT count(*) AS _n, array_agg(DISTINCT orders.customer_id) AS customer_id INTO _named
+  FROM trellis_top_customers.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        c.customer_id,
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.amount_count)::bigint AS amount_count,
+        sum(c._sign * c.amount_finite)::bigint AS amount_finite,
+        sum(c._sign * c.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_top_customers.orders_totals_expected
+        UNION ALL SELECT -1, * FROM trellis_top_customers.orders_totals_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_top_customers.read_orders_totals(_batch trellis.batch)
-RETURNS SETOF trellis_top_customers.orders_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_top_customers.orders_totals_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_top_customers.orders_totals_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_top_customers.correct_orders_totals();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        d.customer_id,
+        sum(d._n)::bigint AS _n,
+        sum(d.amount_count)::bigint AS amount_count,
+        sum(d.amount_finite)::bigint AS amount_finite,
+        sum(d.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT
+          c.customer_id,
+          -c._n AS _n,
+          -c.amount_count AS amount_count,
+          -c.amount_finite AS amount_finite,
+          -c.amount_sum AS amount_sum
+        FROM trellis_top_customers.orders_totals_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c._n, c.amount_count, c.amount_finite, c.amount_sum
+        FROM trellis_top_customers.read_orders_totals(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(orders.customer_id),
@@ -149,10 +234,6 @@ BEGIN
       count(CASE WHEN orders.amount <> 'NaN'::numeric THEN orders._n ELSE 0 END),
       count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
     FROM trellis_top_customers.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, -c._n, -c.amount_count, -c.amount_finite, -c.amount_sum
-    FROM trellis_top_customers.orders_totals_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -172,13 +253,15 @@ END
 $$;
 
 -- Adds deltas to orders_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_top_customers.write_orders_totals(_orders_totals_delta trellis_top_customers.orders_totals_cells[])
-RETURNS trellis_top_customers.orders_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_top_customers.orders_totals_cells[];
 BEGIN
+  IF cardinality(_orders_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_top_customers.orders_totals_cells AS c
     SELECT * FROM unnest(_orders_totals_delta) AS d ORDER BY d.customer_id
@@ -187,12 +270,11 @@ BEGIN
       amount_count = c.amount_count + excluded.amount_count,
       amount_finite = c.amount_finite + excluded.amount_finite,
       amount_sum = c.amount_sum + excluded.amount_sum
-    RETURNING c.ctid, (c._n, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0) AS empty, c.*::trellis_top_customers.orders_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, (c._n, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_top_customers.orders_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -205,54 +287,43 @@ SELECT
 FROM trellis_top_customers.orders_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_top_customers.apply_orders_totals(_orders_totals_delta trellis_top_customers.orders_totals_cells[])
-RETURNS trellis_top_customers.orders_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_top_customers.orders_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_top_customers.move_orders_totals(_batch trellis.batch, _orders_totals_delta trellis_top_customers.orders_totals_cells[])
+RETURNS trellis_top_customers.orders_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_top_customers.write_orders_totals(_orders_totals_delta);
   RETURN ARRAY(
     SELECT
       ROW(
-        w.customer_id,
+        d.customer_id,
         coalesce(CASE WHEN t.amount_finite < t.amount_count THEN 'NaN'::numeric END, CASE WHEN t.amount_count > 0 THEN round(t.amount_sum, 2) END),
-        t._sign
+        side._sign
       )::trellis_top_customers.orders_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_orders_totals_delta) AS d ON ARRAY[w.customer_id] = ARRAY[d.customer_id]
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.amount_count - d.amount_count,
-        w.amount_finite - d.amount_finite,
-        w.amount_sum - d.amount_sum
-      ),
-      (1, w._n, w.amount_count, w.amount_finite, w.amount_sum)
-    ) AS t (_sign, _n, amount_count, amount_finite, amount_sum)
+    FROM unnest(_orders_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_top_customers.orders_totals_cells AS c WHERE c.customer_id = d.customer_id
+      UNION ALL SELECT c.* FROM trellis_top_customers.orders_totals_cells AS c WHERE d.customer_id IS NULL AND c.customer_id IS NULL
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.amount_count, 0) + d.amount_count * side._new AS amount_count,
+      coalesce(c.amount_finite, 0) + d.amount_finite * side._new AS amount_finite,
+      coalesce(c.amount_sum, 0) + d.amount_sum * side._new AS amount_sum) AS t
     WHERE t._n > 0
   );
 END
 $$;
 
--- The rows of orders_totals, indexed in the order that picks the first ones.
-CREATE TABLE trellis_top_customers.orders_sorted_cells (
-  spent numeric,
-  customer_id bigint,
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_sorted_cells (_part, spent DESC NULLS LAST, customer_id, _digest) NULLS NOT DISTINCT;
-
 -- What orders_sorted_cells should hold.
 CREATE VIEW trellis_top_customers.orders_sorted_expected AS
-SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
+SELECT
+  c.*,
+  0::bigint AS _part,
+  octet_length(ROW(c.spent)::text) > 500 AS _long,
+  trellis.digest(ROW(c.spent)::text) AS _digest
 FROM (
   SELECT orders_totals.sum AS spent, orders_totals.customer_id, sum(orders_totals._n)::bigint AS _n
   FROM trellis_top_customers.orders_totals_rows AS orders_totals
@@ -261,15 +332,15 @@ FROM (
 WHERE c._n <> 0;
 
 -- How the changes below move orders_sorted_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_top_customers.gather_orders_sorted(_orders_totals_changes trellis_top_customers.orders_totals_rows[])
-RETURNS trellis_top_customers.orders_sorted_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_top_customers.gather_orders_sorted(_batch trellis.batch, _orders_totals_changes trellis_top_customers.orders_totals_rows[])
+RETURNS trellis_top_customers.orders_sorted_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_totals_changes) = 0 THEN
     RETURN '{}';
   END IF;
   RETURN ARRAY(
     SELECT
-      ROW(c.*, 0::bigint, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_sorted_cells
+      ROW(c.*, 0::bigint, octet_length(ROW(c.spent)::text) > 500, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_sorted_cells
     FROM (
       SELECT orders_totals.sum AS spent, orders_totals.customer_id, sum(orders_totals._n)::bigint AS _n
       FROM unnest(_orders_totals_changes) AS orders_totals
@@ -292,8 +363,8 @@ BEGIN
   END IF;
   WITH written AS (
     INSERT INTO trellis_top_customers.orders_sorted_cells AS c
-    SELECT * FROM unnest(_orders_sorted_delta) AS d ORDER BY d._part, d.spent, d.customer_id, d._digest
-    ON CONFLICT (_part, spent, customer_id, _digest) DO UPDATE SET _n = c._n + excluded._n
+    SELECT * FROM unnest(_orders_sorted_delta) AS d ORDER BY d._part, d._long, (CASE WHEN NOT d._long THEN d.spent END), d.customer_id, d._digest
+    ON CONFLICT (_part, _long, (CASE WHEN NOT _long THEN spent END), customer_id, _digest) DO UPDATE SET _n = c._n + excluded._n
     RETURNING c.ctid, c._n = 0 AS empty)
   SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
@@ -302,26 +373,17 @@ BEGIN
 END
 $$;
 
--- The rows that orders_first has given, so that exactly those can be taken back.
-CREATE TABLE trellis_top_customers.orders_first_cells (
-  spent numeric,
-  customer_id bigint,
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_first_cells (_part, customer_id, _digest) NULLS NOT DISTINCT;
-
 -- What orders_first_cells should hold.
 CREATE VIEW trellis_top_customers.orders_first_expected AS
 SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
 FROM (
   SELECT r.spent, r.customer_id, count(*) AS _n
-  FROM (VALUES (0::bigint)) AS p (_part)
-  CROSS JOIN LATERAL (
-    SELECT c.spent, c.customer_id, generate_series(1, c._n) AS _copy
-    FROM trellis_top_customers.orders_sorted_cells AS c
-    WHERE c._part = p._part
+  FROM (
+    SELECT c.spent, c.customer_id
+    FROM (
+      SELECT c.*, generate_series(1, c._n) AS _copy
+      FROM trellis_top_customers.orders_sorted_cells AS c
+    ) AS c
     ORDER BY c.spent DESC NULLS LAST
     FETCH FIRST (3::bigint) ROWS WITH TIES
   ) AS r
@@ -351,45 +413,98 @@ BEGIN
 END
 $$;
 
--- Writes the cells, evaluates each touched partition again, and returns how its rows differ from
--- those given before.
-CREATE FUNCTION trellis_top_customers.apply_orders_first(_orders_sorted_delta trellis_top_customers.orders_sorted_cells[])
-RETURNS trellis_top_customers.orders_first_cells[] LANGUAGE plpgsql AS $$
+-- The rows that whole partitions give. The same cells always give the same rows, so that those can
+-- be taken back.
+CREATE FUNCTION trellis_top_customers.evaluate_orders_first_partitions(_batch trellis.batch, _orders_sorted_before trellis_top_customers.orders_sorted_cells[])
+RETURNS trellis_top_customers.orders_first_cells[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(r.spent, r.customer_id, 1, NULL, NULL)::trellis_top_customers.orders_first_cells
+        FROM (
+          SELECT c.spent, c.customer_id
+          FROM (
+            SELECT c.*, generate_series(1, c._n) AS _copy
+            FROM unnest(_orders_sorted_before) AS c
+          ) AS c
+          ORDER BY c.spent DESC NULLS LAST
+          FETCH FIRST (3::bigint) ROWS WITH TIES
+        ) AS r
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+END
+$$;
+
+-- Evaluates each touched partition again, and returns how its rows differ from those given before.
+CREATE FUNCTION trellis_top_customers.move_orders_first(_batch trellis.batch, _orders_sorted_delta trellis_top_customers.orders_sorted_cells[])
+RETURNS trellis_top_customers.orders_first_cells[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _orders_first_delta trellis_top_customers.orders_first_cells[];
+  _orders_sorted_before trellis_top_customers.orders_sorted_cells[];
+  _orders_sorted_after trellis_top_customers.orders_sorted_cells[];
 BEGIN
   IF cardinality(_orders_sorted_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  PERFORM trellis_top_customers.write_orders_sorted(_orders_sorted_delta);
-  _orders_first_delta := ARRAY(
+  _orders_sorted_before := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_top_customers.orders_sorted_cells
+        FROM (
+          SELECT count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d._n FROM unnest(_orders_sorted_delta) AS d
+          ) AS d (_n)
+        ) AS p
+        CROSS JOIN LATERAL ((
+          SELECT c.*
+          FROM trellis_top_customers.orders_sorted_cells AS c
+          WHERE c._part = 0::bigint AND NOT c._long
+          ORDER BY (CASE WHEN NOT c._long THEN c.spent END) DESC NULLS LAST
+          FETCH FIRST (3::bigint + p._gone) ROWS WITH TIES
+        ) UNION ALL (
+          SELECT c.*
+          FROM trellis_top_customers.orders_sorted_cells AS c
+          WHERE c._part = 0::bigint AND c._long
+          OFFSET 0
+        )) AS c
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_orders_sorted_before));
+  _orders_sorted_after := ARRAY(
+    SELECT
+      ROW(c.*, 0::bigint, octet_length(ROW(c.spent)::text) > 500, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_sorted_cells
+    FROM (
+      SELECT d.spent, d.customer_id, sum(d._n)::bigint AS _n
+      FROM unnest(_orders_sorted_before || _orders_sorted_delta) AS d
+      GROUP BY 1, 2, ROW(d.spent)::text
+    ) AS c
+    WHERE c._n <> 0
+  );
+  RETURN ARRAY(
     SELECT
       ROW(c.*, 0::bigint, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_first_cells
     FROM (
       SELECT d.spent, d.customer_id, sum(d._n)::bigint AS _n
       FROM (
-        SELECT r.spent, r.customer_id, 1 AS _n
-        FROM (
-          SELECT DISTINCT c._part
-          FROM unnest(_orders_sorted_delta) AS c
-        ) AS p (_part)
-        CROSS JOIN LATERAL (
-          SELECT c.spent, c.customer_id, generate_series(1, c._n) AS _copy
-          FROM trellis_top_customers.orders_sorted_cells AS c
-          WHERE c._part = p._part
-          ORDER BY c.spent DESC NULLS LAST
-          FETCH FIRST (3::bigint) ROWS WITH TIES
-        ) AS r
+        SELECT r.spent, r.customer_id, r._n
+        FROM unnest(trellis_top_customers.evaluate_orders_first_partitions(_batch, _orders_sorted_after)) AS r
         UNION ALL
-        SELECT r.spent, r.customer_id, -r._n
+        SELECT r.spent, r.customer_id, -r._n AS _n
         FROM (
-          SELECT DISTINCT c._part
-          FROM unnest(_orders_sorted_delta) AS c
-        ) AS p (_part)
+          SELECT count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d._n FROM unnest(_orders_sorted_delta) AS d
+          ) AS d (_n)
+        ) AS p
         CROSS JOIN LATERAL (
-          SELECT r.*
-          FROM trellis_top_customers.orders_first_cells AS r
-          WHERE r._part = p._part
+          SELECT c.*
+          FROM trellis_top_customers.orders_first_cells AS c
+          WHERE c._part = 0::bigint
           OFFSET 0
         ) AS r
       ) AS d
@@ -397,24 +512,13 @@ BEGIN
     ) AS c
     WHERE c._n <> 0
   );
-  PERFORM trellis_top_customers.write_orders_first(_orders_first_delta);
-  RETURN _orders_first_delta;
 END
 $$;
 
--- The rows of orders_first that window functions read, by partition.
-CREATE TABLE trellis_top_customers.orders_partitions_cells (
-  spent numeric,
-  customer_id bigint,
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_partitions_cells (_part, customer_id, _digest) NULLS NOT DISTINCT;
-
--- What orders_partitions_cells should hold.
-CREATE VIEW trellis_top_customers.orders_partitions_expected AS
-SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_top_customers.orders_partitions_cells AS
+SELECT c.*
 FROM (
   SELECT orders_first.spent, orders_first.customer_id, sum(orders_first._n)::bigint AS _n
   FROM trellis_top_customers.orders_first_cells AS orders_first
@@ -423,15 +527,14 @@ FROM (
 WHERE c._n <> 0;
 
 -- How the changes below move orders_partitions_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_top_customers.gather_orders_partitions(_orders_first_changes trellis_top_customers.orders_first_cells[])
-RETURNS trellis_top_customers.orders_partitions_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_top_customers.gather_orders_partitions(_batch trellis.batch, _orders_first_changes trellis_top_customers.orders_first_cells[])
+RETURNS trellis_top_customers.orders_partitions_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_first_changes) = 0 THEN
     RETURN '{}';
   END IF;
   RETURN ARRAY(
-    SELECT
-      ROW(c.*, 0::bigint, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_partitions_cells
+    SELECT ROW(c.*)::trellis_top_customers.orders_partitions_cells
     FROM (
       SELECT orders_first.spent, orders_first.customer_id, sum(orders_first._n)::bigint AS _n
       FROM unnest(_orders_first_changes) AS orders_first
@@ -442,143 +545,96 @@ BEGIN
 END
 $$;
 
--- Adds deltas to orders_partitions_cells, locking the cells in index order, and deletes those that
--- come to nothing.
-CREATE FUNCTION trellis_top_customers.write_orders_partitions(_orders_partitions_delta trellis_top_customers.orders_partitions_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-BEGIN
-  IF cardinality(_orders_partitions_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_top_customers.orders_partitions_cells AS c
-    SELECT * FROM unnest(_orders_partitions_delta) AS d ORDER BY d._part, d.customer_id, d._digest
-    ON CONFLICT (_part, customer_id, _digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_top_customers.orders_partitions_cells WHERE ctid = ANY (_empty);
-  END IF;
-END
-$$;
-
--- The rows that orders_window has given, so that exactly those can be taken back.
-CREATE TABLE trellis_top_customers.orders_window_cells (
-  rank bigint,
-  customer_id bigint,
-  spent numeric,
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_window_cells (_part, rank, customer_id, _digest) NULLS NOT DISTINCT;
-
--- What orders_window_cells should hold.
-CREATE VIEW trellis_top_customers.orders_window_expected AS
-SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_top_customers.orders_window_cells AS
+SELECT c.*
 FROM (
   SELECT r.rank, r.customer_id, r.spent, count(*) AS _n
-  FROM (VALUES (0::bigint)) AS p (_part)
-  CROSS JOIN LATERAL (
+  FROM (
     SELECT rank() OVER (ORDER BY c.spent DESC NULLS LAST) AS rank, c.customer_id, c.spent
     FROM (
       SELECT c.*, generate_series(1, c._n) AS _copy
       FROM trellis_top_customers.orders_partitions_cells AS c
-      WHERE c._part = p._part
-      ORDER BY c.spent, c.customer_id, c._digest
+      ORDER BY c.spent DESC NULLS LAST, (ROW(c.spent)::text COLLATE "C"), c.customer_id
     ) AS c
   ) AS r
   GROUP BY 1, 2, 3, ROW(r.spent)::text
 ) AS c
 WHERE c._n <> 0;
 
--- Adds deltas to orders_window_cells, locking the cells in index order, and deletes those that come
--- to nothing.
-CREATE FUNCTION trellis_top_customers.write_orders_window(_orders_window_delta trellis_top_customers.orders_window_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
+-- The rows that whole partitions give. The same cells always give the same rows, so that those can
+-- be taken back.
+CREATE FUNCTION trellis_top_customers.evaluate_orders_window_partitions(
+  _batch trellis.batch,
+  _orders_partitions_before trellis_top_customers.orders_partitions_cells[]
+)
+RETURNS trellis_top_customers.orders_window_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF cardinality(_orders_window_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_top_customers.orders_window_cells AS c
-    SELECT * FROM unnest(_orders_window_delta) AS d ORDER BY d._part, d.rank, d.customer_id, d._digest
-    ON CONFLICT (_part, rank, customer_id, _digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_top_customers.orders_window_cells WHERE ctid = ANY (_empty);
-  END IF;
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(r.rank, r.customer_id, r.spent, 1)::trellis_top_customers.orders_window_cells
+        FROM (
+          SELECT rank() OVER (ORDER BY c.spent DESC NULLS LAST) AS rank, c.customer_id, c.spent
+          FROM (
+            SELECT c.*, generate_series(1, c._n) AS _copy
+            FROM unnest(_orders_partitions_before) AS c
+            ORDER BY c.spent DESC NULLS LAST, (ROW(c.spent)::text COLLATE "C"), c.customer_id
+          ) AS c
+        ) AS r
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
 END
 $$;
 
--- Writes the cells, evaluates each touched partition again, and returns how its rows differ from
--- those given before.
-CREATE FUNCTION trellis_top_customers.apply_orders_window(_orders_partitions_delta trellis_top_customers.orders_partitions_cells[])
-RETURNS trellis_top_customers.orders_window_cells[] LANGUAGE plpgsql AS $$
+-- Evaluates each touched partition again, and returns how its rows differ from those given before.
+CREATE FUNCTION trellis_top_customers.move_orders_window(
+  _batch trellis.batch,
+  _orders_partitions_delta trellis_top_customers.orders_partitions_cells[]
+)
+RETURNS trellis_top_customers.orders_window_cells[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _orders_window_delta trellis_top_customers.orders_window_cells[];
+  _orders_partitions_before trellis_top_customers.orders_partitions_cells[];
+  _orders_partitions_after trellis_top_customers.orders_partitions_cells[];
 BEGIN
   IF cardinality(_orders_partitions_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  PERFORM trellis_top_customers.write_orders_partitions(_orders_partitions_delta);
-  _orders_window_delta := ARRAY(
-    SELECT
-      ROW(c.*, 0::bigint, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_window_cells
+  _orders_partitions_before := (SELECT trellis_top_customers.find_orders_partitions(_batch) WHERE EXISTS (SELECT FROM (
+    SELECT count(*) FILTER (WHERE d._n < 0) AS _gone
+    FROM (
+      SELECT d._n FROM unnest(_orders_partitions_delta) AS d
+    ) AS d (_n)
+  ) AS p));
+  _orders_partitions_after := ARRAY(
+    SELECT ROW(c.*)::trellis_top_customers.orders_partitions_cells
+    FROM (
+      SELECT d.spent, d.customer_id, sum(d._n)::bigint AS _n
+      FROM unnest(_orders_partitions_before || _orders_partitions_delta) AS d
+      GROUP BY 1, 2, ROW(d.spent)::text
+    ) AS c
+    WHERE c._n <> 0
+  );
+  RETURN ARRAY(
+    SELECT ROW(c.*)::trellis_top_customers.orders_window_cells
     FROM (
       SELECT d.rank, d.customer_id, d.spent, sum(d._n)::bigint AS _n
       FROM (
-        SELECT r.rank, r.customer_id, r.spent, 1 AS _n
-        FROM (
-          SELECT DISTINCT c._part
-          FROM unnest(_orders_partitions_delta) AS c
-        ) AS p (_part)
-        CROSS JOIN LATERAL (
-          SELECT rank() OVER (ORDER BY c.spent DESC NULLS LAST) AS rank, c.customer_id, c.spent
-          FROM (
-            SELECT c.*, generate_series(1, c._n) AS _copy
-            FROM trellis_top_customers.orders_partitions_cells AS c
-            WHERE c._part = p._part
-            ORDER BY c.spent, c.customer_id, c._digest
-          ) AS c
-        ) AS r
+        SELECT r.rank, r.customer_id, r.spent, r._n
+        FROM unnest(trellis_top_customers.evaluate_orders_window_partitions(_batch, _orders_partitions_after)) AS r
         UNION ALL
-        SELECT r.rank, r.customer_id, r.spent, -r._n
-        FROM (
-          SELECT DISTINCT c._part
-          FROM unnest(_orders_partitions_delta) AS c
-        ) AS p (_part)
-        CROSS JOIN LATERAL (
-          SELECT r.*
-          FROM trellis_top_customers.orders_window_cells AS r
-          WHERE r._part = p._part
-          OFFSET 0
-        ) AS r
+        SELECT r.rank, r.customer_id, r.spent, -r._n AS _n
+        FROM unnest(trellis_top_customers.evaluate_orders_window_partitions(_batch, _orders_partitions_before)) AS r
       ) AS d
       GROUP BY 1, 2, 3, ROW(d.spent)::text
     ) AS c
     WHERE c._n <> 0
   );
-  PERFORM trellis_top_customers.write_orders_window(_orders_window_delta);
-  RETURN _orders_window_delta;
 END
 $$;
-
--- The rows of orders_window, indexed in the order that picks the first ones.
-CREATE TABLE trellis_top_customers.orders_sorted_2_cells (
-  place bigint,
-  customer_id bigint,
-  spent numeric,
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_sorted_2_cells (_part, place, customer_id, _digest) NULLS NOT DISTINCT;
 
 -- What orders_sorted_2_cells should hold.
 CREATE VIEW trellis_top_customers.orders_sorted_2_expected AS
@@ -595,8 +651,8 @@ FROM (
 WHERE c._n <> 0;
 
 -- How the changes below move orders_sorted_2_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_top_customers.gather_orders_sorted_2(_orders_window_changes trellis_top_customers.orders_window_cells[])
-RETURNS trellis_top_customers.orders_sorted_2_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_top_customers.gather_orders_sorted_2(_batch trellis.batch, _orders_window_changes trellis_top_customers.orders_window_cells[])
+RETURNS trellis_top_customers.orders_sorted_2_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_window_changes) = 0 THEN
     RETURN '{}';
@@ -640,27 +696,17 @@ BEGIN
 END
 $$;
 
--- The rows that orders_first_2 has given, so that exactly those can be taken back.
-CREATE TABLE trellis_top_customers.orders_first_2_cells (
-  customer_id bigint,
-  spent numeric,
-  place bigint,
-  _n bigint NOT NULL,
-  _part bigint,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_top_customers.orders_first_2_cells (_part, customer_id, place, _digest) NULLS NOT DISTINCT;
-
 -- What orders_first_2_cells should hold.
 CREATE VIEW trellis_top_customers.orders_first_2_expected AS
 SELECT c.*, 0::bigint AS _part, trellis.digest(ROW(c.spent)::text) AS _digest
 FROM (
   SELECT r.customer_id, r.spent, r.place, count(*) AS _n
-  FROM (VALUES (0::bigint)) AS p (_part)
-  CROSS JOIN LATERAL (
-    SELECT c.customer_id, c.spent, c.place, generate_series(1, c._n) AS _copy
-    FROM trellis_top_customers.orders_sorted_2_cells AS c
-    WHERE c._part = p._part
+  FROM (
+    SELECT c.customer_id, c.spent, c.place
+    FROM (
+      SELECT c.*, generate_series(1, least(c._n, 3::bigint)) AS _copy
+      FROM trellis_top_customers.orders_sorted_2_cells AS c
+    ) AS c
     ORDER BY c.place, c.customer_id, c._digest
     LIMIT 3::bigint
   ) AS r
@@ -690,45 +736,97 @@ BEGIN
 END
 $$;
 
--- Writes the cells, evaluates each touched partition again, and returns how its rows differ from
--- those given before.
-CREATE FUNCTION trellis_top_customers.apply_orders_first_2(_orders_sorted_2_delta trellis_top_customers.orders_sorted_2_cells[])
-RETURNS trellis_top_customers.orders_first_2_cells[] LANGUAGE plpgsql AS $$
+-- The rows that whole partitions give. The same cells always give the same rows, so that those can
+-- be taken back.
+CREATE FUNCTION trellis_top_customers.evaluate_orders_first_2_partitions(
+  _batch trellis.batch,
+  _orders_sorted_2_before trellis_top_customers.orders_sorted_2_cells[]
+)
+RETURNS trellis_top_customers.orders_first_2_cells[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT
+          ROW(r.customer_id, r.spent, r.place, 1, NULL, NULL)::trellis_top_customers.orders_first_2_cells
+        FROM (
+          SELECT c.customer_id, c.spent, c.place
+          FROM (
+            SELECT c.*, generate_series(1, least(c._n, 3::bigint)) AS _copy
+            FROM unnest(_orders_sorted_2_before) AS c
+          ) AS c
+          ORDER BY c.place, c.customer_id, c._digest
+          LIMIT 3::bigint
+        ) AS r
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+END
+$$;
+
+-- Evaluates each touched partition again, and returns how its rows differ from those given before.
+CREATE FUNCTION trellis_top_customers.move_orders_first_2(_batch trellis.batch, _orders_sorted_2_delta trellis_top_customers.orders_sorted_2_cells[])
+RETURNS trellis_top_customers.orders_first_2_cells[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _orders_first_2_delta trellis_top_customers.orders_first_2_cells[];
+  _orders_sorted_2_before trellis_top_customers.orders_sorted_2_cells[];
+  _orders_sorted_2_after trellis_top_customers.orders_sorted_2_cells[];
 BEGIN
   IF cardinality(_orders_sorted_2_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  PERFORM trellis_top_customers.write_orders_sorted_2(_orders_sorted_2_delta);
-  _orders_first_2_delta := ARRAY(
+  _orders_sorted_2_before := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_top_customers.orders_sorted_2_cells
+        FROM (
+          SELECT count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d._n FROM unnest(_orders_sorted_2_delta) AS d
+          ) AS d (_n)
+        ) AS p
+        CROSS JOIN LATERAL (
+          SELECT c.*
+          FROM trellis_top_customers.orders_sorted_2_cells AS c
+          WHERE c._part = 0::bigint
+          ORDER BY c.place, c.customer_id, c._digest
+          LIMIT 3::bigint + p._gone
+        ) AS c
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_orders_sorted_2_before));
+  _orders_sorted_2_after := ARRAY(
+    SELECT
+      ROW(c.*, 0::bigint, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_sorted_2_cells
+    FROM (
+      SELECT d.place, d.customer_id, d.spent, sum(d._n)::bigint AS _n
+      FROM unnest(_orders_sorted_2_before || _orders_sorted_2_delta) AS d
+      GROUP BY 1, 2, 3, ROW(d.spent)::text
+    ) AS c
+    WHERE c._n <> 0
+  );
+  RETURN ARRAY(
     SELECT
       ROW(c.*, 0::bigint, trellis.digest(ROW(c.spent)::text))::trellis_top_customers.orders_first_2_cells
     FROM (
       SELECT d.customer_id, d.spent, d.place, sum(d._n)::bigint AS _n
       FROM (
-        SELECT r.customer_id, r.spent, r.place, 1 AS _n
-        FROM (
-          SELECT DISTINCT c._part
-          FROM unnest(_orders_sorted_2_delta) AS c
-        ) AS p (_part)
-        CROSS JOIN LATERAL (
-          SELECT c.customer_id, c.spent, c.place, generate_series(1, c._n) AS _copy
-          FROM trellis_top_customers.orders_sorted_2_cells AS c
-          WHERE c._part = p._part
-          ORDER BY c.place, c.customer_id, c._digest
-          LIMIT 3::bigint
-        ) AS r
+        SELECT r.customer_id, r.spent, r.place, r._n
+        FROM unnest(trellis_top_customers.evaluate_orders_first_2_partitions(_batch, _orders_sorted_2_after)) AS r
         UNION ALL
-        SELECT r.customer_id, r.spent, r.place, -r._n
+        SELECT r.customer_id, r.spent, r.place, -r._n AS _n
         FROM (
-          SELECT DISTINCT c._part
-          FROM unnest(_orders_sorted_2_delta) AS c
-        ) AS p (_part)
+          SELECT count(*) FILTER (WHERE d._n < 0) AS _gone
+          FROM (
+            SELECT d._n FROM unnest(_orders_sorted_2_delta) AS d
+          ) AS d (_n)
+        ) AS p
         CROSS JOIN LATERAL (
-          SELECT r.*
-          FROM trellis_top_customers.orders_first_2_cells AS r
-          WHERE r._part = p._part
+          SELECT c.*
+          FROM trellis_top_customers.orders_first_2_cells AS c
+          WHERE c._part = 0::bigint
           OFFSET 0
         ) AS r
       ) AS d
@@ -736,8 +834,46 @@ BEGIN
     ) AS c
     WHERE c._n <> 0
   );
-  PERFORM trellis_top_customers.write_orders_first_2(_orders_first_2_delta);
-  RETURN _orders_first_2_delta;
+END
+$$;
+
+-- The rows of orders_first before the batch.
+CREATE FUNCTION trellis_top_customers.find_orders_first(_batch trellis.batch)
+RETURNS trellis_top_customers.orders_first_cells[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  _found trellis_top_customers.orders_first_cells[];
+BEGIN
+  _found := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT c.*::trellis_top_customers.orders_first_cells
+        FROM trellis_top_customers.orders_first_cells AS c
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
+END
+$$;
+
+-- The rows of orders_partitions before the batch.
+CREATE FUNCTION trellis_top_customers.find_orders_partitions(_batch trellis.batch)
+RETURNS trellis_top_customers.orders_partitions_cells[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  _found trellis_top_customers.orders_partitions_cells[];
+BEGIN
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_top_customers.orders_partitions_cells
+    FROM (
+      SELECT orders_first.spent, orders_first.customer_id, sum(orders_first._n)::bigint AS _n
+      FROM unnest(trellis_top_customers.find_orders_first(_batch)) AS orders_first
+      GROUP BY 1, 2, ROW(orders_first.spent)::text
+    ) AS c
+    WHERE c._n <> 0
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
 END
 $$;
 
@@ -757,61 +893,66 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_top_customers.write_target(_changes trellis_top_customers.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_top_customers.target_expected[];
-  _added trellis_top_customers.target_expected[];
-  _updated trellis_top_customers.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_top_customers.target_expected[];
+  _added trellis_top_customers.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_top_customers.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.customer_id) AS net
+      c.*,
+      ROW(c.*)::trellis_top_customers.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.customer_id) AS _net
     FROM (
       SELECT d.customer_id, d.spent, d.place, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, 3, ROW(d.spent)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_top_customers.target AS t (customer_id, spent, place)
-      SELECT c.customer_id, c.spent, c.place
-      FROM unnest(_removed) AS c
-      ON CONFLICT (customer_id) DO UPDATE SET customer_id = t.customer_id
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_top_customers.target AS t WHERE t.customer_id = c.customer_id
+    UNION ALL SELECT t._row FROM trellis_top_customers.target AS t WHERE c.customer_id IS NULL AND t.customer_id IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_top_customers.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_top_customers.target AS t (customer_id, spent, place)
-    SELECT c.customer_id, c.spent, c.place
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_top_customers.target AS t (customer_id, spent, place)
-    SELECT c.customer_id, c.spent, c.place
-    FROM unnest(_updated) AS c
-    ON CONFLICT (customer_id) DO UPDATE SET customer_id = excluded.customer_id, spent = excluded.spent, place = excluded.place;
+    BEGIN
+      UPDATE trellis_top_customers.target AS t SET spent = c.spent, place = c.place
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_top_customers.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    INSERT INTO trellis_top_customers.target (customer_id, spent, place)
+    SELECT c.customer_id, c.spent, c.place
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. It
+-- computes every delta before it writes any, so that all nodes see the cells as they were.
 CREATE FUNCTION trellis_top_customers.propagate(
   _batch trellis.batch,
   _orders_totals_delta trellis_top_customers.orders_totals_cells[] DEFAULT '{}'
@@ -819,23 +960,28 @@ CREATE FUNCTION trellis_top_customers.propagate(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _orders_totals_changes trellis_top_customers.orders_totals_rows[];
-  _orders_sorted_delta trellis_top_customers.orders_sorted_cells[];
+  _orders_sorted_delta trellis_top_customers.orders_sorted_cells[] := '{}';
   _orders_first_changes trellis_top_customers.orders_first_cells[];
-  _orders_partitions_delta trellis_top_customers.orders_partitions_cells[];
+  _orders_partitions_delta trellis_top_customers.orders_partitions_cells[] := '{}';
   _orders_window_changes trellis_top_customers.orders_window_cells[];
-  _orders_sorted_2_delta trellis_top_customers.orders_sorted_2_cells[];
+  _orders_sorted_2_delta trellis_top_customers.orders_sorted_2_cells[] := '{}';
   _orders_first_2_changes trellis_top_customers.orders_first_2_cells[];
 BEGIN
-  _orders_totals_changes := trellis_top_customers.apply_orders_totals(_orders_totals_delta);
-  _orders_sorted_delta := trellis_top_customers.gather_orders_sorted(_orders_totals_changes);
-  _orders_first_changes := trellis_top_customers.apply_orders_first(_orders_sorted_delta);
+  _orders_totals_changes := trellis_top_customers.move_orders_totals(_batch, _orders_totals_delta);
+  _orders_sorted_delta := trellis_top_customers.gather_orders_sorted(_batch, _orders_totals_changes);
+  _orders_first_changes := trellis_top_customers.move_orders_first(_batch, _orders_sorted_delta);
   PERFORM trellis.mind_fan_out(cardinality(_orders_first_changes));
-  _orders_partitions_delta := trellis_top_customers.gather_orders_partitions(_orders_first_changes);
-  _orders_window_changes := trellis_top_customers.apply_orders_window(_orders_partitions_delta);
+  _orders_partitions_delta := trellis_top_customers.gather_orders_partitions(_batch, _orders_first_changes);
+  _orders_window_changes := trellis_top_customers.move_orders_window(_batch, _orders_partitions_delta);
   PERFORM trellis.mind_fan_out(cardinality(_orders_window_changes));
-  _orders_sorted_2_delta := trellis_top_customers.gather_orders_sorted_2(_orders_window_changes);
-  _orders_first_2_changes := trellis_top_customers.apply_orders_first_2(_orders_sorted_2_delta);
+  _orders_sorted_2_delta := trellis_top_customers.gather_orders_sorted_2(_batch, _orders_window_changes);
+  _orders_first_2_changes := trellis_top_customers.move_orders_first_2(_batch, _orders_sorted_2_delta);
   PERFORM trellis.mind_fan_out(cardinality(_orders_first_2_changes));
+  PERFORM trellis_top_customers.write_orders_totals(_orders_totals_delta);
+  PERFORM trellis_top_customers.write_orders_sorted(_orders_sorted_delta);
+  PERFORM trellis_top_customers.write_orders_first(_orders_first_changes);
+  PERFORM trellis_top_customers.write_orders_sorted_2(_orders_sorted_2_delta);
+  PERFORM trellis_top_customers.write_orders_first_2(_orders_first_2_changes);
   IF cardinality(_orders_first_2_changes) > 0 THEN
     PERFORM trellis_top_customers.write_target(trellis_top_customers.evaluate_target(_orders_first_2_changes));
   END IF;
@@ -846,10 +992,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_top_customers.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_totals_cell trellis_top_customers.orders_totals_cells;
@@ -857,6 +1006,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -874,49 +1025,116 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_totals_cells should hold, for a build. Being STABLE it reads the caller's snapshot,
+-- and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_top_customers.scan_orders_totals(_read_sources boolean)
+RETURNS SETOF trellis_top_customers.orders_totals_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT
+      orders.customer_id,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
+      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
+    FROM trellis_top_customers.orders_source AS orders
+    WHERE _read_sources
+    GROUP BY 1
+  ) AS c
+  WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_top_customers.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.customer_id, r.spent, r.place, r._n
+    FROM trellis_top_customers.orders_first_2_cells AS r
+  ), filled AS (
+    INSERT INTO trellis_top_customers.target (customer_id, spent, place)
+    SELECT c.customer_id, c.spent, c.place
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.customer_id, t.spent, t.place), ROW(w.customer_id, w.spent, w.place)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_top_customers.target AS t FULL JOIN wanted AS w ON ARRAY[t.customer_id] = ARRAY[w.customer_id]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_top_customers.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_top_customers.target AS t SET spent = c.spent, place = c.place
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_top_customers.target (customer_id, spent, place)
+    SELECT c.customer_id, c.spent, c.place
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_top_customers.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_top_customers.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_top_customers.orders_totals_cells;
-    WITH
-      orders_totals AS (
-        INSERT INTO trellis_top_customers.orders_totals_cells
-        SELECT * FROM trellis_top_customers.scan_orders_totals() ORDER BY customer_id
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
+  DELETE FROM trellis_top_customers.orders_totals_cells;
   DELETE FROM trellis_top_customers.orders_sorted_cells;
-  INSERT INTO trellis_top_customers.orders_sorted_cells
-  SELECT * FROM trellis_top_customers.orders_sorted_expected ORDER BY _part, spent DESC NULLS LAST, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_first_cells;
-  INSERT INTO trellis_top_customers.orders_first_cells
-  SELECT * FROM trellis_top_customers.orders_first_expected ORDER BY _part, customer_id, _digest;
-  DELETE FROM trellis_top_customers.orders_partitions_cells;
-  INSERT INTO trellis_top_customers.orders_partitions_cells
-  SELECT * FROM trellis_top_customers.orders_partitions_expected ORDER BY _part, customer_id, _digest;
-  DELETE FROM trellis_top_customers.orders_window_cells;
-  INSERT INTO trellis_top_customers.orders_window_cells
-  SELECT * FROM trellis_top_customers.orders_window_expected ORDER BY _part, rank, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_sorted_2_cells;
-  INSERT INTO trellis_top_customers.orders_sorted_2_cells
-  SELECT * FROM trellis_top_customers.orders_sorted_2_expected ORDER BY _part, place, customer_id, _digest;
   DELETE FROM trellis_top_customers.orders_first_2_cells;
-  INSERT INTO trellis_top_customers.orders_first_2_cells
-  SELECT * FROM trellis_top_customers.orders_first_2_expected ORDER BY _part, customer_id, place, _digest;
-  DELETE FROM trellis_top_customers.target;
-  INSERT INTO trellis_top_customers.target AS t (customer_id, spent, place)
-  SELECT c.customer_id, c.spent, c.place
-  FROM trellis_top_customers.target_expected AS c, generate_series(1, c._n);
+  WITH orders_totals_cells AS (
+    SELECT * FROM trellis_top_customers.scan_orders_totals(_read_sources)
+  ), orders_totals_filled AS (
+    INSERT INTO trellis_top_customers.orders_totals_cells SELECT * FROM orders_totals_cells ORDER BY customer_id
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  INSERT INTO trellis_top_customers.orders_sorted_cells SELECT * FROM trellis_top_customers.orders_sorted_expected ORDER BY _part, _long, (CASE WHEN NOT _long THEN spent END) DESC NULLS LAST, customer_id, _digest;
+  INSERT INTO trellis_top_customers.orders_first_cells SELECT * FROM trellis_top_customers.orders_first_expected ORDER BY _part, customer_id, _digest;
+  INSERT INTO trellis_top_customers.orders_sorted_2_cells SELECT * FROM trellis_top_customers.orders_sorted_2_expected ORDER BY _part, place, customer_id, _digest;
+  INSERT INTO trellis_top_customers.orders_first_2_cells SELECT * FROM trellis_top_customers.orders_first_2_expected ORDER BY _part, customer_id, place, _digest;
+  LOOP
+    BEGIN
+      _filled := trellis_top_customers.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_top_customers.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -924,10 +1142,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_top_customers.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -937,10 +1158,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_top_customers.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_top_customers.write_target(ARRAY(

@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.customer_totals.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_customer_totals', '95f86c7f4e274e3e') THEN
+IF trellis.is_installed('trellis_customer_totals', 'a6f7a59fad8c24c2') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_customer_totals', 'public.customer_totals', ARRAY['public.customers', 'public.orders']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_customer_totals', 'public.customer_totals', ARRAY['public.customers', 'public.orders']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'bfd747a9eb5581c8');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_customer_totals') THEN
 CREATE SCHEMA trellis_customer_totals;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -32,72 +32,83 @@ SELECT c.id, c.region, count(o.id) AS orders, coalesce(sum(o.amount), 0) AS spen
 FROM customers c
 LEFT JOIN orders o ON o.customer_id = c.id AND o.amount > 0
 GROUP BY c.id;
+END IF;
 
--- The target. It takes the name public.customer_totals at once if that is free, and otherwise when
--- it is built.
-CREATE TABLE trellis_customer_totals.next (
-  id bigint,
-  region text,
-  orders bigint,
-  spent numeric
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_customer_totals.next (id) NULLS NOT DISTINCT;
-CREATE VIEW trellis_customer_totals.target AS
-SELECT t.ctid AS _row, t.id, t.region, t.orders, t.spent
-FROM trellis_customer_totals.next AS t;
-PERFORM trellis.check_columns('public.customer_totals', 'trellis_customer_totals.query', 'trellis_customer_totals.next');
+CREATE FUNCTION trellis_customer_totals.run_query() RETURNS SETOF trellis_customer_totals.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_customer_totals.query; END;
 
--- The columns read from public.customers. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_customer_totals.customers_source AS
-SELECT t.id, t.region
-FROM public.customers AS t;
-CREATE TYPE trellis_customer_totals.customers_columns AS (id bigint, region text);
-PERFORM trellis.check_columns('public.customers', 'trellis_customer_totals.customers_source', 'trellis_customer_totals.customers_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_customer_totals.orders_source AS
-SELECT t.id, t.customer_id, t.amount
-FROM public.orders AS t;
-CREATE TYPE trellis_customer_totals.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
-PERFORM trellis.check_columns('public.orders', 'trellis_customer_totals.orders_source', 'trellis_customer_totals.orders_columns', by_name => false);
+IF NOT trellis.keeps_state('trellis_customer_totals') THEN
+  -- The target. It takes the name public.customer_totals at once if that is free, and otherwise when
+  -- it is built.
+  CREATE TABLE trellis_customer_totals.next (
+    id bigint,
+    region text,
+    orders bigint,
+    spent numeric
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_customer_totals.next (id) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_customer_totals.target AS
+  SELECT t.ctid AS _row, t.id, t.region, t.orders, t.spent
+  FROM trellis_customer_totals.next AS t;
+  PERFORM trellis.check_columns('public.customer_totals', 'trellis_customer_totals.query', 'trellis_customer_totals.next');
+
+  -- The columns read from public.customers. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_customer_totals.customers_source AS
+  SELECT t.id, t.region
+  FROM public.customers AS t;
+  CREATE TYPE trellis_customer_totals.customers_columns AS (id bigint, region text);
+  PERFORM trellis.check_columns('public.customers', 'trellis_customer_totals.customers_source', 'trellis_customer_totals.customers_columns', by_name => false);
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_customer_totals.orders_source AS
+  SELECT t.id, t.customer_id, t.amount
+  FROM public.orders AS t;
+  CREATE TYPE trellis_customer_totals.orders_columns AS (id bigint, customer_id bigint, amount numeric(12,2));
+  PERFORM trellis.check_columns('public.orders', 'trellis_customer_totals.orders_source', 'trellis_customer_totals.orders_columns', by_name => false);
+
+  -- M: the cells of public.orders, by join key.
+  CREATE TABLE trellis_customer_totals.orders_cells (
+    customer_id bigint,
+    _n bigint NOT NULL,
+    id_count bigint NOT NULL,
+    amount_count bigint NOT NULL,
+    amount_finite bigint NOT NULL,
+    amount_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_customer_totals.orders_cells (customer_id) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_customer_totals.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_customer_totals');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_customer_totals',
-    'public.customer_totals',
-    fingerprint => '95f86c7f4e274e3e',
-    key => '{id}',
-    concurrent => false,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_customer_totals', 'customers', key => '{id}');
-  PERFORM trellis.add_source('trellis_customer_totals', 'orders', key => '{id}');
-  PERFORM trellis.add_side('trellis_customer_totals', 'customers', 'cells', source => 'customers', locators => '{id}');
-  PERFORM trellis.add_side('trellis_customer_totals', 'orders', 'cells', source => 'orders', locators => '{customer_id}');
-  PERFORM trellis.add_side('trellis_customer_totals', 'join_orders', 'matches');
-  PERFORM trellis.add_side('trellis_customer_totals', 'customers_totals', 'cells');
+    'trellis_customer_totals', 'public.customer_totals', fingerprint => 'a6f7a59fad8c24c2', state_fingerprint => 'bfd747a9eb5581c8',
+    key => '{id}', concurrent => false, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source(
+      'trellis_customer_totals', 'customers', declared => 'public.customers', key => '{id}');
+    PERFORM trellis.add_source('trellis_customer_totals', 'orders', declared => 'public.orders', key => '{id}');
+    PERFORM trellis.add_table('trellis_customer_totals', 'orders', 'cells',
+      identity => '{customer_id}', partials => '{_n,id_count,amount_count,amount_finite,amount_sum}', source => 'orders',
+      locators => '{customer_id}');
+    PERFORM trellis.add_lookup('trellis_customer_totals', 'customers', '{id}');
+  END IF;
 END
 $$;
 PERFORM trellis_customer_totals.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_customer_totals');
+PERFORM trellis.connect_sources('trellis_customer_totals');
 
--- P: the cells of public.customers, by join key.
-CREATE TABLE trellis_customer_totals.customers_cells (
-  id bigint,
-  region text,
-  _n bigint NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_customer_totals.customers_cells (id, _digest) NULLS NOT DISTINCT;
-
--- What customers_cells should hold.
-CREATE VIEW trellis_customer_totals.customers_expected AS
-SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_customer_totals.customers_cells AS
+SELECT c.*
 FROM (
   SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
   FROM trellis_customer_totals.customers_applied AS customers
@@ -105,44 +116,19 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_customer_totals.customers_named AS
-SELECT _n, customers.id
-FROM trellis_customer_totals.customers_staged AS customers;
-
--- The cells of public.customers as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_customer_totals.scan_customers()
-RETURNS SETOF trellis_customer_totals.customers_cells LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY
-  SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
-  FROM (
-    SELECT customers.id, customers.region, count(*) AS _n
-    FROM trellis_customer_totals.customers_source AS customers
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
-END
-$$;
-
--- How a batch moves the cells of public.customers. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.customers. A truncate or a recompute has no cells to start
+-- from, so the view is filled again.
 CREATE FUNCTION trellis_customer_totals.read_customers(_batch trellis.batch)
-RETURNS SETOF trellis_customer_totals.customers_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_customer_totals.customers_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_customer_totals.customers_cells, _batch);
+  IF _batch.kind = 'recompute' OR 'customers' = ANY (_batch.cleared) THEN
+    PERFORM trellis.give_way('public.customers is not stored, and was truncated or is to be recomputed');
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(customers.id), count(customers.region), count(customers._n)
     FROM trellis_customer_totals.customers_changes(_batch) AS customers;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.id, c.region, -c._n, c._digest
-    FROM trellis_customer_totals.customers_cells AS c;
   ELSE
     RETURN QUERY
-    SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+    SELECT c.*
     FROM (
       SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
       FROM trellis_customer_totals.customers_changes(_batch) AS customers
@@ -152,39 +138,6 @@ BEGIN
   END IF;
 END
 $$;
-
--- Adds deltas to customers_cells, locking the cells in index order, and deletes those that come to
--- nothing.
-CREATE FUNCTION trellis_customer_totals.write_customers(_customers_delta trellis_customer_totals.customers_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-BEGIN
-  IF cardinality(_customers_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_customer_totals.customers_cells AS c
-    SELECT * FROM unnest(_customers_delta) AS d ORDER BY d.id, d._digest
-    ON CONFLICT (id, _digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_customer_totals.customers_cells WHERE ctid = ANY (_empty);
-  END IF;
-END
-$$;
-
--- M: the cells of public.orders, by join key.
-CREATE TABLE trellis_customer_totals.orders_cells (
-  customer_id bigint,
-  _n bigint NOT NULL,
-  id_count bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_customer_totals.orders_cells (customer_id) NULLS NOT DISTINCT;
 
 -- What orders_cells should hold.
 CREATE VIEW trellis_customer_totals.orders_expected AS
@@ -204,41 +157,74 @@ FROM (
 ) AS c
 WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_customer_totals.orders_named AS
-SELECT _n, orders.customer_id
-FROM trellis_customer_totals.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_customer_totals.scan_orders()
-RETURNS SETOF trellis_customer_totals.orders_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_customer_totals.correct_orders()
+RETURNS SETOF trellis_customer_totals.orders_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT
-      orders.customer_id,
-      count(*) AS _n,
-      count(*) FILTER (WHERE orders.id IS NOT NULL) AS id_count,
-      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
-      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
-      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
-    FROM trellis_customer_totals.orders_source AS orders
-    WHERE orders.amount > 0 AND orders.customer_id IS NOT NULL
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
+  SELECT count(*) AS _n, array_agg(DISTINCT orders.customer_id) AS customer_id INTO _named
+  FROM trellis_customer_totals.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        c.customer_id,
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.id_count)::bigint AS id_count,
+        sum(c._sign * c.amount_count)::bigint AS amount_count,
+        sum(c._sign * c.amount_finite)::bigint AS amount_finite,
+        sum(c._sign * c.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_customer_totals.orders_expected
+        UNION ALL SELECT -1, * FROM trellis_customer_totals.orders_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_customer_totals.read_orders(_batch trellis.batch)
-RETURNS SETOF trellis_customer_totals.orders_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_customer_totals.orders_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_customer_totals.orders_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_customer_totals.correct_orders();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        d.customer_id,
+        sum(d._n)::bigint AS _n,
+        sum(d.id_count)::bigint AS id_count,
+        sum(d.amount_count)::bigint AS amount_count,
+        sum(d.amount_finite)::bigint AS amount_finite,
+        sum(d.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT
+          c.customer_id,
+          -c._n AS _n,
+          -c.id_count AS id_count,
+          -c.amount_count AS amount_count,
+          -c.amount_finite AS amount_finite,
+          -c.amount_sum AS amount_sum
+        FROM trellis_customer_totals.orders_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum
+        FROM trellis_customer_totals.read_orders(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(orders.customer_id),
@@ -249,10 +235,6 @@ BEGIN
       count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
     FROM trellis_customer_totals.orders_changes(_batch) AS orders
     WHERE orders.amount > 0 AND orders.customer_id IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, -c._n, -c.id_count, -c.amount_count, -c.amount_finite, -c.amount_sum
-    FROM trellis_customer_totals.orders_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -300,226 +282,151 @@ BEGIN
 END
 $$;
 
--- J: the number of rows of orders for each join key. A key without a row has none. The row is also
--- the key's lock.
-CREATE TABLE trellis_customer_totals.join_orders_matches (
-  id bigint,
-  _matches bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_customer_totals.join_orders_matches (id);
-
--- What join_orders_matches should hold.
-CREATE VIEW trellis_customer_totals.join_orders_expected AS
-SELECT b.customer_id AS id, sum(b._n)::bigint AS _matches
-FROM trellis_customer_totals.orders_cells AS b
-GROUP BY b.customer_id;
-
 -- P ⊗ M: each side's partials scaled by the other side's count. An unmatched cell meets U, the
 -- cell that a row of NULLs would make.
 CREATE VIEW trellis_customer_totals.join_orders_rows AS
 SELECT c.*
 FROM (
   SELECT
-    d.id,
-    d.region,
-    sum(d._n)::bigint AS _n,
-    sum(d.id_count)::bigint AS id_count,
-    sum(d.amount_count)::bigint AS amount_count,
-    sum(d.amount_finite)::bigint AS amount_finite,
-    sum(d.amount_sum)::numeric AS amount_sum
-  FROM (
-    SELECT
-      a.id,
-      a.region,
-      a._n * b._n AS _n,
-      a._n * b.id_count AS id_count,
-      a._n * b.amount_count AS amount_count,
-      a._n * b.amount_finite AS amount_finite,
-      a._n * b.amount_sum AS amount_sum
-    FROM trellis_customer_totals.customers_cells AS a
-    JOIN trellis_customer_totals.orders_cells AS b ON a.id = b.customer_id
-    UNION ALL
-    SELECT
-      a.id,
-      a.region,
-      a._n,
-      0 AS id_count,
-      0 AS amount_count,
-      0 AS amount_finite,
-      0 AS amount_sum
-    FROM trellis_customer_totals.customers_cells AS a
-    WHERE NOT EXISTS (SELECT FROM trellis_customer_totals.join_orders_matches AS j WHERE j.id = a.id AND j._matches <> 0)
-  ) AS d
+    a.id,
+    a.region,
+    sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 1 ELSE b._n END))::bigint AS _n,
+    sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.id_count END))::bigint AS id_count,
+    sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_count END))::bigint AS amount_count,
+    sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_finite END))::bigint AS amount_finite,
+    sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_sum END))::numeric AS amount_sum
+  FROM trellis_customer_totals.customers_cells AS a
+  LEFT JOIN trellis_customer_totals.orders_cells AS b ON a.id = b.customer_id
   GROUP BY 1, 2
 ) AS c
 WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
 
--- Writes both sides and J, and returns how the product moves: P_old ⊗ ΔM, then ΔP ⊗ M_new.
--- Pairs that one half makes and the other takes back are dropped before anything is computed from
--- them.
-CREATE FUNCTION trellis_customer_totals.apply_join_orders(
+-- How the product moves: P ⊗ ΔM + ΔP ⊗ M + ΔP ⊗ ΔM, and by the cells that gain their
+-- first match or lose their last. Pairs that come and go again are dropped before anything is
+-- computed from them.
+CREATE FUNCTION trellis_customer_totals.move_join_orders(
   _batch trellis.batch,
   _customers_delta trellis_customer_totals.customers_cells[],
   _orders_delta trellis_customer_totals.orders_cells[]
 )
-RETURNS trellis_customer_totals.join_orders_rows[] LANGUAGE plpgsql AS $$
+RETURNS trellis_customer_totals.join_orders_rows[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _from_a trellis_customer_totals.join_orders_rows[] := '{}';
-  _from_b trellis_customer_totals.join_orders_rows[] := '{}';
-  _recounted boolean := _batch.concurrent;
+  _cells_a trellis_customer_totals.customers_cells[];
 BEGIN
   IF cardinality(_customers_delta) = 0 AND cardinality(_orders_delta) = 0 THEN
     RETURN '{}';
   END IF;
-
-  IF cardinality(_orders_delta) > 0 THEN
-    PERFORM trellis_customer_totals.write_orders(_orders_delta);
-    INSERT INTO trellis_customer_totals.join_orders_matches AS j
-    SELECT b.customer_id AS id, sum(b._n)::bigint AS _matches
-    FROM unnest(_orders_delta) AS b
-    GROUP BY b.customer_id
-    HAVING sum(b._n) <> 0
-    ON CONFLICT (id) DO UPDATE SET _matches = j._matches + excluded._matches;
-    _recounted := _recounted OR FOUND;
-    _from_b := ARRAY(
-      SELECT ROW(c.*)::trellis_customer_totals.join_orders_rows
-      FROM (
-        SELECT
-          d.id,
-          d.region,
-          sum(d._n)::bigint AS _n,
-          sum(d.id_count)::bigint AS id_count,
-          sum(d.amount_count)::bigint AS amount_count,
-          sum(d.amount_finite)::bigint AS amount_finite,
-          sum(d.amount_sum)::numeric AS amount_sum
-        FROM (
-          SELECT
-            a.id,
-            a.region,
-            a._n * b._n AS _n,
-            a._n * b.id_count AS id_count,
-            a._n * b.amount_count AS amount_count,
-            a._n * b.amount_finite AS amount_finite,
-            a._n * b.amount_sum AS amount_sum
-          FROM unnest(_orders_delta) AS b
-          JOIN trellis_customer_totals.customers_cells AS a ON a.id = b.customer_id
-          UNION ALL
-          SELECT
-            a.id,
-            a.region,
-            a._n * CASE j._matches WHEN 0 THEN 1 ELSE -1 END AS _n,
-            0 AS id_count,
-            0 AS amount_count,
-            0 AS amount_finite,
-            0 AS amount_sum
-          FROM (
-            SELECT b.customer_id AS id, sum(b._n)::bigint AS _matches
-            FROM unnest(_orders_delta) AS b
-            GROUP BY b.customer_id
-          ) AS moved
-          JOIN trellis_customer_totals.join_orders_matches AS j ON j.id = moved.id
-          JOIN trellis_customer_totals.customers_cells AS a ON a.id = moved.id
-          WHERE moved._matches <> 0 AND j._matches IN (0, moved._matches)
-        ) AS d
-        GROUP BY 1, 2
-      ) AS c
-      WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0)
-    );
-  END IF;
-
-  IF cardinality(_customers_delta) > 0 THEN
-    PERFORM trellis_customer_totals.write_customers(_customers_delta);
-    _from_a := ARRAY(
-      SELECT ROW(c.*)::trellis_customer_totals.join_orders_rows
-      FROM (
-        SELECT
-          d.id,
-          d.region,
-          sum(d._n)::bigint AS _n,
-          sum(d.id_count)::bigint AS id_count,
-          sum(d.amount_count)::bigint AS amount_count,
-          sum(d.amount_finite)::bigint AS amount_finite,
-          sum(d.amount_sum)::numeric AS amount_sum
-        FROM (
-          SELECT
-            a.id,
-            a.region,
-            a._n * b._n AS _n,
-            a._n * b.id_count AS id_count,
-            a._n * b.amount_count AS amount_count,
-            a._n * b.amount_finite AS amount_finite,
-            a._n * b.amount_sum AS amount_sum
-          FROM unnest(_customers_delta) AS a
-          JOIN trellis_customer_totals.orders_cells AS b ON a.id = b.customer_id
-          UNION ALL
-          SELECT
-            a.id,
-            a.region,
-            a._n,
-            0 AS id_count,
-            0 AS amount_count,
-            0 AS amount_finite,
-            0 AS amount_sum
-          FROM unnest(_customers_delta) AS a
-          WHERE NOT EXISTS (SELECT FROM trellis_customer_totals.join_orders_matches AS j WHERE j.id = a.id AND j._matches <> 0)
-        ) AS d
-        GROUP BY 1, 2
-      ) AS c
-      WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0)
-    );
-  END IF;
-
-  IF _recounted AND _batch.kind <> 'clear' THEN
-    DELETE FROM trellis_customer_totals.join_orders_matches AS j
-    USING (
-      SELECT a.id
-      FROM unnest(_customers_delta) AS a
-      WHERE a.id IS NOT NULL
-      UNION ALL
-      SELECT b.customer_id
-      FROM unnest(_orders_delta) AS b
-    ) AS touched (id)
-    WHERE j.id = touched.id AND j._matches = 0;
-  END IF;
-
-  IF cardinality(_from_a) = 0 OR cardinality(_from_b) = 0 THEN
-    RETURN _from_b || _from_a;
-  END IF;
-  RETURN ARRAY(
-    SELECT ROW(c.*)::trellis_customer_totals.join_orders_rows
+  _cells_a := (
+    SELECT trellis_customer_totals.find_customers_by_id(_batch, array_agg(k.id))
     FROM (
-      SELECT
-        d.id,
-        d.region,
-        sum(d._n)::bigint AS _n,
-        sum(d.id_count)::bigint AS id_count,
-        sum(d.amount_count)::bigint AS amount_count,
-        sum(d.amount_finite)::bigint AS amount_finite,
-        sum(d.amount_sum)::numeric AS amount_sum
-      FROM unnest(_from_b || _from_a) AS d
-      GROUP BY 1, 2
-    ) AS c
-    WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0)
+      SELECT b.customer_id FROM unnest(_orders_delta) AS b
+    ) AS k (id)
+  );
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_customer_totals.join_orders_rows
+        FROM (
+          SELECT
+            d.id,
+            d.region,
+            sum(d._n)::bigint AS _n,
+            sum(d.id_count)::bigint AS id_count,
+            sum(d.amount_count)::bigint AS amount_count,
+            sum(d.amount_finite)::bigint AS amount_finite,
+            sum(d.amount_sum)::numeric AS amount_sum
+          FROM (
+            SELECT
+              a.id,
+              a.region,
+              a._n * b._n AS _n,
+              a._n * b.id_count AS id_count,
+              a._n * b.amount_count AS amount_count,
+              a._n * b.amount_finite AS amount_finite,
+              a._n * b.amount_sum AS amount_sum
+            FROM unnest(_orders_delta) AS b
+            JOIN unnest(_cells_a) AS a ON a.id = b.customer_id
+            UNION ALL
+            SELECT
+              a.id,
+              a.region,
+              a._n * b._n AS _n,
+              a._n * b.id_count AS id_count,
+              a._n * b.amount_count AS amount_count,
+              a._n * b.amount_finite AS amount_finite,
+              a._n * b.amount_sum AS amount_sum
+            FROM unnest(_customers_delta) AS a
+            JOIN trellis_customer_totals.orders_cells AS b ON a.id = b.customer_id
+            UNION ALL
+            SELECT
+              a.id,
+              a.region,
+              a._n * b._n AS _n,
+              a._n * b.id_count AS id_count,
+              a._n * b.amount_count AS amount_count,
+              a._n * b.amount_finite AS amount_finite,
+              a._n * b.amount_sum AS amount_sum
+            FROM unnest(_customers_delta) AS a
+            JOIN unnest(_orders_delta) AS b ON a.id = b.customer_id
+            UNION ALL
+            SELECT
+              a.id,
+              a.region,
+              a._n,
+              0 AS id_count,
+              0 AS amount_count,
+              0 AS amount_finite,
+              0 AS amount_sum
+            FROM unnest(_customers_delta) AS a
+            LEFT JOIN (
+              SELECT b.customer_id AS id, sum(b._n) AS _n
+              FROM unnest(_orders_delta) AS b
+              GROUP BY b.customer_id
+            ) AS moved ON moved.id = a.id
+            CROSS JOIN LATERAL (SELECT sum(_n) AS _n FROM (
+              SELECT b._n
+              FROM trellis_customer_totals.orders_cells AS b
+              WHERE b.customer_id = a.id
+              LIMIT abs(coalesce(moved._n, 0)) + 1
+            ) AS found) AS had
+            WHERE coalesce(had._n, 0) + coalesce(moved._n, 0) = 0
+            UNION ALL
+            SELECT
+              a.id,
+              a.region,
+              a._n * CASE coalesce(had._n, 0) WHEN 0 THEN -1 ELSE 1 END AS _n,
+              0 AS id_count,
+              0 AS amount_count,
+              0 AS amount_finite,
+              0 AS amount_sum
+            FROM (
+              SELECT b.customer_id AS id, sum(b._n) AS _n
+              FROM unnest(_orders_delta) AS b
+              GROUP BY b.customer_id
+            ) AS moved
+            CROSS JOIN LATERAL (SELECT sum(_n) AS _n FROM (
+              SELECT b._n
+              FROM trellis_customer_totals.orders_cells AS b
+              WHERE b.customer_id = moved.id
+              LIMIT abs(moved._n) + 1
+            ) AS found) AS had
+            JOIN unnest(_cells_a) AS a ON a.id = moved.id
+            WHERE moved._n <> 0 AND coalesce(had._n, 0) IN (0, -moved._n)
+          ) AS d
+          GROUP BY 1, 2
+        ) AS c
+        WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0)
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
   );
 END
 $$;
 
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_customer_totals.customers_totals_cells (
-  id bigint,
-  region text,
-  _n bigint NOT NULL,
-  id_count bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_customer_totals.customers_totals_cells (id, _digest) NULLS NOT DISTINCT;
-
--- What customers_totals_cells should hold.
-CREATE VIEW trellis_customer_totals.customers_totals_expected AS
-SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_customer_totals.customers_totals_cells AS
+SELECT c.*
 FROM (
   SELECT
     join_orders.id,
@@ -535,15 +442,14 @@ FROM (
 WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
 
 -- How the changes below move customers_totals_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_customer_totals.gather_customers_totals(_join_orders_changes trellis_customer_totals.join_orders_rows[])
-RETURNS trellis_customer_totals.customers_totals_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_customer_totals.gather_customers_totals(_batch trellis.batch, _join_orders_changes trellis_customer_totals.join_orders_rows[])
+RETURNS trellis_customer_totals.customers_totals_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_join_orders_changes) = 0 THEN
     RETURN '{}';
   END IF;
   RETURN ARRAY(
-    SELECT
-      ROW(c.*, trellis.digest(ROW(c.region)::text))::trellis_customer_totals.customers_totals_cells
+    SELECT ROW(c.*)::trellis_customer_totals.customers_totals_cells
     FROM (
       SELECT
         join_orders.id,
@@ -561,32 +467,6 @@ BEGIN
 END
 $$;
 
--- Adds deltas to customers_totals_cells, locking the cells in index order, and deletes those that
--- come to nothing. Returns the cells as written.
-CREATE FUNCTION trellis_customer_totals.write_customers_totals(_customers_totals_delta trellis_customer_totals.customers_totals_cells[])
-RETURNS trellis_customer_totals.customers_totals_cells[] LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-  _written trellis_customer_totals.customers_totals_cells[];
-BEGIN
-  WITH written AS (
-    INSERT INTO trellis_customer_totals.customers_totals_cells AS c
-    SELECT * FROM unnest(_customers_totals_delta) AS d ORDER BY d.id, d._digest
-    ON CONFLICT (id, _digest) DO UPDATE SET
-      _n = c._n + excluded._n,
-      id_count = c.id_count + excluded.id_count,
-      amount_count = c.amount_count + excluded.amount_count,
-      amount_finite = c.amount_finite + excluded.amount_finite,
-      amount_sum = c.amount_sum + excluded.amount_sum
-    RETURNING c.ctid, (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0, 0) AS empty, c.*::trellis_customer_totals.customers_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_customer_totals.customers_totals_cells WHERE ctid = ANY (_empty);
-  END IF;
-  RETURN _written;
-END
-$$;
-
 -- A row for each group, with its aggregates finished.
 CREATE VIEW trellis_customer_totals.customers_totals_rows AS
 SELECT
@@ -598,41 +478,213 @@ SELECT
 FROM trellis_customer_totals.customers_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_customer_totals.apply_customers_totals(_customers_totals_delta trellis_customer_totals.customers_totals_cells[])
-RETURNS trellis_customer_totals.customers_totals_rows[] LANGUAGE plpgsql AS $$
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_customer_totals.move_customers_totals(
+  _batch trellis.batch,
+  _customers_totals_delta trellis_customer_totals.customers_totals_cells[]
+)
+RETURNS trellis_customer_totals.customers_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _written trellis_customer_totals.customers_totals_cells[];
+  _cells trellis_customer_totals.customers_totals_cells[];
 BEGIN
   IF cardinality(_customers_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_customer_totals.write_customers_totals(_customers_totals_delta);
+  _cells := (
+    SELECT
+      trellis_customer_totals.find_customers_totals_by_id(_batch, array_agg(d.id), array_agg(d.region))
+    FROM unnest(_customers_totals_delta) AS d
+  );
   RETURN ARRAY(
     SELECT
       ROW(
-        w.id,
-        w.region,
+        d.id,
+        d.region,
         t.id_count,
         coalesce(CASE WHEN t.amount_finite < t.amount_count THEN 'NaN'::numeric END, CASE WHEN t.amount_count > 0 THEN round(t.amount_sum, 2) END),
-        t._sign
+        side._sign
       )::trellis_customer_totals.customers_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_customers_totals_delta) AS d ON ARRAY[w.id] = ARRAY[d.id] AND w._digest = d._digest
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.id_count - d.id_count,
-        w.amount_count - d.amount_count,
-        w.amount_finite - d.amount_finite,
-        w.amount_sum - d.amount_sum
-      ),
-      (1, w._n, w.id_count, w.amount_count, w.amount_finite, w.amount_sum)
-    ) AS t (_sign, _n, id_count, amount_count, amount_finite, amount_sum)
+    FROM unnest(_customers_totals_delta) AS d
+    LEFT JOIN unnest(_cells) AS c ON ARRAY[c.id] = ARRAY[d.id] AND ARRAY[c.region] = ARRAY[d.region]
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.id_count, 0) + d.id_count * side._new AS id_count,
+      coalesce(c.amount_count, 0) + d.amount_count * side._new AS amount_count,
+      coalesce(c.amount_finite, 0) + d.amount_finite * side._new AS amount_finite,
+      coalesce(c.amount_sum, 0) + d.amount_sum * side._new AS amount_sum) AS t
     WHERE t._n > 0
   );
+END
+$$;
+
+-- The changes that public.customers shows and the view does not: those that are pending or held,
+-- and while bad rows are sought those that are staged.
+CREATE FUNCTION trellis_customer_totals.customers_unapplied(_batch trellis.batch)
+RETURNS SETOF trellis_customer_totals.customers_staged LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT NULL::bigint, _n, id, region FROM trellis_customer_totals.customers_pending
+  UNION ALL SELECT NULL, _n, id, region FROM trellis_customer_totals.customers_held;
+  IF _batch.kind = 'staged' THEN
+    RETURN QUERY SELECT * FROM trellis_customer_totals.customers_staged WHERE (_id < _batch.first_id) IS NOT TRUE;
+  END IF;
+END
+$$;
+
+-- The rows of customers before the batch, for some values of id. They are what public.customers
+-- holds now, less the changes that are not applied yet.
+CREATE FUNCTION trellis_customer_totals.find_customers_by_id(_batch trellis.batch, _id_keys bigint[])
+RETURNS trellis_customer_totals.customers_cells[] LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+  _found trellis_customer_totals.customers_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_customer_totals.customers_cells
+    FROM (
+      SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
+      FROM (
+        SELECT * FROM (
+          SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+            WITH _unapplied AS (
+              SELECT customers.id, customers.region, customers._n
+              FROM trellis_customer_totals.customers_unapplied(_batch) AS customers
+              WHERE EXISTS (SELECT FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id) WHERE customers.id = k.id)
+            )
+            SELECT r.* FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id)
+            CROSS JOIN LATERAL (
+              SELECT customers.id, customers.region, 1 AS _n FROM trellis_customer_totals.customers_source AS customers WHERE customers.id = k.id
+            ) AS r
+            UNION ALL SELECT id, region, -_n FROM _unapplied
+          ) AS r
+        ) AS r
+        WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+      ) AS customers
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
+END
+$$;
+
+-- The rows of customers before the batch, for some values of id, region. They are what
+-- public.customers holds now, less the changes that are not applied yet.
+CREATE FUNCTION trellis_customer_totals.find_customers_by_id_2(_batch trellis.batch, _id_keys bigint[], _region_keys text[])
+RETURNS trellis_customer_totals.customers_cells[] LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+  _found trellis_customer_totals.customers_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_customer_totals.customers_cells
+    FROM (
+      SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
+      FROM (
+        SELECT * FROM (
+          SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+            WITH _unapplied AS (
+              SELECT customers.id, customers.region, customers._n
+              FROM trellis_customer_totals.customers_unapplied(_batch) AS customers
+              WHERE EXISTS (SELECT FROM (SELECT DISTINCT * FROM unnest(_id_keys, _region_keys)) AS k (id, region) WHERE ARRAY[(customers.id)::bigint] = ARRAY[k.id]
+                AND ARRAY[(customers.region)::text] = ARRAY[k.region])
+            )
+            SELECT r.* FROM (SELECT DISTINCT * FROM unnest(_id_keys, _region_keys)) AS k (id, region)
+            CROSS JOIN LATERAL (
+              SELECT customers.id, customers.region, 1 AS _n
+              FROM trellis_customer_totals.customers_source AS customers
+              WHERE customers.id = k.id
+                AND (customers.region = k.region OR k.region IS NULL AND customers.region IS NULL)
+              UNION ALL SELECT customers.id, customers.region, 1 AS _n
+              FROM trellis_customer_totals.customers_source AS customers
+              WHERE k.id IS NULL AND customers.id IS NULL
+                AND (customers.region = k.region OR k.region IS NULL AND customers.region IS NULL)
+            ) AS r
+            UNION ALL SELECT id, region, -_n FROM _unapplied
+          ) AS r
+        ) AS r
+        WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+      ) AS customers
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
+END
+$$;
+
+-- The rows of join_orders before the batch, for some values of id, region.
+CREATE FUNCTION trellis_customer_totals.find_join_orders_by_id(_batch trellis.batch, _id_keys bigint[], _region_keys text[])
+RETURNS trellis_customer_totals.join_orders_rows[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  _found trellis_customer_totals.join_orders_rows[];
+  _cells_a trellis_customer_totals.customers_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _cells_a := trellis_customer_totals.find_customers_by_id_2(_batch, _id_keys, _region_keys);
+  _found := ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_customer_totals.join_orders_rows
+        FROM (
+          SELECT
+            a.id,
+            a.region,
+            sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 1 ELSE b._n END))::bigint AS _n,
+            sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.id_count END))::bigint AS id_count,
+            sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_count END))::bigint AS amount_count,
+            sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_finite END))::bigint AS amount_finite,
+            sum(a._n * (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_sum END))::numeric AS amount_sum
+          FROM unnest(_cells_a) AS a
+          LEFT JOIN trellis_customer_totals.orders_cells AS b ON a.id = b.customer_id
+          GROUP BY 1, 2
+        ) AS c
+        WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0)
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
+END
+$$;
+
+-- The rows of customers_totals before the batch, for some values of id, region.
+CREATE FUNCTION trellis_customer_totals.find_customers_totals_by_id(_batch trellis.batch, _id_keys bigint[], _region_keys text[])
+RETURNS trellis_customer_totals.customers_totals_cells[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  _found trellis_customer_totals.customers_totals_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_customer_totals.customers_totals_cells
+    FROM (
+      SELECT
+        join_orders.id,
+        join_orders.region,
+        sum(join_orders._n)::bigint AS _n,
+        sum(join_orders.id_count)::bigint AS id_count,
+        sum(join_orders.amount_count)::bigint AS amount_count,
+        sum(join_orders.amount_finite)::bigint AS amount_finite,
+        sum(join_orders.amount_sum)::numeric AS amount_sum
+      FROM unnest(trellis_customer_totals.find_join_orders_by_id(_batch, _id_keys, _region_keys)) AS join_orders
+      GROUP BY 1, 2
+    ) AS c
+    WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0)
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
 END
 $$;
 
@@ -653,65 +705,66 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_customer_totals.write_target(_changes trellis_customer_totals.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_customer_totals.target_expected[];
-  _added trellis_customer_totals.target_expected[];
-  _updated trellis_customer_totals.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_customer_totals.target_expected[];
+  _added trellis_customer_totals.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_customer_totals.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.id) AS net
+      c.*,
+      ROW(c.*)::trellis_customer_totals.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.id) AS _net
     FROM (
       SELECT d.id, d.region, d.orders, d.spent, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, 3, 4, ROW(d.spent)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_customer_totals.target AS t (id, region, orders, spent)
-      SELECT c.id, c.region, c.orders, c.spent
-      FROM unnest(_removed) AS c
-      ON CONFLICT (id) DO UPDATE SET id = t.id
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_customer_totals.target AS t WHERE t.id = c.id
+    UNION ALL SELECT t._row FROM trellis_customer_totals.target AS t WHERE c.id IS NULL AND t.id IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_customer_totals.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_customer_totals.target AS t (id, region, orders, spent)
-    SELECT c.id, c.region, c.orders, c.spent
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_customer_totals.target AS t (id, region, orders, spent)
-    SELECT c.id, c.region, c.orders, c.spent
-    FROM unnest(_updated) AS c
-    ON CONFLICT (id) DO UPDATE SET
-      id = excluded.id,
-      region = excluded.region,
-      orders = excluded.orders,
-      spent = excluded.spent;
+    BEGIN
+      UPDATE trellis_customer_totals.target AS t SET region = c.region, orders = c.orders, spent = c.spent
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_customer_totals.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    INSERT INTO trellis_customer_totals.target (id, region, orders, spent)
+    SELECT c.id, c.region, c.orders, c.spent
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. It
+-- computes every delta before it writes any, so that all nodes see the cells as they were.
 CREATE FUNCTION trellis_customer_totals.propagate(
   _batch trellis.batch,
   _customers_delta trellis_customer_totals.customers_cells[] DEFAULT '{}',
@@ -720,101 +773,205 @@ CREATE FUNCTION trellis_customer_totals.propagate(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _join_orders_changes trellis_customer_totals.join_orders_rows[];
-  _customers_totals_delta trellis_customer_totals.customers_totals_cells[];
+  _customers_totals_delta trellis_customer_totals.customers_totals_cells[] := '{}';
   _customers_totals_changes trellis_customer_totals.customers_totals_rows[];
 BEGIN
-  _join_orders_changes := trellis_customer_totals.apply_join_orders(_batch, _customers_delta, _orders_delta);
+  _join_orders_changes := trellis_customer_totals.move_join_orders(_batch, _customers_delta, _orders_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_orders_changes));
-  _customers_totals_delta := trellis_customer_totals.gather_customers_totals(_join_orders_changes);
-  _customers_totals_changes := trellis_customer_totals.apply_customers_totals(_customers_totals_delta);
+  _customers_totals_delta := trellis_customer_totals.gather_customers_totals(_batch, _join_orders_changes);
+  _customers_totals_changes := trellis_customer_totals.move_customers_totals(_batch, _customers_totals_delta);
+  PERFORM trellis_customer_totals.write_orders(_orders_delta);
   IF cardinality(_customers_totals_changes) > 0 THEN
     PERFORM trellis_customer_totals.write_target(trellis_customer_totals.evaluate_target(_customers_totals_changes));
   END IF;
 END
 $$;
 
--- Applies a batch. Deltas beyond page_bytes go in rounds, removals first, so memory does not follow
--- the backlog. The caller holds the lock row.
+-- Applies a batch in one round, as lookups see the sources as they were before all of it. The
+-- caller holds the lock row.
 CREATE FUNCTION trellis_customer_totals.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
-  _bytes bigint;
-  _customers_cell trellis_customer_totals.customers_cells;
   _customers_delta trellis_customer_totals.customers_cells[] := '{}';
-  _orders_cell trellis_customer_totals.orders_cells;
   _orders_delta trellis_customer_totals.orders_cells[] := '{}';
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
+  -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
+  LOCK trellis_customer_totals.customers_source IN ACCESS SHARE MODE NOWAIT;
+  PERFORM trellis.require_past(_batch);
   IF 'customers' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _customers_cell IN SELECT * FROM trellis_customer_totals.read_customers(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_customer_totals.propagate(_batch, _customers_delta => _customers_delta);
-        _customers_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _customers_delta := _customers_delta || _customers_cell;
-      _bytes := _bytes + pg_column_size(_customers_cell);
-    END LOOP;
+    _customers_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_customer_totals.customers_cells FROM trellis_customer_totals.read_customers(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _orders_cell IN SELECT * FROM trellis_customer_totals.read_orders(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_customer_totals.propagate(_batch, _orders_delta => _orders_delta);
-        _orders_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _orders_delta := _orders_delta || _orders_cell;
-      _bytes := _bytes + pg_column_size(_orders_cell);
-    END LOOP;
+    _orders_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_customer_totals.orders_cells FROM trellis_customer_totals.read_orders(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
   PERFORM trellis_customer_totals.propagate(_batch, _customers_delta, _orders_delta);
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_cells should hold, for a build. Being STABLE it reads the caller's snapshot, and
+-- unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_customer_totals.scan_orders(_read_sources boolean)
+RETURNS SETOF trellis_customer_totals.orders_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT
+      orders.customer_id,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.id IS NOT NULL) AS id_count,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
+      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
+    FROM trellis_customer_totals.orders_source AS orders
+    WHERE _read_sources AND orders.amount > 0 AND orders.customer_id IS NOT NULL
+    GROUP BY 1
+  ) AS c
+  WHERE (c._n, c.id_count, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0, 0);
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_customer_totals.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp SET enable_nestloop = off
+BEGIN ATOMIC
+  WITH customers_cells AS (
+    SELECT customers.id, customers.region, 1 AS _n
+    FROM trellis_customer_totals.customers_source AS customers
+    WHERE _read_sources
+  ), orders_cells AS (
+    SELECT * FROM trellis_customer_totals.scan_orders(_read_sources)
+  ), orders_filled AS (
+    INSERT INTO trellis_customer_totals.orders_cells SELECT * FROM orders_cells ORDER BY customer_id
+  ), join_orders_rows AS (
+    SELECT
+      a.id,
+      a.region,
+      (CASE WHEN b.customer_id IS NULL THEN 1 ELSE b._n END) AS _n,
+      (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.id_count END) AS id_count,
+      (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_count END) AS amount_count,
+      (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_finite END) AS amount_finite,
+      (CASE WHEN b.customer_id IS NULL THEN 0 ELSE b.amount_sum END) AS amount_sum
+    FROM customers_cells AS a
+    LEFT JOIN orders_cells AS b ON a.id = b.customer_id
+  ), customers_totals_cells AS (
+    SELECT
+      join_orders.id,
+      join_orders.region,
+      sum(join_orders._n)::bigint AS _n,
+      sum(join_orders.id_count)::bigint AS id_count,
+      sum(join_orders.amount_count)::bigint AS amount_count,
+      sum(join_orders.amount_finite)::bigint AS amount_finite,
+      sum(join_orders.amount_sum)::numeric AS amount_sum
+    FROM join_orders_rows AS join_orders
+    GROUP BY 1, 2
+  ), customers_totals_rows AS (
+    SELECT
+      t.id,
+      t.region,
+      t.id_count AS count,
+      coalesce(CASE WHEN t.amount_finite < t.amount_count THEN 'NaN'::numeric END, CASE WHEN t.amount_count > 0 THEN round(t.amount_sum, 2) END) AS sum,
+      1 AS _n
+    FROM customers_totals_cells AS t
+    WHERE t._n > 0
+  ), wanted AS NOT MATERIALIZED (
+    SELECT r.id, r.region, r.count AS orders, coalesce(r.sum, 0::numeric) AS spent, r._n
+    FROM customers_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_customer_totals.target (id, region, orders, spent)
+    SELECT c.id, c.region, c.orders, c.spent
+    FROM wanted AS c
+    WHERE _empty
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.id, t.region, t.orders, t.spent), ROW(w.id, w.region, w.orders, w.spent)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_customer_totals.target AS t FULL JOIN wanted AS w ON t.id = w.id
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_customer_totals.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_customer_totals.target AS t SET region = c.region, orders = c.orders, spent = c.spent
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_customer_totals.target (id, region, orders, spent)
+    SELECT c.id, c.region, c.orders, c.spent
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_customer_totals.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_customer_totals.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_customer_totals.customers_cells;
-    DELETE FROM trellis_customer_totals.orders_cells;
-    WITH
-      customers AS (
-        INSERT INTO trellis_customer_totals.customers_cells
-        SELECT * FROM trellis_customer_totals.scan_customers() ORDER BY id, _digest
-      ),
-      orders AS (
-        INSERT INTO trellis_customer_totals.orders_cells
-        SELECT * FROM trellis_customer_totals.scan_orders() ORDER BY customer_id
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_customer_totals.join_orders_matches;
-  INSERT INTO trellis_customer_totals.join_orders_matches
-  SELECT * FROM trellis_customer_totals.join_orders_expected ORDER BY id;
-  DELETE FROM trellis_customer_totals.customers_totals_cells;
-  INSERT INTO trellis_customer_totals.customers_totals_cells
-  SELECT * FROM trellis_customer_totals.customers_totals_expected ORDER BY id, _digest;
-  DELETE FROM trellis_customer_totals.target;
-  INSERT INTO trellis_customer_totals.target AS t (id, region, orders, spent)
-  SELECT c.id, c.region, c.orders, c.spent
-  FROM trellis_customer_totals.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_customer_totals.orders_cells;
+  LOOP
+    BEGIN
+      _filled := trellis_customer_totals.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_customer_totals.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
+  _snapshot := _filled._taken;
   RETURN _snapshot;
 END
 $$;
@@ -822,10 +979,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_customer_totals.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -835,10 +995,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_customer_totals.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_customer_totals.write_target(ARRAY(

@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.idle_customers.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_idle_customers', '0cb58421740b0170') THEN
+IF trellis.is_installed('trellis_idle_customers', 'b9e044f1eb38f10d') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_idle_customers', 'public.idle_customers', ARRAY['public.customers', 'public.orders']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_idle_customers', 'public.idle_customers', ARRAY['public.customers', 'public.orders']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'a4990fa150c7714c');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_idle_customers') THEN
 CREATE SCHEMA trellis_idle_customers;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -32,187 +32,86 @@ SELECT c.region, count(*) AS customers
 FROM customers c
 WHERE NOT EXISTS (SELECT FROM orders o WHERE o.customer_id = c.id)
 GROUP BY c.region;
+END IF;
 
--- The target. It takes the name public.idle_customers at once if that is free, and otherwise when
--- it is built.
-CREATE TABLE trellis_idle_customers.next (
-  region text,
-  customers bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_idle_customers.next (region) NULLS NOT DISTINCT;
-CREATE VIEW trellis_idle_customers.target AS
-SELECT t.ctid AS _row, t.region, t.customers
-FROM trellis_idle_customers.next AS t;
-PERFORM trellis.check_columns('public.idle_customers', 'trellis_idle_customers.query', 'trellis_idle_customers.next');
+CREATE FUNCTION trellis_idle_customers.run_query() RETURNS SETOF trellis_idle_customers.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_idle_customers.query; END;
 
--- The columns read from public.customers. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_idle_customers.customers_source AS
-SELECT t.id, t.region
-FROM public.customers AS t;
-CREATE TYPE trellis_idle_customers.customers_columns AS (id bigint, region text);
-PERFORM trellis.check_columns('public.customers', 'trellis_idle_customers.customers_source', 'trellis_idle_customers.customers_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_idle_customers.orders_source AS
-SELECT t.id, t.customer_id
-FROM public.orders AS t;
-CREATE TYPE trellis_idle_customers.orders_columns AS (id bigint, customer_id bigint);
-PERFORM trellis.check_columns('public.orders', 'trellis_idle_customers.orders_source', 'trellis_idle_customers.orders_columns', by_name => false);
+IF NOT trellis.keeps_state('trellis_idle_customers') THEN
+  -- The target. It takes the name public.idle_customers at once if that is free, and otherwise when
+  -- it is built.
+  CREATE TABLE trellis_idle_customers.next (
+    region text,
+    customers bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_idle_customers.next (region) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_idle_customers.target AS
+  SELECT t.ctid AS _row, t.region, t.customers
+  FROM trellis_idle_customers.next AS t;
+  PERFORM trellis.check_columns('public.idle_customers', 'trellis_idle_customers.query', 'trellis_idle_customers.next');
+
+  -- The columns read from public.customers. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_idle_customers.customers_source AS
+  SELECT t.id, t.region
+  FROM public.customers AS t;
+  CREATE TYPE trellis_idle_customers.customers_columns AS (id bigint, region text);
+  PERFORM trellis.check_columns('public.customers', 'trellis_idle_customers.customers_source', 'trellis_idle_customers.customers_columns', by_name => false);
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_idle_customers.orders_source AS
+  SELECT t.customer_id
+  FROM public.orders AS t;
+  CREATE TYPE trellis_idle_customers.orders_columns AS (customer_id bigint);
+  PERFORM trellis.check_columns('public.orders', 'trellis_idle_customers.orders_source', 'trellis_idle_customers.orders_columns', by_name => false);
+
+  -- M: the cells of public.orders, by join key.
+  CREATE TABLE trellis_idle_customers.orders_cells (
+    customer_id bigint,
+    _n bigint NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_idle_customers.orders_cells (customer_id) NULLS NOT DISTINCT;
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_idle_customers.customers_totals_cells (
+    region text,
+    _n bigint NOT NULL,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_idle_customers.customers_totals_cells (_digest) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_idle_customers.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_idle_customers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_idle_customers',
-    'public.idle_customers',
-    fingerprint => '0cb58421740b0170',
-    key => '{region}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_idle_customers', 'customers', key => '{id}');
-  PERFORM trellis.add_source('trellis_idle_customers', 'orders', key => '{id}');
-  PERFORM trellis.add_side('trellis_idle_customers', 'orders_totals', 'cells', source => 'orders', locators => '{customer_id}');
-  PERFORM trellis.add_side('trellis_idle_customers', 'customers', 'cells', source => 'customers', locators => '{id}');
-  PERFORM trellis.add_side('trellis_idle_customers', 'orders_by_customer_id', 'cells');
-  PERFORM trellis.add_side('trellis_idle_customers', 'join_orders', 'matches');
-  PERFORM trellis.add_side('trellis_idle_customers', 'customers_totals', 'cells');
+    'trellis_idle_customers', 'public.idle_customers', fingerprint => 'b9e044f1eb38f10d', state_fingerprint => 'a4990fa150c7714c',
+    key => '{region}', concurrent => false, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source(
+      'trellis_idle_customers', 'customers', declared => 'public.customers', key => '{id}');
+    PERFORM trellis.add_source('trellis_idle_customers', 'orders', declared => 'public.orders', key => '{}');
+    PERFORM trellis.add_table('trellis_idle_customers', 'orders', 'cells',
+      identity => '{customer_id}', partials => '{_n}', source => 'orders', locators => '{customer_id}');
+    PERFORM trellis.add_table('trellis_idle_customers', 'customers_totals', 'cells',
+      identity => '{_digest}', partials => '{_n}');
+    PERFORM trellis.add_lookup('trellis_idle_customers', 'customers', '{id}');
+  END IF;
 END
 $$;
 PERFORM trellis_idle_customers.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_idle_customers');
+PERFORM trellis.connect_sources('trellis_idle_customers');
 
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_idle_customers.orders_totals_cells (
-  customer_id bigint,
-  _n bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_idle_customers.orders_totals_cells (customer_id) NULLS NOT DISTINCT;
-
--- What orders_totals_cells should hold.
-CREATE VIEW trellis_idle_customers.orders_totals_expected AS
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_idle_customers.customers_cells AS
 SELECT c.*
-FROM (
-  SELECT orders.customer_id, sum(orders._n)::bigint AS _n
-  FROM trellis_idle_customers.orders_applied AS orders
-  GROUP BY 1
-) AS c
-WHERE c._n <> 0;
-
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_idle_customers.orders_totals_named AS
-SELECT _n, orders.customer_id
-FROM trellis_idle_customers.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_idle_customers.scan_orders_totals()
-RETURNS SETOF trellis_idle_customers.orders_totals_cells LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT orders.customer_id, count(*) AS _n
-    FROM trellis_idle_customers.orders_source AS orders
-    GROUP BY 1
-  ) AS c
-  WHERE c._n <> 0;
-END
-$$;
-
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
-CREATE FUNCTION trellis_idle_customers.read_orders_totals(_batch trellis.batch)
-RETURNS SETOF trellis_idle_customers.orders_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
-BEGIN
-  IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_idle_customers.orders_totals_cells, _batch);
-  ELSIF _batch.kind = 'probe' THEN
-    PERFORM count(orders.customer_id), count(orders._n)
-    FROM trellis_idle_customers.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, -c._n
-    FROM trellis_idle_customers.orders_totals_cells AS c;
-  ELSE
-    RETURN QUERY
-    SELECT c.*
-    FROM (
-      SELECT orders.customer_id, sum(orders._n)::bigint AS _n
-      FROM trellis_idle_customers.orders_changes(_batch) AS orders
-      GROUP BY 1
-    ) AS c
-    WHERE c._n <> 0;
-  END IF;
-END
-$$;
-
--- Adds deltas to orders_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
-CREATE FUNCTION trellis_idle_customers.write_orders_totals(_orders_totals_delta trellis_idle_customers.orders_totals_cells[])
-RETURNS trellis_idle_customers.orders_totals_cells[] LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-  _written trellis_idle_customers.orders_totals_cells[];
-BEGIN
-  WITH written AS (
-    INSERT INTO trellis_idle_customers.orders_totals_cells AS c
-    SELECT * FROM unnest(_orders_totals_delta) AS d ORDER BY d.customer_id
-    ON CONFLICT (customer_id) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty, c.*::trellis_idle_customers.orders_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_idle_customers.orders_totals_cells WHERE ctid = ANY (_empty);
-  END IF;
-  RETURN _written;
-END
-$$;
-
--- A row for each group, with its aggregates finished.
-CREATE VIEW trellis_idle_customers.orders_totals_rows AS
-SELECT t.customer_id, t._n AS witnesses, 1::bigint AS _n
-FROM trellis_idle_customers.orders_totals_cells AS t
-WHERE t._n > 0;
-
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_idle_customers.apply_orders_totals(_orders_totals_delta trellis_idle_customers.orders_totals_cells[])
-RETURNS trellis_idle_customers.orders_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_idle_customers.orders_totals_cells[];
-BEGIN
-  IF cardinality(_orders_totals_delta) = 0 THEN
-    RETURN '{}';
-  END IF;
-  _written := trellis_idle_customers.write_orders_totals(_orders_totals_delta);
-  RETURN ARRAY(
-    SELECT ROW(w.customer_id, t._n, t._sign)::trellis_idle_customers.orders_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_orders_totals_delta) AS d ON ARRAY[w.customer_id] = ARRAY[d.customer_id]
-    CROSS JOIN LATERAL (VALUES
-      (-1, w._n - d._n),
-      (1, w._n)
-    ) AS t (_sign, _n)
-    WHERE t._n > 0
-  );
-END
-$$;
-
--- P: the cells of public.customers, by join key.
-CREATE TABLE trellis_idle_customers.customers_cells (
-  id bigint,
-  region text,
-  _n bigint NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_idle_customers.customers_cells (id, _digest) NULLS NOT DISTINCT;
-
--- What customers_cells should hold.
-CREATE VIEW trellis_idle_customers.customers_expected AS
-SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
 FROM (
   SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
   FROM trellis_idle_customers.customers_applied AS customers
@@ -220,44 +119,19 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_idle_customers.customers_named AS
-SELECT _n, customers.id
-FROM trellis_idle_customers.customers_staged AS customers;
-
--- The cells of public.customers as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_idle_customers.scan_customers()
-RETURNS SETOF trellis_idle_customers.customers_cells LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY
-  SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
-  FROM (
-    SELECT customers.id, customers.region, count(*) AS _n
-    FROM trellis_idle_customers.customers_source AS customers
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
-END
-$$;
-
--- How a batch moves the cells of public.customers. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.customers. A truncate or a recompute has no cells to start
+-- from, so the view is filled again.
 CREATE FUNCTION trellis_idle_customers.read_customers(_batch trellis.batch)
-RETURNS SETOF trellis_idle_customers.customers_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_idle_customers.customers_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_idle_customers.customers_cells, _batch);
+  IF _batch.kind = 'recompute' OR 'customers' = ANY (_batch.cleared) THEN
+    PERFORM trellis.give_way('public.customers is not stored, and was truncated or is to be recomputed');
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(customers.id), count(customers.region), count(customers._n)
     FROM trellis_idle_customers.customers_changes(_batch) AS customers;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.id, c.region, -c._n, c._digest
-    FROM trellis_idle_customers.customers_cells AS c;
   ELSE
     RETURN QUERY
-    SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+    SELECT c.*
     FROM (
       SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
       FROM trellis_idle_customers.customers_changes(_batch) AS customers
@@ -268,255 +142,196 @@ BEGIN
 END
 $$;
 
--- Adds deltas to customers_cells, locking the cells in index order, and deletes those that come to
--- nothing.
-CREATE FUNCTION trellis_idle_customers.write_customers(_customers_delta trellis_idle_customers.customers_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-BEGIN
-  IF cardinality(_customers_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_idle_customers.customers_cells AS c
-    SELECT * FROM unnest(_customers_delta) AS d ORDER BY d.id, d._digest
-    ON CONFLICT (id, _digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_idle_customers.customers_cells WHERE ctid = ANY (_empty);
-  END IF;
-END
-$$;
-
--- M: the cells of orders_totals, by join key.
-CREATE TABLE trellis_idle_customers.orders_by_customer_id_cells (
-  customer_id bigint,
-  witnesses_test boolean,
-  _n bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_idle_customers.orders_by_customer_id_cells (customer_id, witnesses_test) NULLS NOT DISTINCT;
-
--- What orders_by_customer_id_cells should hold.
-CREATE VIEW trellis_idle_customers.orders_by_customer_id_expected AS
+-- What orders_cells should hold.
+CREATE VIEW trellis_idle_customers.orders_expected AS
 SELECT c.*
 FROM (
-  SELECT
-    orders_totals.customer_id,
-    NOT (coalesce(orders_totals.witnesses, 0::bigint) > 0) AS witnesses_test,
-    sum(orders_totals._n)::bigint AS _n
-  FROM trellis_idle_customers.orders_totals_rows AS orders_totals
-  WHERE CASE WHEN orders_totals._n IS NOT NULL THEN orders_totals.customer_id IS NOT NULL END
-  GROUP BY 1, 2
+  SELECT orders.customer_id, sum(orders._n)::bigint AS _n
+  FROM trellis_idle_customers.orders_applied AS orders
+  WHERE CASE WHEN orders._n <> 0 THEN orders.customer_id IS NOT NULL END
+  GROUP BY 1
 ) AS c
 WHERE c._n <> 0;
 
--- How the changes below move orders_by_customer_id_cells: one delta per cell, and none that is
--- zero.
-CREATE FUNCTION trellis_idle_customers.gather_orders_by_customer_id(_orders_totals_changes trellis_idle_customers.orders_totals_rows[])
-RETURNS trellis_idle_customers.orders_by_customer_id_cells[] LANGUAGE plpgsql AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_idle_customers.correct_orders()
+RETURNS SETOF trellis_idle_customers.orders_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  IF cardinality(_orders_totals_changes) = 0 THEN
-    RETURN '{}';
-  END IF;
-  RETURN ARRAY(
-    SELECT ROW(c.*)::trellis_idle_customers.orders_by_customer_id_cells
+  SELECT count(*) AS _n, array_agg(DISTINCT orders.customer_id) AS customer_id INTO _named
+  FROM trellis_idle_customers.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
     FROM (
-      SELECT
-        orders_totals.customer_id,
-        NOT (coalesce(orders_totals.witnesses, 0::bigint) > 0) AS witnesses_test,
-        sum(orders_totals._n)::bigint AS _n
-      FROM unnest(_orders_totals_changes) AS orders_totals
-      WHERE orders_totals.customer_id IS NOT NULL
-      GROUP BY 1, 2
+      SELECT c.customer_id, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_idle_customers.orders_expected
+        UNION ALL SELECT -1, * FROM trellis_idle_customers.orders_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+      GROUP BY 1
     ) AS c
-    WHERE c._n <> 0
-  );
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- Adds deltas to orders_by_customer_id_cells, locking the cells in index order, and deletes those
--- that come to nothing.
-CREATE FUNCTION trellis_idle_customers.write_orders_by_customer_id(_orders_by_customer_id_delta trellis_idle_customers.orders_by_customer_id_cells[])
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
+CREATE FUNCTION trellis_idle_customers.read_orders(_batch trellis.batch)
+RETURNS SETOF trellis_idle_customers.orders_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
+BEGIN
+  IF _batch.kind = 'recompute' THEN
+    RETURN QUERY SELECT * FROM trellis_idle_customers.correct_orders();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT d.customer_id, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.customer_id, -c._n AS _n
+        FROM trellis_idle_customers.orders_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c._n
+        FROM trellis_idle_customers.read_orders(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0;
+  ELSIF _batch.kind = 'probe' THEN
+    PERFORM count(orders.customer_id), count(orders._n)
+    FROM trellis_idle_customers.orders_changes(_batch) AS orders
+    WHERE orders.customer_id IS NOT NULL;
+  ELSE
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT orders.customer_id, sum(orders._n)::bigint AS _n
+      FROM trellis_idle_customers.orders_changes(_batch) AS orders
+      WHERE orders.customer_id IS NOT NULL
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
+END
+$$;
+
+-- Adds deltas to orders_cells, locking the cells in index order, and deletes those that come to
+-- nothing.
+CREATE FUNCTION trellis_idle_customers.write_orders(_orders_delta trellis_idle_customers.orders_cells[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
 BEGIN
-  IF cardinality(_orders_by_customer_id_delta) = 0 THEN
+  IF cardinality(_orders_delta) = 0 THEN
     RETURN;
   END IF;
   WITH written AS (
-    INSERT INTO trellis_idle_customers.orders_by_customer_id_cells AS c
-    SELECT * FROM unnest(_orders_by_customer_id_delta) AS d ORDER BY d.customer_id, d.witnesses_test
-    ON CONFLICT (customer_id, witnesses_test) DO UPDATE SET _n = c._n + excluded._n
+    INSERT INTO trellis_idle_customers.orders_cells AS c
+    SELECT * FROM unnest(_orders_delta) AS d ORDER BY d.customer_id
+    ON CONFLICT (customer_id) DO UPDATE SET _n = c._n + excluded._n
     RETURNING c.ctid, c._n = 0 AS empty)
   SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_idle_customers.orders_by_customer_id_cells WHERE ctid = ANY (_empty);
+    DELETE FROM trellis_idle_customers.orders_cells WHERE ctid = ANY (_empty);
   END IF;
 END
 $$;
 
--- J: the number of rows of orders_by_customer_id for each join key. A key without a row has none.
--- The row is also the key's lock.
-CREATE TABLE trellis_idle_customers.join_orders_matches (
-  id bigint,
-  _matches bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_idle_customers.join_orders_matches (id);
-
--- What join_orders_matches should hold.
-CREATE VIEW trellis_idle_customers.join_orders_expected AS
-SELECT b.customer_id AS id, sum(b._n)::bigint AS _matches
-FROM trellis_idle_customers.orders_by_customer_id_cells AS b
-GROUP BY b.customer_id;
-
--- P ⊗ M: each side's partials scaled by the other side's count. An unmatched cell meets U, the
--- cell that a row of NULLs would make.
+-- The cells of P that have no match in M.
 CREATE VIEW trellis_idle_customers.join_orders_rows AS
 SELECT c.*
 FROM (
-  SELECT d.witnesses_test, d.region, sum(d._n)::bigint AS _n
-  FROM (
-    SELECT b.witnesses_test, a.region, a._n * b._n AS _n
-    FROM trellis_idle_customers.customers_cells AS a
-    JOIN trellis_idle_customers.orders_by_customer_id_cells AS b ON a.id = b.customer_id
-    UNION ALL
-    SELECT (NOT (coalesce(NULL::bigint, 0::bigint) > 0)) AS witnesses_test, a.region, a._n
-    FROM trellis_idle_customers.customers_cells AS a
-    WHERE NOT EXISTS (SELECT FROM trellis_idle_customers.join_orders_matches AS j WHERE j.id = a.id AND j._matches <> 0)
-  ) AS d
-  GROUP BY 1, 2
+  SELECT a.region, sum(a._n)::bigint AS _n
+  FROM trellis_idle_customers.customers_cells AS a
+  WHERE NOT EXISTS (SELECT FROM trellis_idle_customers.orders_cells AS b WHERE a.id = b.customer_id)
+  GROUP BY 1
 ) AS c
 WHERE c._n <> 0;
 
--- Writes both sides and J, and returns how the product moves: P_old ⊗ ΔM, then ΔP ⊗ M_new.
--- Beside other pages it first locks the J row of every key, and reads the other side only after
--- that. Pairs that one half makes and the other takes back are dropped before anything is computed
--- from them.
-CREATE FUNCTION trellis_idle_customers.apply_join_orders(
+-- How the product moves: by ΔP, and by the cells that gain their first match or lose their last.
+-- Pairs that come and go again are dropped before anything is computed from them.
+CREATE FUNCTION trellis_idle_customers.move_join_orders(
   _batch trellis.batch,
   _customers_delta trellis_idle_customers.customers_cells[],
-  _orders_by_customer_id_delta trellis_idle_customers.orders_by_customer_id_cells[]
+  _orders_delta trellis_idle_customers.orders_cells[]
 )
-RETURNS trellis_idle_customers.join_orders_rows[] LANGUAGE plpgsql AS $$
+RETURNS trellis_idle_customers.join_orders_rows[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _from_a trellis_idle_customers.join_orders_rows[] := '{}';
-  _from_b trellis_idle_customers.join_orders_rows[] := '{}';
-  _recounted boolean := _batch.concurrent;
+  _cells_a trellis_idle_customers.customers_cells[];
 BEGIN
-  IF cardinality(_customers_delta) = 0 AND cardinality(_orders_by_customer_id_delta) = 0 THEN
+  IF cardinality(_customers_delta) = 0 AND cardinality(_orders_delta) = 0 THEN
     RETURN '{}';
   END IF;
-
-  IF _batch.concurrent THEN
-    INSERT INTO trellis_idle_customers.join_orders_matches AS j
-    SELECT DISTINCT touched.*, 0 FROM (
-      SELECT a.id
-      FROM unnest(_customers_delta) AS a
-      WHERE a.id IS NOT NULL
-      UNION ALL
-      SELECT b.customer_id
-      FROM unnest(_orders_by_customer_id_delta) AS b
-    ) AS touched (id)
-    ORDER BY id
-    ON CONFLICT (id) DO UPDATE SET _matches = j._matches WHERE false;
-  END IF;
-
-  IF cardinality(_orders_by_customer_id_delta) > 0 THEN
-    PERFORM trellis_idle_customers.write_orders_by_customer_id(_orders_by_customer_id_delta);
-    INSERT INTO trellis_idle_customers.join_orders_matches AS j
-    SELECT b.customer_id AS id, sum(b._n)::bigint AS _matches
-    FROM unnest(_orders_by_customer_id_delta) AS b
-    GROUP BY b.customer_id
-    HAVING sum(b._n) <> 0
-    ON CONFLICT (id) DO UPDATE SET _matches = j._matches + excluded._matches;
-    _recounted := _recounted OR FOUND;
-    _from_b := ARRAY(
-      SELECT ROW(c.*)::trellis_idle_customers.join_orders_rows
-      FROM (
-        SELECT d.witnesses_test, d.region, sum(d._n)::bigint AS _n
-        FROM (
-          SELECT b.witnesses_test, a.region, a._n * b._n AS _n
-          FROM unnest(_orders_by_customer_id_delta) AS b
-          JOIN trellis_idle_customers.customers_cells AS a ON a.id = b.customer_id
-          UNION ALL
-          SELECT
-            (NOT (coalesce(NULL::bigint, 0::bigint) > 0)) AS witnesses_test,
-            a.region,
-            a._n * CASE j._matches WHEN 0 THEN 1 ELSE -1 END AS _n
-          FROM (
-            SELECT b.customer_id AS id, sum(b._n)::bigint AS _matches
-            FROM unnest(_orders_by_customer_id_delta) AS b
-            GROUP BY b.customer_id
-          ) AS moved
-          JOIN trellis_idle_customers.join_orders_matches AS j ON j.id = moved.id
-          JOIN trellis_idle_customers.customers_cells AS a ON a.id = moved.id
-          WHERE moved._matches <> 0 AND j._matches IN (0, moved._matches)
-        ) AS d
-        GROUP BY 1, 2
-      ) AS c
-      WHERE c._n <> 0
-    );
-  END IF;
-
-  IF cardinality(_customers_delta) > 0 THEN
-    PERFORM trellis_idle_customers.write_customers(_customers_delta);
-    _from_a := ARRAY(
-      SELECT ROW(c.*)::trellis_idle_customers.join_orders_rows
-      FROM (
-        SELECT d.witnesses_test, d.region, sum(d._n)::bigint AS _n
-        FROM (
-          SELECT b.witnesses_test, a.region, a._n * b._n AS _n
-          FROM unnest(_customers_delta) AS a
-          JOIN trellis_idle_customers.orders_by_customer_id_cells AS b ON a.id = b.customer_id
-          UNION ALL
-          SELECT (NOT (coalesce(NULL::bigint, 0::bigint) > 0)) AS witnesses_test, a.region, a._n
-          FROM unnest(_customers_delta) AS a
-          WHERE NOT EXISTS (SELECT FROM trellis_idle_customers.join_orders_matches AS j WHERE j.id = a.id AND j._matches <> 0)
-        ) AS d
-        GROUP BY 1, 2
-      ) AS c
-      WHERE c._n <> 0
-    );
-  END IF;
-
-  IF _recounted AND _batch.kind <> 'clear' THEN
-    DELETE FROM trellis_idle_customers.join_orders_matches AS j
-    USING (
-      SELECT a.id
-      FROM unnest(_customers_delta) AS a
-      WHERE a.id IS NOT NULL
-      UNION ALL
-      SELECT b.customer_id
-      FROM unnest(_orders_by_customer_id_delta) AS b
-    ) AS touched (id)
-    WHERE j.id = touched.id AND j._matches = 0;
-  END IF;
-
-  IF cardinality(_from_a) = 0 OR cardinality(_from_b) = 0 THEN
-    RETURN _from_b || _from_a;
-  END IF;
-  RETURN ARRAY(
-    SELECT ROW(c.*)::trellis_idle_customers.join_orders_rows
+  _cells_a := (
+    SELECT trellis_idle_customers.find_customers_by_id(_batch, array_agg(k.id))
     FROM (
-      SELECT d.witnesses_test, d.region, sum(d._n)::bigint AS _n
-      FROM unnest(_from_b || _from_a) AS d
-      GROUP BY 1, 2
-    ) AS c
-    WHERE c._n <> 0
+      SELECT moved.id
+      FROM (
+        SELECT b.customer_id AS id, sum(b._n) AS _n
+        FROM unnest(_orders_delta) AS b
+        GROUP BY b.customer_id
+      ) AS moved
+      CROSS JOIN LATERAL (SELECT sum(_n) AS _n FROM (
+        SELECT b._n
+        FROM trellis_idle_customers.orders_cells AS b
+        WHERE b.customer_id = moved.id
+        LIMIT abs(moved._n) + 1
+      ) AS found) AS had
+      WHERE moved._n <> 0 AND coalesce(had._n, 0) IN (0, -moved._n)
+    ) AS k (id)
+  );
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_idle_customers.join_orders_rows
+        FROM (
+          SELECT d.region, sum(d._n)::bigint AS _n
+          FROM (
+            SELECT a.region, a._n
+            FROM unnest(_customers_delta) AS a
+            LEFT JOIN (
+              SELECT b.customer_id AS id, sum(b._n) AS _n
+              FROM unnest(_orders_delta) AS b
+              GROUP BY b.customer_id
+            ) AS moved ON moved.id = a.id
+            CROSS JOIN LATERAL (SELECT sum(_n) AS _n FROM (
+              SELECT b._n
+              FROM trellis_idle_customers.orders_cells AS b
+              WHERE b.customer_id = a.id
+              LIMIT abs(coalesce(moved._n, 0)) + 1
+            ) AS found) AS had
+            WHERE coalesce(had._n, 0) + coalesce(moved._n, 0) = 0
+            UNION ALL
+            SELECT a.region, a._n * CASE coalesce(had._n, 0) WHEN 0 THEN -1 ELSE 1 END AS _n
+            FROM (
+              SELECT b.customer_id AS id, sum(b._n) AS _n
+              FROM unnest(_orders_delta) AS b
+              GROUP BY b.customer_id
+            ) AS moved
+            CROSS JOIN LATERAL (SELECT sum(_n) AS _n FROM (
+              SELECT b._n
+              FROM trellis_idle_customers.orders_cells AS b
+              WHERE b.customer_id = moved.id
+              LIMIT abs(moved._n) + 1
+            ) AS found) AS had
+            JOIN unnest(_cells_a) AS a ON a.id = moved.id
+            WHERE moved._n <> 0 AND coalesce(had._n, 0) IN (0, -moved._n)
+          ) AS d
+          GROUP BY 1
+        ) AS c
+        WHERE c._n <> 0
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
   );
 END
 $$;
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_idle_customers.customers_totals_cells (
-  region text,
-  _n bigint NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_idle_customers.customers_totals_cells (_digest) NULLS NOT DISTINCT;
 
 -- What customers_totals_cells should hold.
 CREATE VIEW trellis_idle_customers.customers_totals_expected AS
@@ -524,14 +339,13 @@ SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
 FROM (
   SELECT join_orders.region, sum(join_orders._n)::bigint AS _n
   FROM trellis_idle_customers.join_orders_rows AS join_orders
-  WHERE CASE WHEN join_orders._n IS NOT NULL THEN join_orders.witnesses_test END
   GROUP BY 1
 ) AS c
 WHERE c._n <> 0;
 
 -- How the changes below move customers_totals_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_idle_customers.gather_customers_totals(_join_orders_changes trellis_idle_customers.join_orders_rows[])
-RETURNS trellis_idle_customers.customers_totals_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_idle_customers.gather_customers_totals(_batch trellis.batch, _join_orders_changes trellis_idle_customers.join_orders_rows[])
+RETURNS trellis_idle_customers.customers_totals_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_join_orders_changes) = 0 THEN
     RETURN '{}';
@@ -542,7 +356,6 @@ BEGIN
     FROM (
       SELECT join_orders.region, sum(join_orders._n)::bigint AS _n
       FROM unnest(_join_orders_changes) AS join_orders
-      WHERE join_orders.witnesses_test
       GROUP BY 1
     ) AS c
     WHERE c._n <> 0
@@ -551,23 +364,24 @@ END
 $$;
 
 -- Adds deltas to customers_totals_cells, locking the cells in index order, and deletes those that
--- come to nothing. Returns the cells as written.
+-- come to nothing.
 CREATE FUNCTION trellis_idle_customers.write_customers_totals(_customers_totals_delta trellis_idle_customers.customers_totals_cells[])
-RETURNS trellis_idle_customers.customers_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_idle_customers.customers_totals_cells[];
 BEGIN
+  IF cardinality(_customers_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_idle_customers.customers_totals_cells AS c
     SELECT * FROM unnest(_customers_totals_delta) AS d ORDER BY d._digest
     ON CONFLICT (_digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty, c.*::trellis_idle_customers.customers_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, c._n = 0 AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_idle_customers.customers_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -577,27 +391,80 @@ SELECT t.region, t._n AS count, 1::bigint AS _n
 FROM trellis_idle_customers.customers_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_idle_customers.apply_customers_totals(_customers_totals_delta trellis_idle_customers.customers_totals_cells[])
-RETURNS trellis_idle_customers.customers_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_idle_customers.customers_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_idle_customers.move_customers_totals(
+  _batch trellis.batch,
+  _customers_totals_delta trellis_idle_customers.customers_totals_cells[]
+)
+RETURNS trellis_idle_customers.customers_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_customers_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_idle_customers.write_customers_totals(_customers_totals_delta);
   RETURN ARRAY(
-    SELECT ROW(w.region, t._n, t._sign)::trellis_idle_customers.customers_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_customers_totals_delta) AS d ON w._digest = d._digest
-    CROSS JOIN LATERAL (VALUES
-      (-1, w._n - d._n),
-      (1, w._n)
-    ) AS t (_sign, _n)
+    SELECT ROW(d.region, t._n, side._sign)::trellis_idle_customers.customers_totals_rows
+    FROM unnest(_customers_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_idle_customers.customers_totals_cells AS c WHERE c._digest = d._digest
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT coalesce(c._n, 0) + d._n * side._new AS _n) AS t
     WHERE t._n > 0
   );
+END
+$$;
+
+-- The changes that public.customers shows and the view does not: those that are pending or held,
+-- and while bad rows are sought those that are staged.
+CREATE FUNCTION trellis_idle_customers.customers_unapplied(_batch trellis.batch)
+RETURNS SETOF trellis_idle_customers.customers_staged LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT NULL::bigint, _n, id, region FROM trellis_idle_customers.customers_pending
+  UNION ALL SELECT NULL, _n, id, region FROM trellis_idle_customers.customers_held;
+  IF _batch.kind = 'staged' THEN
+    RETURN QUERY SELECT * FROM trellis_idle_customers.customers_staged WHERE (_id < _batch.first_id) IS NOT TRUE;
+  END IF;
+END
+$$;
+
+-- The rows of customers before the batch, for some values of id. They are what public.customers
+-- holds now, less the changes that are not applied yet.
+CREATE FUNCTION trellis_idle_customers.find_customers_by_id(_batch trellis.batch, _id_keys bigint[])
+RETURNS trellis_idle_customers.customers_cells[] LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+  _found trellis_idle_customers.customers_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_idle_customers.customers_cells
+    FROM (
+      SELECT customers.id, customers.region, sum(customers._n)::bigint AS _n
+      FROM (
+        SELECT * FROM (
+          SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+            WITH _unapplied AS (
+              SELECT customers.id, customers.region, customers._n
+              FROM trellis_idle_customers.customers_unapplied(_batch) AS customers
+              WHERE EXISTS (SELECT FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id) WHERE customers.id = k.id)
+            )
+            SELECT r.* FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id)
+            CROSS JOIN LATERAL (
+              SELECT customers.id, customers.region, 1 AS _n FROM trellis_idle_customers.customers_source AS customers WHERE customers.id = k.id
+            ) AS r
+            UNION ALL SELECT id, region, -_n FROM _unapplied
+          ) AS r
+        ) AS r
+        WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+      ) AS customers
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
 END
 $$;
 
@@ -617,171 +484,265 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_idle_customers.write_target(_changes trellis_idle_customers.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_idle_customers.target_expected[];
-  _added trellis_idle_customers.target_expected[];
-  _updated trellis_idle_customers.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_idle_customers.target_expected[];
+  _added trellis_idle_customers.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_idle_customers.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.region) AS net
+      c.*,
+      ROW(c.*)::trellis_idle_customers.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.region) AS _net
     FROM (
       SELECT d.region, d.customers, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_idle_customers.target AS t (region, customers)
-      SELECT c.region, c.customers
-      FROM unnest(_removed) AS c
-      ON CONFLICT (region) DO UPDATE SET region = t.region
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_idle_customers.target AS t WHERE t.region = c.region
+    UNION ALL SELECT t._row FROM trellis_idle_customers.target AS t WHERE c.region IS NULL AND t.region IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_idle_customers.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_idle_customers.target AS t (region, customers)
-    SELECT c.region, c.customers
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_idle_customers.target AS t (region, customers)
-    SELECT c.region, c.customers
-    FROM unnest(_updated) AS c
-    ON CONFLICT (region) DO UPDATE SET region = excluded.region, customers = excluded.customers;
+    BEGIN
+      UPDATE trellis_idle_customers.target AS t SET customers = c.customers
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_idle_customers.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    LOOP
+      BEGIN
+        INSERT INTO trellis_idle_customers.target (region, customers)
+        SELECT c.region, c.customers
+        FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+        EXIT;
+      EXCEPTION WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_idle_customers', '{region}') THEN
+          RAISE;
+        END IF;
+      END;
+    END LOOP;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. It
+-- computes every delta before it writes any, so that all nodes see the cells as they were.
 CREATE FUNCTION trellis_idle_customers.propagate(
   _batch trellis.batch,
-  _orders_totals_delta trellis_idle_customers.orders_totals_cells[] DEFAULT '{}',
-  _customers_delta trellis_idle_customers.customers_cells[] DEFAULT '{}'
+  _customers_delta trellis_idle_customers.customers_cells[] DEFAULT '{}',
+  _orders_delta trellis_idle_customers.orders_cells[] DEFAULT '{}'
 )
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _orders_totals_changes trellis_idle_customers.orders_totals_rows[];
-  _orders_by_customer_id_delta trellis_idle_customers.orders_by_customer_id_cells[];
   _join_orders_changes trellis_idle_customers.join_orders_rows[];
-  _customers_totals_delta trellis_idle_customers.customers_totals_cells[];
+  _customers_totals_delta trellis_idle_customers.customers_totals_cells[] := '{}';
   _customers_totals_changes trellis_idle_customers.customers_totals_rows[];
 BEGIN
-  _orders_totals_changes := trellis_idle_customers.apply_orders_totals(_orders_totals_delta);
-  _orders_by_customer_id_delta := trellis_idle_customers.gather_orders_by_customer_id(_orders_totals_changes);
-  _join_orders_changes := trellis_idle_customers.apply_join_orders(_batch, _customers_delta, _orders_by_customer_id_delta);
+  _join_orders_changes := trellis_idle_customers.move_join_orders(_batch, _customers_delta, _orders_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_orders_changes));
-  _customers_totals_delta := trellis_idle_customers.gather_customers_totals(_join_orders_changes);
-  _customers_totals_changes := trellis_idle_customers.apply_customers_totals(_customers_totals_delta);
+  _customers_totals_delta := trellis_idle_customers.gather_customers_totals(_batch, _join_orders_changes);
+  _customers_totals_changes := trellis_idle_customers.move_customers_totals(_batch, _customers_totals_delta);
+  PERFORM trellis_idle_customers.write_orders(_orders_delta);
+  PERFORM trellis_idle_customers.write_customers_totals(_customers_totals_delta);
   IF cardinality(_customers_totals_changes) > 0 THEN
     PERFORM trellis_idle_customers.write_target(trellis_idle_customers.evaluate_target(_customers_totals_changes));
   END IF;
 END
 $$;
 
--- Applies a batch. Deltas beyond page_bytes go in rounds, removals first, so memory does not follow
--- the backlog. The caller holds the lock row.
+-- Applies a batch in one round, as lookups see the sources as they were before all of it. The
+-- caller holds the lock row.
 CREATE FUNCTION trellis_idle_customers.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
-  _bytes bigint;
-  _orders_totals_cell trellis_idle_customers.orders_totals_cells;
-  _orders_totals_delta trellis_idle_customers.orders_totals_cells[] := '{}';
-  _customers_cell trellis_idle_customers.customers_cells;
   _customers_delta trellis_idle_customers.customers_cells[] := '{}';
+  _orders_delta trellis_idle_customers.orders_cells[] := '{}';
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
+  END IF;
+  -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
+  LOCK trellis_idle_customers.customers_source IN ACCESS SHARE MODE NOWAIT;
+  PERFORM trellis.require_past(_batch);
+  IF 'customers' = ANY (_batch.sources) THEN
+    _customers_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_idle_customers.customers_cells FROM trellis_idle_customers.read_customers(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _orders_totals_cell IN SELECT * FROM trellis_idle_customers.read_orders_totals(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_idle_customers.propagate(_batch, _orders_totals_delta => _orders_totals_delta);
-        _orders_totals_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _orders_totals_delta := _orders_totals_delta || _orders_totals_cell;
-      _bytes := _bytes + pg_column_size(_orders_totals_cell);
-    END LOOP;
+    _orders_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_idle_customers.orders_cells FROM trellis_idle_customers.read_orders(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
-  IF 'customers' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _customers_cell IN SELECT * FROM trellis_idle_customers.read_customers(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_idle_customers.propagate(_batch, _customers_delta => _customers_delta);
-        _customers_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _customers_delta := _customers_delta || _customers_cell;
-      _bytes := _bytes + pg_column_size(_customers_cell);
-    END LOOP;
-  END IF;
-  PERFORM trellis_idle_customers.propagate(_batch, _orders_totals_delta, _customers_delta);
+  PERFORM trellis_idle_customers.propagate(_batch, _customers_delta, _orders_delta);
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_cells should hold, for a build. Being STABLE it reads the caller's snapshot, and
+-- unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_idle_customers.scan_orders(_read_sources boolean)
+RETURNS SETOF trellis_idle_customers.orders_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT orders.customer_id, count(*) AS _n
+    FROM trellis_idle_customers.orders_source AS orders
+    WHERE _read_sources AND orders.customer_id IS NOT NULL
+    GROUP BY 1
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_idle_customers.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.region, r.count AS customers, r._n
+    FROM trellis_idle_customers.customers_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_idle_customers.target (region, customers)
+    SELECT c.region, c.customers
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.region, t.customers), ROW(w.region, w.customers)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_idle_customers.target AS t FULL JOIN wanted AS w ON ARRAY[t.region] = ARRAY[w.region]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_idle_customers.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_idle_customers.target AS t SET customers = c.customers
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_idle_customers.target (region, customers)
+    SELECT c.region, c.customers
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_idle_customers.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_idle_customers.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT SET enable_nestloop = off AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_idle_customers.orders_totals_cells;
-    DELETE FROM trellis_idle_customers.customers_cells;
-    WITH
-      orders_totals AS (
-        INSERT INTO trellis_idle_customers.orders_totals_cells
-        SELECT * FROM trellis_idle_customers.scan_orders_totals() ORDER BY customer_id
-      ),
-      customers AS (
-        INSERT INTO trellis_idle_customers.customers_cells
-        SELECT * FROM trellis_idle_customers.scan_customers() ORDER BY id, _digest
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_idle_customers.orders_by_customer_id_cells;
-  INSERT INTO trellis_idle_customers.orders_by_customer_id_cells
-  SELECT * FROM trellis_idle_customers.orders_by_customer_id_expected ORDER BY customer_id, witnesses_test;
-  DELETE FROM trellis_idle_customers.join_orders_matches;
-  INSERT INTO trellis_idle_customers.join_orders_matches
-  SELECT * FROM trellis_idle_customers.join_orders_expected ORDER BY id;
+  DELETE FROM trellis_idle_customers.orders_cells;
   DELETE FROM trellis_idle_customers.customers_totals_cells;
-  INSERT INTO trellis_idle_customers.customers_totals_cells
-  SELECT * FROM trellis_idle_customers.customers_totals_expected ORDER BY _digest;
-  DELETE FROM trellis_idle_customers.target;
-  INSERT INTO trellis_idle_customers.target AS t (region, customers)
-  SELECT c.region, c.customers
-  FROM trellis_idle_customers.target_expected AS c, generate_series(1, c._n);
+  WITH orders_cells AS (
+    SELECT * FROM trellis_idle_customers.scan_orders(_read_sources)
+  ), orders_filled AS (
+    INSERT INTO trellis_idle_customers.orders_cells SELECT * FROM orders_cells ORDER BY customer_id
+  ), customers_cells AS (
+    SELECT customers.id, customers.region, 1 AS _n
+    FROM trellis_idle_customers.customers_source AS customers
+    WHERE _read_sources
+  ), join_orders_rows AS (
+    SELECT a.region, 1 AS _n
+    FROM customers_cells AS a
+    WHERE NOT EXISTS (SELECT FROM orders_cells AS b WHERE a.id = b.customer_id)
+  ), customers_totals_cells AS (
+    SELECT c.*, trellis.digest(ROW(c.region)::text) AS _digest
+    FROM (
+      SELECT join_orders.region, count(*) AS _n
+      FROM join_orders_rows AS join_orders
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0
+  ), customers_totals_filled AS (
+    INSERT INTO trellis_idle_customers.customers_totals_cells SELECT * FROM customers_totals_cells ORDER BY _digest
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_idle_customers.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_idle_customers.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+      WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_idle_customers', '{region}') THEN
+          RAISE;
+        END IF;
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -789,10 +750,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_idle_customers.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -802,10 +766,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_idle_customers.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_idle_customers.write_target(ARRAY(

@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.page_stats.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_page_stats', '6631e3ca04b19c45') THEN
+IF trellis.is_installed('trellis_page_stats', 'fc23927bffe72a84') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_page_stats', 'public.page_stats', ARRAY['public.visits']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_page_stats', 'public.page_stats', ARRAY['public.visits']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => '3a76a1c0094d167b');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_page_stats') THEN
 CREATE SCHEMA trellis_page_stats;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -32,59 +32,67 @@ SELECT page, count(*) AS visits, avg(seconds) AS mean_seconds, count(*) FILTER (
 FROM visits
 GROUP BY page
 HAVING count(*) > 1;
+END IF;
 
--- The target. It takes the name public.page_stats at once if that is free, and otherwise when it is
--- built.
-CREATE TABLE trellis_page_stats.next (
-  page text,
-  visits bigint,
-  mean_seconds numeric,
-  bounces bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_page_stats.next (page) NULLS NOT DISTINCT;
-CREATE VIEW trellis_page_stats.target AS
-SELECT t.ctid AS _row, t.page, t.visits, t.mean_seconds, t.bounces
-FROM trellis_page_stats.next AS t;
-PERFORM trellis.check_columns('public.page_stats', 'trellis_page_stats.query', 'trellis_page_stats.next');
+CREATE FUNCTION trellis_page_stats.run_query() RETURNS SETOF trellis_page_stats.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_page_stats.query; END;
 
--- The columns read from public.visits. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_page_stats.visits_source AS
-SELECT t.page, t.seconds
-FROM public.visits AS t;
-CREATE TYPE trellis_page_stats.visits_columns AS (page text, seconds integer);
-PERFORM trellis.check_columns('public.visits', 'trellis_page_stats.visits_source', 'trellis_page_stats.visits_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_page_stats') THEN
+  -- The target. It takes the name public.page_stats at once if that is free, and otherwise when it is
+  -- built.
+  CREATE TABLE trellis_page_stats.next (
+    page text,
+    visits bigint,
+    mean_seconds numeric,
+    bounces bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_page_stats.next (page) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_page_stats.target AS
+  SELECT t.ctid AS _row, t.page, t.visits, t.mean_seconds, t.bounces
+  FROM trellis_page_stats.next AS t;
+  PERFORM trellis.check_columns('public.page_stats', 'trellis_page_stats.query', 'trellis_page_stats.next');
+
+  -- The columns read from public.visits. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_page_stats.visits_source AS
+  SELECT t.page, t.seconds
+  FROM public.visits AS t;
+  CREATE TYPE trellis_page_stats.visits_columns AS (page text, seconds integer);
+  PERFORM trellis.check_columns('public.visits', 'trellis_page_stats.visits_source', 'trellis_page_stats.visits_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_page_stats.visits_totals_cells (
+    page text,
+    _n bigint NOT NULL,
+    seconds_count bigint NOT NULL,
+    seconds_sum numeric NOT NULL,
+    seconds_test_count bigint NOT NULL,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_page_stats.visits_totals_cells (_digest) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_page_stats.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_page_stats');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_page_stats',
-    'public.page_stats',
-    fingerprint => '6631e3ca04b19c45',
-    key => '{page}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_page_stats', 'visits', key => '{}');
-  PERFORM trellis.add_side('trellis_page_stats', 'visits_totals', 'cells', source => 'visits', locators => '{page}');
+    'trellis_page_stats', 'public.page_stats', fingerprint => 'fc23927bffe72a84', state_fingerprint => '3a76a1c0094d167b', key => '{page}',
+    concurrent => true, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_page_stats', 'visits', declared => 'public.visits', key => '{}');
+    PERFORM trellis.add_table('trellis_page_stats', 'visits_totals', 'cells',
+      identity => '{_digest}', partials => '{_n,seconds_count,seconds_sum,seconds_test_count}', source => 'visits', locators => '{page}');
+  END IF;
 END
 $$;
 PERFORM trellis_page_stats.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_page_stats');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_page_stats.visits_totals_cells (
-  page text,
-  _n bigint NOT NULL,
-  seconds_count bigint NOT NULL,
-  seconds_sum numeric NOT NULL,
-  seconds_test_count bigint NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_page_stats.visits_totals_cells (_digest) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_page_stats');
 
 -- What visits_totals_cells should hold.
 CREATE VIEW trellis_page_stats.visits_totals_expected AS
@@ -101,39 +109,71 @@ FROM (
 ) AS c
 WHERE (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) <> (0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_page_stats.visits_totals_named AS
-SELECT _n, visits.page
-FROM trellis_page_stats.visits_staged AS visits;
-
--- The cells of public.visits as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_page_stats.scan_visits_totals()
-RETURNS SETOF trellis_page_stats.visits_totals_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.visits, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_page_stats.correct_visits_totals()
+RETURNS SETOF trellis_page_stats.visits_totals_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*, trellis.digest(ROW(c.page)::text) AS _digest
-  FROM (
-    SELECT
-      visits.page,
-      count(*) AS _n,
-      count(*) FILTER (WHERE visits.seconds IS NOT NULL) AS seconds_count,
-      coalesce(sum(visits.seconds), 0)::numeric AS seconds_sum,
-      count(*) FILTER (WHERE visits.seconds < 5) AS seconds_test_count
-    FROM trellis_page_stats.visits_source AS visits
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) <> (0, 0, 0, 0);
+  SELECT count(*) AS _n, array_agg(DISTINCT visits.page) AS page INTO _named
+  FROM trellis_page_stats.visits_staged AS visits;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*, trellis.digest(ROW(c.page)::text) AS _digest
+    FROM (
+      SELECT
+        c.page,
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.seconds_count)::bigint AS seconds_count,
+        sum(c._sign * c.seconds_sum)::numeric AS seconds_sum,
+        sum(c._sign * c.seconds_test_count)::bigint AS seconds_test_count
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_page_stats.visits_totals_expected
+        UNION ALL SELECT -1, * FROM trellis_page_stats.visits_totals_cells
+      ) AS c
+      WHERE (c.page = ANY (_named.page) OR c.page IS NULL AND array_position(_named.page, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) <> (0, 0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.visits. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.visits. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_page_stats.read_visits_totals(_batch trellis.batch)
-RETURNS SETOF trellis_page_stats.visits_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_page_stats.visits_totals_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_page_stats.visits_totals_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_page_stats.correct_visits_totals();
+  ELSIF 'visits' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*, trellis.digest(ROW(c.page)::text) AS _digest
+    FROM (
+      SELECT
+        d.page,
+        sum(d._n)::bigint AS _n,
+        sum(d.seconds_count)::bigint AS seconds_count,
+        sum(d.seconds_sum)::numeric AS seconds_sum,
+        sum(d.seconds_test_count)::bigint AS seconds_test_count
+      FROM (
+        SELECT
+          c.page,
+          -c._n AS _n,
+          -c.seconds_count AS seconds_count,
+          -c.seconds_sum AS seconds_sum,
+          -c.seconds_test_count AS seconds_test_count
+        FROM trellis_page_stats.visits_totals_cells AS c
+        UNION ALL
+        SELECT c.page, c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count
+        FROM trellis_page_stats.read_visits_totals(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) <> (0, 0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(visits.page),
@@ -142,10 +182,6 @@ BEGIN
       count(coalesce(visits._n * visits.seconds::bigint, 0)),
       count(CASE WHEN visits.seconds < 5 THEN visits._n ELSE 0 END)
     FROM trellis_page_stats.visits_changes(_batch) AS visits;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.page, -c._n, -c.seconds_count, -c.seconds_sum, -c.seconds_test_count, c._digest
-    FROM trellis_page_stats.visits_totals_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*, trellis.digest(ROW(c.page)::text) AS _digest
@@ -165,13 +201,15 @@ END
 $$;
 
 -- Adds deltas to visits_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_page_stats.write_visits_totals(_visits_totals_delta trellis_page_stats.visits_totals_cells[])
-RETURNS trellis_page_stats.visits_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_page_stats.visits_totals_cells[];
 BEGIN
+  IF cardinality(_visits_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_page_stats.visits_totals_cells AS c
     SELECT * FROM unnest(_visits_totals_delta) AS d ORDER BY d._digest
@@ -180,12 +218,11 @@ BEGIN
       seconds_count = c.seconds_count + excluded.seconds_count,
       seconds_sum = c.seconds_sum + excluded.seconds_sum,
       seconds_test_count = c.seconds_test_count + excluded.seconds_test_count
-    RETURNING c.ctid, (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) = (0, 0, 0, 0) AS empty, c.*::trellis_page_stats.visits_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) = (0, 0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_page_stats.visits_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -200,38 +237,32 @@ SELECT
 FROM trellis_page_stats.visits_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_page_stats.apply_visits_totals(_visits_totals_delta trellis_page_stats.visits_totals_cells[])
-RETURNS trellis_page_stats.visits_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_page_stats.visits_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_page_stats.move_visits_totals(_batch trellis.batch, _visits_totals_delta trellis_page_stats.visits_totals_cells[])
+RETURNS trellis_page_stats.visits_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_visits_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_page_stats.write_visits_totals(_visits_totals_delta);
   RETURN ARRAY(
     SELECT
       ROW(
-        w.page,
+        d.page,
         t._n,
         CASE WHEN t.seconds_count > 0 THEN t.seconds_sum END / t.seconds_count,
         t.seconds_test_count,
-        t._sign
+        side._sign
       )::trellis_page_stats.visits_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_visits_totals_delta) AS d ON w._digest = d._digest
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.seconds_count - d.seconds_count,
-        w.seconds_sum - d.seconds_sum,
-        w.seconds_test_count - d.seconds_test_count
-      ),
-      (1, w._n, w.seconds_count, w.seconds_sum, w.seconds_test_count)
-    ) AS t (_sign, _n, seconds_count, seconds_sum, seconds_test_count)
+    FROM unnest(_visits_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_page_stats.visits_totals_cells AS c WHERE c._digest = d._digest
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.seconds_count, 0) + d.seconds_count * side._new AS seconds_count,
+      coalesce(c.seconds_sum, 0) + d.seconds_sum * side._new AS seconds_sum,
+      coalesce(c.seconds_test_count, 0) + d.seconds_test_count * side._new AS seconds_test_count) AS t
     WHERE t._n > 0
   );
 END
@@ -255,65 +286,76 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_page_stats.write_target(_changes trellis_page_stats.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_page_stats.target_expected[];
-  _added trellis_page_stats.target_expected[];
-  _updated trellis_page_stats.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_page_stats.target_expected[];
+  _added trellis_page_stats.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_page_stats.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.page) AS net
+      c.*,
+      ROW(c.*)::trellis_page_stats.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.page) AS _net
     FROM (
       SELECT d.page, d.visits, d.mean_seconds, d.bounces, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, 3, 4, ROW(d.mean_seconds)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_page_stats.target AS t (page, visits, mean_seconds, bounces)
-      SELECT c.page, c.visits, c.mean_seconds, c.bounces
-      FROM unnest(_removed) AS c
-      ON CONFLICT (page) DO UPDATE SET page = t.page
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_page_stats.target AS t WHERE t.page = c.page
+    UNION ALL SELECT t._row FROM trellis_page_stats.target AS t WHERE c.page IS NULL AND t.page IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_page_stats.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_page_stats.target AS t (page, visits, mean_seconds, bounces)
-    SELECT c.page, c.visits, c.mean_seconds, c.bounces
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_page_stats.target AS t (page, visits, mean_seconds, bounces)
-    SELECT c.page, c.visits, c.mean_seconds, c.bounces
-    FROM unnest(_updated) AS c
-    ON CONFLICT (page) DO UPDATE SET
-      page = excluded.page,
-      visits = excluded.visits,
-      mean_seconds = excluded.mean_seconds,
-      bounces = excluded.bounces;
+    BEGIN
+      UPDATE trellis_page_stats.target AS t SET visits = c.visits, mean_seconds = c.mean_seconds, bounces = c.bounces
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_page_stats.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    LOOP
+      BEGIN
+        INSERT INTO trellis_page_stats.target (page, visits, mean_seconds, bounces)
+        SELECT c.page, c.visits, c.mean_seconds, c.bounces
+        FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+        EXIT;
+      EXCEPTION WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_page_stats', '{page}') THEN
+          RAISE;
+        END IF;
+      END;
+    END LOOP;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. Beside
+-- other pages it locks what a node reads, and only then reads it. All pages visit the nodes in this
+-- order, which makes it the lock order.
 CREATE FUNCTION trellis_page_stats.propagate(
   _batch trellis.batch,
   _visits_totals_delta trellis_page_stats.visits_totals_cells[] DEFAULT '{}'
@@ -322,7 +364,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _visits_totals_changes trellis_page_stats.visits_totals_rows[];
 BEGIN
-  _visits_totals_changes := trellis_page_stats.apply_visits_totals(_visits_totals_delta);
+  IF _batch.concurrent AND cardinality(_visits_totals_delta) > 0 THEN
+    INSERT INTO trellis_page_stats.visits_totals_cells AS c
+    SELECT d.page, 0, 0, 0, 0, d._digest FROM unnest(_visits_totals_delta) AS d ORDER BY d._digest
+    ON CONFLICT (_digest) DO UPDATE SET _n = c._n WHERE false;
+  END IF;
+  _visits_totals_changes := trellis_page_stats.move_visits_totals(_batch, _visits_totals_delta);
+  PERFORM trellis_page_stats.write_visits_totals(_visits_totals_delta);
   IF cardinality(_visits_totals_changes) > 0 THEN
     PERFORM trellis_page_stats.write_target(trellis_page_stats.evaluate_target(_visits_totals_changes));
   END IF;
@@ -333,10 +381,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_page_stats.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _visits_totals_cell trellis_page_stats.visits_totals_cells;
@@ -344,6 +395,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'visits' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -361,31 +414,113 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What visits_totals_cells should hold, for a build. Being STABLE it reads the caller's snapshot,
+-- and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_page_stats.scan_visits_totals(_read_sources boolean)
+RETURNS SETOF trellis_page_stats.visits_totals_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*, trellis.digest(ROW(c.page)::text) AS _digest
+  FROM (
+    SELECT
+      visits.page,
+      count(*) AS _n,
+      count(*) FILTER (WHERE visits.seconds IS NOT NULL) AS seconds_count,
+      coalesce(sum(visits.seconds), 0)::numeric AS seconds_sum,
+      count(*) FILTER (WHERE visits.seconds < 5) AS seconds_test_count
+    FROM trellis_page_stats.visits_source AS visits
+    WHERE _read_sources
+    GROUP BY 1
+  ) AS c
+  WHERE (c._n, c.seconds_count, c.seconds_sum, c.seconds_test_count) <> (0, 0, 0, 0);
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_page_stats.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.page, r.count AS visits, r.avg AS mean_seconds, r.count_2 AS bounces, r._n
+    FROM trellis_page_stats.visits_totals_rows AS r
+    WHERE r.count > 1
+  ), filled AS (
+    INSERT INTO trellis_page_stats.target (page, visits, mean_seconds, bounces)
+    SELECT c.page, c.visits, c.mean_seconds, c.bounces
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.page, t.visits, t.mean_seconds, t.bounces), ROW(w.page, w.visits, w.mean_seconds, w.bounces)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_page_stats.target AS t FULL JOIN wanted AS w ON ARRAY[t.page] = ARRAY[w.page]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_page_stats.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_page_stats.target AS t SET visits = c.visits, mean_seconds = c.mean_seconds, bounces = c.bounces
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_page_stats.target (page, visits, mean_seconds, bounces)
+    SELECT c.page, c.visits, c.mean_seconds, c.bounces
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_page_stats.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_page_stats.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_page_stats.visits_totals_cells;
-    WITH
-      visits_totals AS (
-        INSERT INTO trellis_page_stats.visits_totals_cells
-        SELECT * FROM trellis_page_stats.scan_visits_totals() ORDER BY _digest
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_page_stats.target;
-  INSERT INTO trellis_page_stats.target AS t (page, visits, mean_seconds, bounces)
-  SELECT c.page, c.visits, c.mean_seconds, c.bounces
-  FROM trellis_page_stats.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_page_stats.visits_totals_cells;
+  WITH visits_totals_cells AS (
+    SELECT * FROM trellis_page_stats.scan_visits_totals(_read_sources)
+  ), visits_totals_filled AS (
+    INSERT INTO trellis_page_stats.visits_totals_cells SELECT * FROM visits_totals_cells ORDER BY _digest
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_page_stats.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_page_stats.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+      WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_page_stats', '{page}') THEN
+          RAISE;
+        END IF;
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -393,10 +528,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_page_stats.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -406,10 +544,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_page_stats.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_page_stats.write_target(ARRAY(

@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view "Field Notes"."By `size`".
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_by_size__447088f3', 'a0aa964f5f770d7d') THEN
+IF trellis.is_installed('trellis_by_size__447088f3', '53ff8ce6d29ff76c') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_by_size__447088f3', '"Field Notes"."By `size`"', ARRAY['"Field Notes"."group"']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_by_size__447088f3', '"Field Notes"."By `size`"', ARRAY['"Field Notes"."group"']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'c34dc4a89d475b7c');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_by_size__447088f3') THEN
 CREATE SCHEMA trellis_by_size__447088f3;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -31,56 +31,65 @@ CREATE VIEW trellis_by_size__447088f3.query ("größe $$ %s", func) AS
 SELECT "größe $$ %s", sum("a""b") FILTER (WHERE "größe $$ %s" <> E'it''s */ $body$\n--') AS "func"
 FROM "Field Notes"."group"
 GROUP BY 1;
+END IF;
 
--- The target. It takes the name "Field Notes"."By `size`" at once if that is free, and otherwise
--- when it is built.
-CREATE TABLE trellis_by_size__447088f3.next (
-  "größe $$ %s" text,
-  func bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_by_size__447088f3.next ("größe $$ %s") NULLS NOT DISTINCT;
-CREATE VIEW trellis_by_size__447088f3.target AS
-SELECT t.ctid AS _row, t."größe $$ %s" AS "größe $$ %s", t.func
-FROM trellis_by_size__447088f3.next AS t;
-PERFORM trellis.check_columns('"Field Notes"."By `size`"', 'trellis_by_size__447088f3.query', 'trellis_by_size__447088f3.next');
+CREATE FUNCTION trellis_by_size__447088f3.run_query() RETURNS SETOF trellis_by_size__447088f3.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_by_size__447088f3.query; END;
 
--- The columns read from "Field Notes"."group". They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_by_size__447088f3.group_source AS
-SELECT t."select", t."größe $$ %s" AS "größe $$ %s", t."a""b"
-FROM "Field Notes"."group" AS t;
-CREATE TYPE trellis_by_size__447088f3.group_columns AS ("select" integer, "größe $$ %s" text, "a""b" integer);
-PERFORM trellis.check_columns('"Field Notes"."group"', 'trellis_by_size__447088f3.group_source', 'trellis_by_size__447088f3.group_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_by_size__447088f3') THEN
+  -- The target. It takes the name "Field Notes"."By `size`" at once if that is free, and otherwise
+  -- when it is built.
+  CREATE TABLE trellis_by_size__447088f3.next (
+    "größe $$ %s" text,
+    func bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_by_size__447088f3.next ("größe $$ %s") NULLS NOT DISTINCT;
+  CREATE VIEW trellis_by_size__447088f3.target AS
+  SELECT t.ctid AS _row, t."größe $$ %s" AS "größe $$ %s", t.func
+  FROM trellis_by_size__447088f3.next AS t;
+  PERFORM trellis.check_columns('"Field Notes"."By `size`"', 'trellis_by_size__447088f3.query', 'trellis_by_size__447088f3.next');
+
+  -- The columns read from "Field Notes"."group". They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_by_size__447088f3.group_source AS
+  SELECT t."größe $$ %s" AS "größe $$ %s", t."a""b"
+  FROM "Field Notes"."group" AS t;
+  CREATE TYPE trellis_by_size__447088f3.group_columns AS ("größe $$ %s" text, "a""b" integer);
+  PERFORM trellis.check_columns('"Field Notes"."group"', 'trellis_by_size__447088f3.group_source', 'trellis_by_size__447088f3.group_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_by_size__447088f3.group_totals_cells (
+    "größe $$ %s" text,
+    _n bigint NOT NULL,
+    "a""b_count" bigint NOT NULL,
+    "a""b_sum" numeric NOT NULL,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_by_size__447088f3.group_totals_cells (_digest) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_by_size__447088f3.register_view()
 RETURNS void LANGUAGE plpgsql AS $_1$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_by_size__447088f3');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_by_size__447088f3',
-    '"Field Notes"."By `size`"',
-    fingerprint => 'a0aa964f5f770d7d',
-    key => '{"größe $$ %s"}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_by_size__447088f3', 'group', key => '{"select"}');
-  PERFORM trellis.add_side('trellis_by_size__447088f3', 'group_totals', 'cells', source => 'group', locators => '{"größe $$ %s"}');
+    'trellis_by_size__447088f3', '"Field Notes"."By `size`"', fingerprint => '53ff8ce6d29ff76c', state_fingerprint => 'c34dc4a89d475b7c',
+    key => '{"größe $$ %s"}', concurrent => true, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source(
+      'trellis_by_size__447088f3', 'group', declared => '"Field Notes"."group"', key => '{}');
+    PERFORM trellis.add_table('trellis_by_size__447088f3', 'group_totals', 'cells',
+      identity => '{_digest}', partials => E'{_n,"a\\"b_count","a\\"b_sum"}', source => 'group', locators => '{"größe $$ %s"}');
+  END IF;
 END
 $_1$;
 PERFORM trellis_by_size__447088f3.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_by_size__447088f3');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_by_size__447088f3.group_totals_cells (
-  "größe $$ %s" text,
-  _n bigint NOT NULL,
-  "a""b_count" bigint NOT NULL,
-  "a""b_sum" numeric NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_by_size__447088f3.group_totals_cells (_digest) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_by_size__447088f3');
 
 -- What group_totals_cells should hold.
 CREATE VIEW trellis_by_size__447088f3.group_totals_expected AS
@@ -96,38 +105,68 @@ FROM (
 ) AS c
 WHERE (c._n, c."a""b_count", c."a""b_sum") <> (0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_by_size__447088f3.group_totals_named AS
-SELECT _n, "group"."größe $$ %s" AS "größe $$ %s"
-FROM trellis_by_size__447088f3.group_staged AS "group";
-
--- The cells of "Field Notes"."group" as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_by_size__447088f3.scan_group_totals()
-RETURNS SETOF trellis_by_size__447088f3.group_totals_cells LANGUAGE plpgsql STABLE AS $_1$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads "Field Notes"."group", less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_by_size__447088f3.correct_group_totals()
+RETURNS SETOF trellis_by_size__447088f3.group_totals_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $_1$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*, trellis.digest(ROW(c."größe $$ %s")::text) AS _digest
-  FROM (
-    SELECT
-      "group"."größe $$ %s" AS "größe $$ %s",
-      count(*) AS _n,
-      count(*) FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text AND "group"."a""b" IS NOT NULL) AS "a""b_count",
-      coalesce(sum("group"."a""b") FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text), 0)::numeric AS "a""b_sum"
-    FROM trellis_by_size__447088f3.group_source AS "group"
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c."a""b_count", c."a""b_sum") <> (0, 0, 0);
+  SELECT count(*) AS _n, array_agg(DISTINCT "group"."größe $$ %s") AS "größe $$ %s" INTO _named
+  FROM trellis_by_size__447088f3.group_staged AS "group";
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*, trellis.digest(ROW(c."größe $$ %s")::text) AS _digest
+    FROM (
+      SELECT
+        c."größe $$ %s" AS "größe $$ %s",
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c."a""b_count")::bigint AS "a""b_count",
+        sum(c._sign * c."a""b_sum")::numeric AS "a""b_sum"
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_by_size__447088f3.group_totals_expected
+        UNION ALL SELECT -1, * FROM trellis_by_size__447088f3.group_totals_cells
+      ) AS c
+      WHERE (c."größe $$ %s" = ANY (_named."größe $$ %s") OR c."größe $$ %s" IS NULL AND array_position(_named."größe $$ %s", NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c."a""b_count", c."a""b_sum") <> (0, 0, 0);
+  END IF;
 END
 $_1$;
 
--- How a batch moves the cells of "Field Notes"."group". A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of "Field Notes"."group". A truncate takes every cell away, but for
+-- what is put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_by_size__447088f3.read_group_totals(_batch trellis.batch)
-RETURNS SETOF trellis_by_size__447088f3.group_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $_1$
+RETURNS SETOF trellis_by_size__447088f3.group_totals_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $_1$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_by_size__447088f3.group_totals_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_by_size__447088f3.correct_group_totals();
+  ELSIF 'group' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*, trellis.digest(ROW(c."größe $$ %s")::text) AS _digest
+    FROM (
+      SELECT
+        d."größe $$ %s" AS "größe $$ %s",
+        sum(d._n)::bigint AS _n,
+        sum(d."a""b_count")::bigint AS "a""b_count",
+        sum(d."a""b_sum")::numeric AS "a""b_sum"
+      FROM (
+        SELECT
+          c."größe $$ %s" AS "größe $$ %s",
+          -c._n AS _n,
+          -c."a""b_count" AS "a""b_count",
+          -c."a""b_sum" AS "a""b_sum"
+        FROM trellis_by_size__447088f3.group_totals_cells AS c
+        UNION ALL
+        SELECT c."größe $$ %s" AS "größe $$ %s", c._n, c."a""b_count", c."a""b_sum"
+        FROM trellis_by_size__447088f3.read_group_totals(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c."a""b_count", c."a""b_sum") <> (0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count("group"."größe $$ %s"),
@@ -135,10 +174,6 @@ BEGIN
       count(CASE WHEN "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text AND "group"."a""b" IS NOT NULL THEN "group"._n ELSE 0 END),
       count(CASE WHEN "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text THEN coalesce("group"._n * "group"."a""b"::bigint, 0) ELSE 0 END)
     FROM trellis_by_size__447088f3.group_changes(_batch) AS "group";
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c."größe $$ %s", -c._n, -c."a""b_count", -c."a""b_sum", c._digest
-    FROM trellis_by_size__447088f3.group_totals_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*, trellis.digest(ROW(c."größe $$ %s")::text) AS _digest
@@ -157,13 +192,15 @@ END
 $_1$;
 
 -- Adds deltas to group_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_by_size__447088f3.write_group_totals(_group_totals_delta trellis_by_size__447088f3.group_totals_cells[])
-RETURNS trellis_by_size__447088f3.group_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_by_size__447088f3.group_totals_cells[];
 BEGIN
+  IF cardinality(_group_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_by_size__447088f3.group_totals_cells AS c
     SELECT * FROM unnest(_group_totals_delta) AS d ORDER BY d._digest
@@ -171,12 +208,11 @@ BEGIN
       _n = c._n + excluded._n,
       "a""b_count" = c."a""b_count" + excluded."a""b_count",
       "a""b_sum" = c."a""b_sum" + excluded."a""b_sum"
-    RETURNING c.ctid, (c._n, c."a""b_count", c."a""b_sum") = (0, 0, 0) AS empty, c.*::trellis_by_size__447088f3.group_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, (c._n, c."a""b_count", c."a""b_sum") = (0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_by_size__447088f3.group_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -189,26 +225,25 @@ SELECT
 FROM trellis_by_size__447088f3.group_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_by_size__447088f3.apply_group_totals(_group_totals_delta trellis_by_size__447088f3.group_totals_cells[])
-RETURNS trellis_by_size__447088f3.group_totals_rows[] LANGUAGE plpgsql AS $_1$
-DECLARE
-  _written trellis_by_size__447088f3.group_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_by_size__447088f3.move_group_totals(_batch trellis.batch, _group_totals_delta trellis_by_size__447088f3.group_totals_cells[])
+RETURNS trellis_by_size__447088f3.group_totals_rows[] LANGUAGE plpgsql STABLE AS $_1$
 BEGIN
   IF cardinality(_group_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_by_size__447088f3.write_group_totals(_group_totals_delta);
   RETURN ARRAY(
     SELECT
-      ROW(w."größe $$ %s", CASE WHEN t."a""b_count" > 0 THEN t."a""b_sum" END::bigint, t._sign)::trellis_by_size__447088f3.group_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_group_totals_delta) AS d ON w._digest = d._digest
-    CROSS JOIN LATERAL (VALUES
-      (-1, w._n - d._n, w."a""b_count" - d."a""b_count", w."a""b_sum" - d."a""b_sum"),
-      (1, w._n, w."a""b_count", w."a""b_sum")
-    ) AS t (_sign, _n, "a""b_count", "a""b_sum")
+      ROW(d."größe $$ %s", CASE WHEN t."a""b_count" > 0 THEN t."a""b_sum" END::bigint, side._sign)::trellis_by_size__447088f3.group_totals_rows
+    FROM unnest(_group_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_by_size__447088f3.group_totals_cells AS c WHERE c._digest = d._digest
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c."a""b_count", 0) + d."a""b_count" * side._new AS "a""b_count",
+      coalesce(c."a""b_sum", 0) + d."a""b_sum" * side._new AS "a""b_sum") AS t
     WHERE t._n > 0
   );
 END
@@ -230,84 +265,108 @@ BEGIN
 END
 $_1$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_by_size__447088f3.write_target(_changes trellis_by_size__447088f3.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $_1$
 DECLARE
-  _removed trellis_by_size__447088f3.target_expected[];
-  _added trellis_by_size__447088f3.target_expected[];
-  _updated trellis_by_size__447088f3.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_by_size__447088f3.target_expected[];
+  _added trellis_by_size__447088f3.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_by_size__447088f3.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c."größe $$ %s") AS net
+      c.*,
+      ROW(c.*)::trellis_by_size__447088f3.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c."größe $$ %s") AS _net
     FROM (
       SELECT d."größe $$ %s" AS "größe $$ %s", d.func, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_by_size__447088f3.target AS t ("größe $$ %s", func)
-      SELECT c."größe $$ %s", c.func
-      FROM unnest(_removed) AS c
-      ON CONFLICT ("größe $$ %s") DO UPDATE SET "größe $$ %s" = t."größe $$ %s"
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_by_size__447088f3.target AS t WHERE t."größe $$ %s" = c."größe $$ %s"
+    UNION ALL SELECT t._row FROM trellis_by_size__447088f3.target AS t WHERE c."größe $$ %s" IS NULL AND t."größe $$ %s" IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_by_size__447088f3.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_by_size__447088f3.target AS t ("größe $$ %s", func)
-    SELECT c."größe $$ %s", c.func
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_by_size__447088f3.target AS t ("größe $$ %s", func)
-    SELECT c."größe $$ %s", c.func
-    FROM unnest(_updated) AS c
-    ON CONFLICT ("größe $$ %s") DO UPDATE SET "größe $$ %s" = excluded."größe $$ %s", func = excluded.func;
+    BEGIN
+      UPDATE trellis_by_size__447088f3.target AS t SET func = c.func
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_by_size__447088f3.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    LOOP
+      BEGIN
+        INSERT INTO trellis_by_size__447088f3.target ("größe $$ %s", func)
+        SELECT c."größe $$ %s", c.func
+        FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+        EXIT;
+      EXCEPTION WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_by_size__447088f3', '{"größe $$ %s"}') THEN
+          RAISE;
+        END IF;
+      END;
+    END LOOP;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $_1$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. Beside
+-- other pages it locks what a node reads, and only then reads it. All pages visit the nodes in this
+-- order, which makes it the lock order.
 CREATE FUNCTION trellis_by_size__447088f3.propagate(
   _batch trellis.batch,
   _group_totals_delta trellis_by_size__447088f3.group_totals_cells[] DEFAULT '{}'
 )
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $_1$
 DECLARE
   _group_totals_changes trellis_by_size__447088f3.group_totals_rows[];
 BEGIN
-  _group_totals_changes := trellis_by_size__447088f3.apply_group_totals(_group_totals_delta);
+  IF _batch.concurrent AND cardinality(_group_totals_delta) > 0 THEN
+    INSERT INTO trellis_by_size__447088f3.group_totals_cells AS c
+    SELECT d."größe $$ %s", 0, 0, 0, d._digest FROM unnest(_group_totals_delta) AS d ORDER BY d._digest
+    ON CONFLICT (_digest) DO UPDATE SET _n = c._n WHERE false;
+  END IF;
+  _group_totals_changes := trellis_by_size__447088f3.move_group_totals(_batch, _group_totals_delta);
+  PERFORM trellis_by_size__447088f3.write_group_totals(_group_totals_delta);
   IF cardinality(_group_totals_changes) > 0 THEN
     PERFORM trellis_by_size__447088f3.write_target(trellis_by_size__447088f3.evaluate_target(_group_totals_changes));
   END IF;
 END
-$$;
+$_1$;
 
 -- Applies a batch. Deltas beyond page_bytes go in rounds, removals first, so memory does not follow
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_by_size__447088f3.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _group_totals_cell trellis_by_size__447088f3.group_totals_cells;
@@ -315,6 +374,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'group' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -332,31 +393,111 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What group_totals_cells should hold, for a build. Being STABLE it reads the caller's snapshot,
+-- and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_by_size__447088f3.scan_group_totals(_read_sources boolean)
+RETURNS SETOF trellis_by_size__447088f3.group_totals_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $_1$
+BEGIN
+  RETURN QUERY
+  SELECT c.*, trellis.digest(ROW(c."größe $$ %s")::text) AS _digest
+  FROM (
+    SELECT
+      "group"."größe $$ %s" AS "größe $$ %s",
+      count(*) AS _n,
+      count(*) FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text AND "group"."a""b" IS NOT NULL) AS "a""b_count",
+      coalesce(sum("group"."a""b") FILTER (WHERE "group"."größe $$ %s" <> E'it''s */ $body$\U0000000A--'::text), 0)::numeric AS "a""b_sum"
+    FROM trellis_by_size__447088f3.group_source AS "group"
+    WHERE _read_sources
+    GROUP BY 1
+  ) AS c
+  WHERE (c._n, c."a""b_count", c."a""b_sum") <> (0, 0, 0);
+END
+$_1$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_by_size__447088f3.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r."größe $$ %s" AS "größe $$ %s", r.sum AS func, r._n
+    FROM trellis_by_size__447088f3.group_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_by_size__447088f3.target ("größe $$ %s", func)
+    SELECT c."größe $$ %s", c.func
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t."größe $$ %s", t.func), ROW(w."größe $$ %s", w.func)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_by_size__447088f3.target AS t FULL JOIN wanted AS w ON ARRAY[t."größe $$ %s"] = ARRAY[w."größe $$ %s"]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_by_size__447088f3.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_by_size__447088f3.target AS t SET func = c.func
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_by_size__447088f3.target ("größe $$ %s", func)
+    SELECT c."größe $$ %s", c.func
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_by_size__447088f3.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_by_size__447088f3.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $_1$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $_1$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_by_size__447088f3.group_totals_cells;
-    WITH
-      group_totals AS (
-        INSERT INTO trellis_by_size__447088f3.group_totals_cells
-        SELECT * FROM trellis_by_size__447088f3.scan_group_totals() ORDER BY _digest
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_by_size__447088f3.target;
-  INSERT INTO trellis_by_size__447088f3.target AS t ("größe $$ %s", func)
-  SELECT c."größe $$ %s", c.func
-  FROM trellis_by_size__447088f3.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_by_size__447088f3.group_totals_cells;
+  WITH group_totals_cells AS (
+    SELECT * FROM trellis_by_size__447088f3.scan_group_totals(_read_sources)
+  ), group_totals_filled AS (
+    INSERT INTO trellis_by_size__447088f3.group_totals_cells SELECT * FROM group_totals_cells ORDER BY _digest
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_by_size__447088f3.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_by_size__447088f3.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+      WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_by_size__447088f3', '{"größe $$ %s"}') THEN
+          RAISE;
+        END IF;
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $_1$;
@@ -364,10 +505,13 @@ $_1$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_by_size__447088f3.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -377,10 +521,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_by_size__447088f3.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $_1$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $_1$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_by_size__447088f3.write_target(ARRAY(

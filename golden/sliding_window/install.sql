@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.recent_revenue.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_revenue', '597db4f772437cef') THEN
+IF trellis.is_installed('trellis_recent_revenue', '9222f6507d337d29') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_recent_revenue', 'public.recent_revenue', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'Europe/Paris',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_recent_revenue', 'public.recent_revenue', ARRAY['public.orders']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'Europe/Paris', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => '323fa03ea7050f0b');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_recent_revenue') THEN
 CREATE SCHEMA trellis_recent_revenue;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -32,59 +32,79 @@ SELECT placed_at::date AS day, sum(amount) AS revenue
 FROM orders
 WHERE placed_at > now() - interval '30 days'
 GROUP BY day;
+END IF;
 
--- The target. It takes the name public.recent_revenue at once if that is free, and otherwise when
--- it is built.
-CREATE TABLE trellis_recent_revenue.next (
-  day date,
-  revenue numeric
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_recent_revenue.next (day) NULLS NOT DISTINCT;
-CREATE VIEW trellis_recent_revenue.target AS
-SELECT t.ctid AS _row, t.day, t.revenue
-FROM trellis_recent_revenue.next AS t;
-PERFORM trellis.check_columns('public.recent_revenue', 'trellis_recent_revenue.query', 'trellis_recent_revenue.next');
+CREATE FUNCTION trellis_recent_revenue.run_query() RETURNS SETOF trellis_recent_revenue.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_recent_revenue.query; END;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_recent_revenue.orders_source AS
-SELECT t.id, t.amount, t.placed_at
-FROM public.orders AS t;
-CREATE TYPE trellis_recent_revenue.orders_columns AS (id bigint, amount numeric(12,2), placed_at timestamptz);
-PERFORM trellis.check_columns('public.orders', 'trellis_recent_revenue.orders_source', 'trellis_recent_revenue.orders_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_recent_revenue') THEN
+  -- The target. It takes the name public.recent_revenue at once if that is free, and otherwise when
+  -- it is built.
+  CREATE TABLE trellis_recent_revenue.next (
+    day date,
+    revenue numeric
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_recent_revenue.next (day) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_recent_revenue.target AS
+  SELECT t.ctid AS _row, t.day, t.revenue
+  FROM trellis_recent_revenue.next AS t;
+  PERFORM trellis.check_columns('public.recent_revenue', 'trellis_recent_revenue.query', 'trellis_recent_revenue.next');
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_recent_revenue.orders_source AS
+  SELECT t.amount, t.placed_at
+  FROM public.orders AS t;
+  CREATE TYPE trellis_recent_revenue.orders_columns AS (amount numeric(12,2), placed_at timestamptz);
+  PERFORM trellis.check_columns('public.orders', 'trellis_recent_revenue.orders_source', 'trellis_recent_revenue.orders_columns', by_name => false);
+
+  -- The cells of public.orders, by what is compared with the time.
+  CREATE TABLE trellis_recent_revenue.orders_by_time_cells (
+    placed_at date,
+    placed_at_2 timestamptz,
+    _n bigint NOT NULL,
+    amount_count bigint NOT NULL,
+    amount_finite bigint NOT NULL,
+    amount_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_recent_revenue.orders_by_time_cells (placed_at, placed_at_2) NULLS NOT DISTINCT;
+  CREATE INDEX ON trellis_recent_revenue.orders_by_time_cells (placed_at_2);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_recent_revenue.orders_totals_cells (
+    day date,
+    _n bigint NOT NULL,
+    amount_count bigint NOT NULL,
+    amount_finite bigint NOT NULL,
+    amount_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_recent_revenue.orders_totals_cells (day) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_recent_revenue.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_recent_revenue');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_recent_revenue',
-    'public.recent_revenue',
-    fingerprint => '597db4f772437cef',
-    key => '{day}',
-    concurrent => false,
-    repeatable => false,
-    clock_tick => '1 second'
-  );
-  PERFORM trellis.add_source('trellis_recent_revenue', 'orders', key => '{id}');
-  PERFORM trellis.add_side('trellis_recent_revenue', 'orders_by_time', 'cells', source => 'orders', locators => '{placed_at,placed_at_2}');
-  PERFORM trellis.add_side('trellis_recent_revenue', 'orders_totals', 'cells');
+    'trellis_recent_revenue', 'public.recent_revenue', fingerprint => '9222f6507d337d29', state_fingerprint => '323fa03ea7050f0b',
+    key => '{day}', concurrent => false, repeatable => false, clock_tick => '1 second');
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_recent_revenue', 'orders', declared => 'public.orders', key => '{}');
+    PERFORM trellis.add_table('trellis_recent_revenue', 'orders_by_time', 'cells',
+      identity => '{placed_at,placed_at_2}', partials => '{_n,amount_count,amount_finite,amount_sum}', source => 'orders',
+      locators => '{placed_at,placed_at_2}');
+    PERFORM trellis.add_table('trellis_recent_revenue', 'orders_totals', 'cells',
+      identity => '{day}', partials => '{_n,amount_count,amount_finite,amount_sum}');
+  END IF;
 END
 $$;
 PERFORM trellis_recent_revenue.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_recent_revenue');
-
--- The cells of public.orders, by what is compared with the time.
-CREATE TABLE trellis_recent_revenue.orders_by_time_cells (
-  placed_at date,
-  placed_at_2 timestamptz,
-  _n bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_recent_revenue.orders_by_time_cells (placed_at, placed_at_2) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_recent_revenue');
 
 -- What orders_by_time_cells should hold.
 CREATE VIEW trellis_recent_revenue.orders_by_time_expected AS
@@ -102,40 +122,78 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_recent_revenue.orders_by_time_named AS
-SELECT _n, orders.placed_at::date AS placed_at, orders.placed_at AS placed_at_2
-FROM trellis_recent_revenue.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_recent_revenue.scan_orders_by_time()
-RETURNS SETOF trellis_recent_revenue.orders_by_time_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_recent_revenue.correct_orders_by_time()
+RETURNS SETOF trellis_recent_revenue.orders_by_time_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT
-      orders.placed_at::date AS placed_at,
-      orders.placed_at AS placed_at_2,
-      count(*) AS _n,
-      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
-      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
-      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
-    FROM trellis_recent_revenue.orders_source AS orders
-    GROUP BY 1, 2
-  ) AS c
-  WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+  SELECT
+    count(*) AS _n,
+    array_agg(DISTINCT orders.placed_at::date) AS placed_at,
+    array_agg(DISTINCT orders.placed_at) AS placed_at_2 INTO _named
+  FROM trellis_recent_revenue.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        c.placed_at,
+        c.placed_at_2,
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.amount_count)::bigint AS amount_count,
+        sum(c._sign * c.amount_finite)::bigint AS amount_finite,
+        sum(c._sign * c.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_recent_revenue.orders_by_time_expected
+        UNION ALL SELECT -1, * FROM trellis_recent_revenue.orders_by_time_cells
+      ) AS c
+      WHERE (c.placed_at = ANY (_named.placed_at) OR c.placed_at IS NULL AND array_position(_named.placed_at, NULL) IS NOT NULL)
+        AND (c.placed_at_2 = ANY (_named.placed_at_2) OR c.placed_at_2 IS NULL AND array_position(_named.placed_at_2, NULL) IS NOT NULL)
+      GROUP BY 1, 2
+    ) AS c
+    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_recent_revenue.read_orders_by_time(_batch trellis.batch)
-RETURNS SETOF trellis_recent_revenue.orders_by_time_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_recent_revenue.orders_by_time_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_recent_revenue.orders_by_time_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_recent_revenue.correct_orders_by_time();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        d.placed_at,
+        d.placed_at_2,
+        sum(d._n)::bigint AS _n,
+        sum(d.amount_count)::bigint AS amount_count,
+        sum(d.amount_finite)::bigint AS amount_finite,
+        sum(d.amount_sum)::numeric AS amount_sum
+      FROM (
+        SELECT
+          c.placed_at,
+          c.placed_at_2,
+          -c._n AS _n,
+          -c.amount_count AS amount_count,
+          -c.amount_finite AS amount_finite,
+          -c.amount_sum AS amount_sum
+        FROM trellis_recent_revenue.orders_by_time_cells AS c
+        UNION ALL
+        SELECT c.placed_at, c.placed_at_2, c._n, c.amount_count, c.amount_finite, c.amount_sum
+        FROM trellis_recent_revenue.read_orders_by_time(_batch) AS c
+      ) AS d
+      GROUP BY 1, 2
+    ) AS c
+    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(orders.placed_at::date),
@@ -145,10 +203,6 @@ BEGIN
       count(CASE WHEN orders.amount <> 'NaN'::numeric THEN orders._n ELSE 0 END),
       count(CASE WHEN orders.amount <> 'NaN'::numeric THEN coalesce(orders._n * orders.amount, 0) ELSE 0 END)
     FROM trellis_recent_revenue.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.placed_at, c.placed_at_2, -c._n, -c.amount_count, -c.amount_finite, -c.amount_sum
-    FROM trellis_recent_revenue.orders_by_time_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -194,8 +248,6 @@ BEGIN
 END
 $$;
 
-CREATE INDEX ON trellis_recent_revenue.orders_by_time_cells (placed_at_2);
-
 -- The cells as of the stored clock.
 CREATE VIEW trellis_recent_revenue.orders_now_rows AS
 SELECT c.*
@@ -212,56 +264,51 @@ FROM (
 ) AS c
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
--- Returns how the rows move as the clock goes from _was to _now and the cells change. Of the cells
--- that stay, it reads those that cross an edge.
-CREATE FUNCTION trellis_recent_revenue.apply_orders_now(
+-- How the rows move as the clock goes from _was to _now and the cells change. Of the cells that
+-- stay, it reads those that cross an edge.
+CREATE FUNCTION trellis_recent_revenue.move_orders_now(
+  _batch trellis.batch,
+  _orders_by_time_delta trellis_recent_revenue.orders_by_time_cells[],
   _was timestamptz,
-  _now timestamptz,
-  _orders_by_time_delta trellis_recent_revenue.orders_by_time_cells[]
+  _now timestamptz
 )
-RETURNS trellis_recent_revenue.orders_now_rows[] LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+RETURNS trellis_recent_revenue.orders_now_rows[] LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
   _moved1 constant boolean := (_was - '30 days'::interval) <> (_now - '30 days'::interval);
-  _moves trellis_recent_revenue.orders_now_rows[];
 BEGIN
   IF NOT (_moved1 OR cardinality(_orders_by_time_delta) > 0) THEN
     RETURN '{}';
   END IF;
-  _moves := ARRAY(
-    SELECT ROW(c.*)::trellis_recent_revenue.orders_now_rows
-    FROM (
-      SELECT
-        c.placed_at,
-        (c.placed_at_2 > (c._at - '30 days'::interval)) AS placed_at_test,
-        sum(c._sign * c._n)::bigint AS _n,
-        sum(c._sign * c.amount_count)::bigint AS amount_count,
-        sum(c._sign * c.amount_finite)::bigint AS amount_finite,
-        sum(c._sign * c.amount_sum)::numeric AS amount_sum
-      FROM (
-        SELECT c.*, t._at, t._sign
-        FROM trellis_recent_revenue.orders_by_time_cells AS c, (VALUES (_was, -1), (_now, 1)) AS t (_at, _sign)
-        WHERE (_moved1 AND c.placed_at_2 BETWEEN least((_was - '30 days'::interval), (_now - '30 days'::interval)) AND greatest((_was - '30 days'::interval), (_now - '30 days'::interval)))
-        UNION ALL
-        SELECT c.*, _now, 1 FROM unnest(_orders_by_time_delta) AS c
-      ) AS c
-      GROUP BY 1, 2
-    ) AS c
-    WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0)
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_recent_revenue.orders_now_rows
+        FROM (
+          SELECT
+            c.placed_at,
+            (c.placed_at_2 > (c._at - '30 days'::interval)) AS placed_at_test,
+            sum(c._sign * c._n)::bigint AS _n,
+            sum(c._sign * c.amount_count)::bigint AS amount_count,
+            sum(c._sign * c.amount_finite)::bigint AS amount_finite,
+            sum(c._sign * c.amount_sum)::numeric AS amount_sum
+          FROM (
+            SELECT c.*, t._at, t._sign
+            FROM (
+              SELECT c.*
+              FROM trellis_recent_revenue.orders_by_time_cells AS c
+              WHERE (_moved1 AND c.placed_at_2 BETWEEN least((_was - '30 days'::interval), (_now - '30 days'::interval)) AND greatest((_was - '30 days'::interval), (_now - '30 days'::interval)))
+            ) AS c, (VALUES (_was, -1), (_now, 1)) AS t (_at, _sign)
+            UNION ALL SELECT c.*, _now, 1 FROM unnest(_orders_by_time_delta) AS c
+          ) AS c
+          GROUP BY 1, 2
+        ) AS c
+        WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0)
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
   );
-  PERFORM trellis_recent_revenue.write_orders_by_time(_orders_by_time_delta);
-  RETURN _moves;
 END
 $$;
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_recent_revenue.orders_totals_cells (
-  day date,
-  _n bigint NOT NULL,
-  amount_count bigint NOT NULL,
-  amount_finite bigint NOT NULL,
-  amount_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_recent_revenue.orders_totals_cells (day) NULLS NOT DISTINCT;
 
 -- What orders_totals_cells should hold.
 CREATE VIEW trellis_recent_revenue.orders_totals_expected AS
@@ -280,8 +327,8 @@ FROM (
 WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
 
 -- How the changes below move orders_totals_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_recent_revenue.gather_orders_totals(_orders_now_changes trellis_recent_revenue.orders_now_rows[])
-RETURNS trellis_recent_revenue.orders_totals_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_recent_revenue.gather_orders_totals(_batch trellis.batch, _orders_now_changes trellis_recent_revenue.orders_now_rows[])
+RETURNS trellis_recent_revenue.orders_totals_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_now_changes) = 0 THEN
     RETURN '{}';
@@ -305,13 +352,15 @@ END
 $$;
 
 -- Adds deltas to orders_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_recent_revenue.write_orders_totals(_orders_totals_delta trellis_recent_revenue.orders_totals_cells[])
-RETURNS trellis_recent_revenue.orders_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_recent_revenue.orders_totals_cells[];
 BEGIN
+  IF cardinality(_orders_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_recent_revenue.orders_totals_cells AS c
     SELECT * FROM unnest(_orders_totals_delta) AS d ORDER BY d.day
@@ -320,12 +369,11 @@ BEGIN
       amount_count = c.amount_count + excluded.amount_count,
       amount_finite = c.amount_finite + excluded.amount_finite,
       amount_sum = c.amount_sum + excluded.amount_sum
-    RETURNING c.ctid, (c._n, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0) AS empty, c.*::trellis_recent_revenue.orders_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, (c._n, c.amount_count, c.amount_finite, c.amount_sum) = (0, 0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_recent_revenue.orders_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -338,36 +386,31 @@ SELECT
 FROM trellis_recent_revenue.orders_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_recent_revenue.apply_orders_totals(_orders_totals_delta trellis_recent_revenue.orders_totals_cells[])
-RETURNS trellis_recent_revenue.orders_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_recent_revenue.orders_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_recent_revenue.move_orders_totals(_batch trellis.batch, _orders_totals_delta trellis_recent_revenue.orders_totals_cells[])
+RETURNS trellis_recent_revenue.orders_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_recent_revenue.write_orders_totals(_orders_totals_delta);
   RETURN ARRAY(
     SELECT
       ROW(
-        w.day,
+        d.day,
         coalesce(CASE WHEN t.amount_finite < t.amount_count THEN 'NaN'::numeric END, CASE WHEN t.amount_count > 0 THEN round(t.amount_sum, 2) END),
-        t._sign
+        side._sign
       )::trellis_recent_revenue.orders_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_orders_totals_delta) AS d ON ARRAY[w.day] = ARRAY[d.day]
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.amount_count - d.amount_count,
-        w.amount_finite - d.amount_finite,
-        w.amount_sum - d.amount_sum
-      ),
-      (1, w._n, w.amount_count, w.amount_finite, w.amount_sum)
-    ) AS t (_sign, _n, amount_count, amount_finite, amount_sum)
+    FROM unnest(_orders_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_recent_revenue.orders_totals_cells AS c WHERE c.day = d.day
+      UNION ALL SELECT c.* FROM trellis_recent_revenue.orders_totals_cells AS c WHERE d.day IS NULL AND c.day IS NULL
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.amount_count, 0) + d.amount_count * side._new AS amount_count,
+      coalesce(c.amount_finite, 0) + d.amount_finite * side._new AS amount_finite,
+      coalesce(c.amount_sum, 0) + d.amount_sum * side._new AS amount_sum) AS t
     WHERE t._n > 0
   );
 END
@@ -389,61 +432,66 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_recent_revenue.write_target(_changes trellis_recent_revenue.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_recent_revenue.target_expected[];
-  _added trellis_recent_revenue.target_expected[];
-  _updated trellis_recent_revenue.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_recent_revenue.target_expected[];
+  _added trellis_recent_revenue.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_recent_revenue.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.day) AS net
+      c.*,
+      ROW(c.*)::trellis_recent_revenue.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.day) AS _net
     FROM (
       SELECT d.day, d.revenue, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, ROW(d.revenue)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_recent_revenue.target AS t (day, revenue)
-      SELECT c.day, c.revenue
-      FROM unnest(_removed) AS c
-      ON CONFLICT (day) DO UPDATE SET day = t.day
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_recent_revenue.target AS t WHERE t.day = c.day
+    UNION ALL SELECT t._row FROM trellis_recent_revenue.target AS t WHERE c.day IS NULL AND t.day IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_recent_revenue.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_recent_revenue.target AS t (day, revenue)
-    SELECT c.day, c.revenue
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_recent_revenue.target AS t (day, revenue)
-    SELECT c.day, c.revenue
-    FROM unnest(_updated) AS c
-    ON CONFLICT (day) DO UPDATE SET day = excluded.day, revenue = excluded.revenue;
+    BEGIN
+      UPDATE trellis_recent_revenue.target AS t SET revenue = c.revenue
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_recent_revenue.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    INSERT INTO trellis_recent_revenue.target (day, revenue)
+    SELECT c.day, c.revenue
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. It
+-- computes every delta before it writes any, so that all nodes see the cells as they were.
 CREATE FUNCTION trellis_recent_revenue.propagate(
   _batch trellis.batch,
   _orders_by_time_delta trellis_recent_revenue.orders_by_time_cells[] DEFAULT '{}',
@@ -453,13 +501,15 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _was constant timestamptz := trellis.clock('trellis_recent_revenue');
   _orders_now_changes trellis_recent_revenue.orders_now_rows[];
-  _orders_totals_delta trellis_recent_revenue.orders_totals_cells[];
+  _orders_totals_delta trellis_recent_revenue.orders_totals_cells[] := '{}';
   _orders_totals_changes trellis_recent_revenue.orders_totals_rows[];
 BEGIN
-  _orders_now_changes := trellis_recent_revenue.apply_orders_now(_was, coalesce(_now, _was), _orders_by_time_delta);
+  _orders_now_changes := trellis_recent_revenue.move_orders_now(_batch, _orders_by_time_delta, _was, coalesce(_now, _was));
   PERFORM trellis.mind_fan_out(cardinality(_orders_now_changes));
-  _orders_totals_delta := trellis_recent_revenue.gather_orders_totals(_orders_now_changes);
-  _orders_totals_changes := trellis_recent_revenue.apply_orders_totals(_orders_totals_delta);
+  _orders_totals_delta := trellis_recent_revenue.gather_orders_totals(_batch, _orders_now_changes);
+  _orders_totals_changes := trellis_recent_revenue.move_orders_totals(_batch, _orders_totals_delta);
+  PERFORM trellis_recent_revenue.write_orders_by_time(_orders_by_time_delta);
+  PERFORM trellis_recent_revenue.write_orders_totals(_orders_totals_delta);
   IF cardinality(_orders_totals_changes) > 0 THEN
     PERFORM trellis_recent_revenue.write_target(trellis_recent_revenue.evaluate_target(_orders_totals_changes));
   END IF;
@@ -470,10 +520,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_recent_revenue.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default'
+SET xmloption = 'content' SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on'
+SET backslash_quote = 'on' SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_by_time_cell trellis_recent_revenue.orders_by_time_cells;
@@ -481,6 +534,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -498,34 +553,113 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_by_time_cells should hold, for a build. Being STABLE it reads the caller's snapshot,
+-- and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_recent_revenue.scan_orders_by_time(_read_sources boolean, _now timestamptz)
+RETURNS SETOF trellis_recent_revenue.orders_by_time_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT
+      orders.placed_at::date AS placed_at,
+      orders.placed_at AS placed_at_2,
+      count(*) AS _n,
+      count(*) FILTER (WHERE orders.amount IS NOT NULL) AS amount_count,
+      count(*) FILTER (WHERE orders.amount <> 'NaN'::numeric) AS amount_finite,
+      coalesce(sum(orders.amount) FILTER (WHERE orders.amount <> 'NaN'::numeric), 0)::numeric AS amount_sum
+    FROM trellis_recent_revenue.orders_source AS orders
+    WHERE _read_sources
+    GROUP BY 1, 2
+  ) AS c
+  WHERE (c._n, c.amount_count, c.amount_finite, c.amount_sum) <> (0, 0, 0, 0);
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_recent_revenue.fill_target(
+  _read_sources boolean,
+  _now timestamptz,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.day, r.sum AS revenue, r._n
+    FROM trellis_recent_revenue.orders_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_recent_revenue.target (day, revenue)
+    SELECT c.day, c.revenue
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.day, t.revenue), ROW(w.day, w.revenue)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_recent_revenue.target AS t FULL JOIN wanted AS w ON t.day = w.day
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_recent_revenue.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_recent_revenue.target AS t SET revenue = c.revenue
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_recent_revenue.target (day, revenue)
+    SELECT c.day, c.revenue
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_revenue.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_recent_revenue.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default'
+SET xmloption = 'content' SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on'
+SET backslash_quote = 'on' SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _now constant timestamptz := trellis.clock('trellis_recent_revenue');
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_recent_revenue.orders_by_time_cells;
-    WITH
-      orders_by_time AS (
-        INSERT INTO trellis_recent_revenue.orders_by_time_cells
-        SELECT * FROM trellis_recent_revenue.scan_orders_by_time() ORDER BY placed_at, placed_at_2
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
+  DELETE FROM trellis_recent_revenue.orders_by_time_cells;
   DELETE FROM trellis_recent_revenue.orders_totals_cells;
-  INSERT INTO trellis_recent_revenue.orders_totals_cells
-  SELECT * FROM trellis_recent_revenue.orders_totals_expected ORDER BY day;
-  DELETE FROM trellis_recent_revenue.target;
-  INSERT INTO trellis_recent_revenue.target AS t (day, revenue)
-  SELECT c.day, c.revenue
-  FROM trellis_recent_revenue.target_expected AS c, generate_series(1, c._n);
+  WITH orders_by_time_cells AS (
+    SELECT * FROM trellis_recent_revenue.scan_orders_by_time(_read_sources, _now)
+  ), orders_by_time_filled AS (
+    INSERT INTO trellis_recent_revenue.orders_by_time_cells SELECT * FROM orders_by_time_cells ORDER BY placed_at, placed_at_2
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  INSERT INTO trellis_recent_revenue.orders_totals_cells SELECT * FROM trellis_recent_revenue.orders_totals_expected ORDER BY day;
+  LOOP
+    BEGIN
+      _filled := trellis_recent_revenue.fill_target(_read_sources, _now, NOT EXISTS (SELECT FROM trellis_recent_revenue.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -533,10 +667,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_recent_revenue.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default'
+SET xmloption = 'content' SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on'
+SET backslash_quote = 'on' SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -546,10 +683,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_recent_revenue.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default'
+SET xmloption = 'content' SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on'
+SET backslash_quote = 'on' SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_recent_revenue.write_target(ARRAY(

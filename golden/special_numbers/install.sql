@@ -4,96 +4,107 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.totals.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_totals', 'c5d92dd63b0dc7d9') THEN
+IF trellis.is_installed('trellis_totals', 'a90597d9e58cc720') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_totals', 'public.totals', ARRAY['public.readings']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_totals', 'public.totals', ARRAY['public.readings']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => '62c5b97a652e71b6');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_totals') THEN
 CREATE SCHEMA trellis_totals;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
 CREATE VIEW trellis_totals.query (exact, rough, lasted) AS
 SELECT avg(exact) AS exact, sum(rough) AS rough, sum(lasted) AS lasted
 FROM readings;
+END IF;
 
--- The target. It takes the name public.totals at once if that is free, and otherwise when it is
--- built.
-CREATE TABLE trellis_totals.next (
-  exact numeric,
-  rough double precision,
-  lasted interval
-) WITH (fillfactor = 70);
-CREATE VIEW trellis_totals.target AS
-SELECT t.ctid AS _row, t.exact, t.rough, t.lasted
-FROM trellis_totals.next AS t;
-PERFORM trellis.check_columns('public.totals', 'trellis_totals.query', 'trellis_totals.next');
+CREATE FUNCTION trellis_totals.run_query() RETURNS SETOF trellis_totals.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_totals.query; END;
 
--- The columns read from public.readings. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_totals.readings_source AS
-SELECT t.id, t.exact, t.rough, t.lasted
-FROM public.readings AS t;
-CREATE TYPE trellis_totals.readings_columns AS (id integer, exact numeric, rough double precision, lasted interval);
-PERFORM trellis.check_columns('public.readings', 'trellis_totals.readings_source', 'trellis_totals.readings_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_totals') THEN
+  -- The target. It takes the name public.totals at once if that is free, and otherwise when it is
+  -- built.
+  CREATE TABLE trellis_totals.next (
+    exact numeric,
+    rough double precision,
+    lasted interval
+  ) WITH (fillfactor = 70);
+  CREATE VIEW trellis_totals.target AS
+  SELECT t.ctid AS _row, t.exact, t.rough, t.lasted
+  FROM trellis_totals.next AS t;
+  PERFORM trellis.check_columns('public.totals', 'trellis_totals.query', 'trellis_totals.next');
+
+  -- The columns read from public.readings. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_totals.readings_source AS
+  SELECT t.exact, t.rough, t.lasted
+  FROM public.readings AS t;
+  CREATE TYPE trellis_totals.readings_columns AS (exact numeric, rough double precision, lasted interval);
+  PERFORM trellis.check_columns('public.readings', 'trellis_totals.readings_source', 'trellis_totals.readings_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_totals.readings_totals_cells (
+    _n bigint NOT NULL,
+    exact_count bigint NOT NULL,
+    exact_nans bigint NOT NULL,
+    exact_above bigint NOT NULL,
+    exact_below bigint NOT NULL,
+    exact_scales numeric NOT NULL,
+    exact_sum numeric NOT NULL,
+    rough_count bigint NOT NULL,
+    rough_nans bigint NOT NULL,
+    rough_above bigint NOT NULL,
+    rough_below bigint NOT NULL,
+    rough_sum numeric NOT NULL,
+    lasted_count bigint NOT NULL,
+    lasted_above bigint NOT NULL,
+    lasted_below bigint NOT NULL,
+    lasted_months numeric NOT NULL,
+    lasted_days numeric NOT NULL,
+    lasted_seconds numeric NOT NULL,
+    _one boolean
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_totals.readings_totals_cells (_one) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_totals.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_totals');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_totals',
-    'public.totals',
-    fingerprint => 'c5d92dd63b0dc7d9',
-    key => '{}',
-    concurrent => true,
-    repeatable => false
-  );
-  PERFORM trellis.add_source('trellis_totals', 'readings', key => '{id}', loose => '{exact,rough,lasted}');
-  PERFORM trellis.add_side('trellis_totals', 'readings_totals', 'cells', source => 'readings', locators => '{}');
+    'trellis_totals', 'public.totals', fingerprint => 'a90597d9e58cc720', state_fingerprint => '62c5b97a652e71b6', key => '{}',
+    concurrent => true, repeatable => false);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source(
+      'trellis_totals', 'readings', declared => 'public.readings', key => '{}', loose => '{exact,rough,lasted}');
+    PERFORM trellis.add_table('trellis_totals', 'readings_totals', 'cells',
+      identity => '{_one}',
+      partials => '{_n,exact_count,exact_nans,exact_above,exact_below,exact_scales,exact_sum,rough_count,rough_nans,rough_above,rough_below,rough_sum,lasted_count,lasted_above,lasted_below,lasted_months,lasted_days,lasted_seconds}',
+      source => 'readings', locators => '{}');
+  END IF;
 END
 $$;
 PERFORM trellis_totals.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_totals');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_totals.readings_totals_cells (
-  _n bigint NOT NULL,
-  exact_count bigint NOT NULL,
-  exact_nans bigint NOT NULL,
-  exact_above bigint NOT NULL,
-  exact_below bigint NOT NULL,
-  exact_scales numeric NOT NULL,
-  exact_sum numeric NOT NULL,
-  rough_count bigint NOT NULL,
-  rough_nans bigint NOT NULL,
-  rough_above bigint NOT NULL,
-  rough_below bigint NOT NULL,
-  rough_sum numeric NOT NULL,
-  lasted_count bigint NOT NULL,
-  lasted_above bigint NOT NULL,
-  lasted_below bigint NOT NULL,
-  lasted_months numeric NOT NULL,
-  lasted_days numeric NOT NULL,
-  lasted_seconds numeric NOT NULL,
-  _one boolean
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_totals.readings_totals_cells (_one) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_totals');
 
 -- What readings_totals_cells should hold.
 CREATE VIEW trellis_totals.readings_totals_expected AS
@@ -141,70 +152,163 @@ WHERE (
   c.lasted_seconds
 ) <> (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_totals.readings_totals_named AS
-SELECT _n
-FROM trellis_totals.readings_staged AS readings;
-
--- The cells of public.readings as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_totals.scan_readings_totals()
-RETURNS SETOF trellis_totals.readings_totals_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.readings, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_totals.correct_readings_totals()
+RETURNS SETOF trellis_totals.readings_totals_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*, true AS _one
-  FROM (
-    SELECT
-      count(*) AS _n,
-      count(*) FILTER (WHERE readings.exact IS NOT NULL) AS exact_count,
-      count(*) FILTER (WHERE readings.exact = 'NaN'::numeric) AS exact_nans,
-      count(*) FILTER (WHERE readings.exact = 'Infinity'::numeric) AS exact_above,
-      count(*) FILTER (WHERE readings.exact = '-Infinity'::numeric) AS exact_below,
-      coalesce(sum(trellis.scale_weight(readings.exact)) FILTER (WHERE abs(readings.exact) < 'Infinity'::numeric), 0)::numeric AS exact_scales,
-      coalesce(sum(readings.exact) FILTER (WHERE abs(readings.exact) < 'Infinity'::numeric), 0)::numeric AS exact_sum,
-      count(*) FILTER (WHERE readings.rough IS NOT NULL) AS rough_count,
-      count(*) FILTER (WHERE readings.rough = 'NaN'::double precision) AS rough_nans,
-      count(*) FILTER (WHERE readings.rough = 'Infinity'::double precision) AS rough_above,
-      count(*) FILTER (WHERE readings.rough = '-Infinity'::double precision) AS rough_below,
-      coalesce(sum(readings.rough::text::numeric) FILTER (WHERE abs(readings.rough) < 'Infinity'::double precision), 0)::numeric AS rough_sum,
-      count(*) FILTER (WHERE readings.lasted IS NOT NULL) AS lasted_count,
-      count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) > 0::numeric) AS lasted_above,
-      count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) < 0::numeric) AS lasted_below,
-      coalesce(sum(trellis.interval_months(readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_months,
-      coalesce(sum(extract(day FROM readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_days,
-      coalesce(sum(trellis.interval_seconds(readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_seconds
-    FROM trellis_totals.readings_source AS readings
-  ) AS c
-  WHERE (
-    c._n,
-    c.exact_count,
-    c.exact_nans,
-    c.exact_above,
-    c.exact_below,
-    c.exact_scales,
-    c.exact_sum,
-    c.rough_count,
-    c.rough_nans,
-    c.rough_above,
-    c.rough_below,
-    c.rough_sum,
-    c.lasted_count,
-    c.lasted_above,
-    c.lasted_below,
-    c.lasted_months,
-    c.lasted_days,
-    c.lasted_seconds
-  ) <> (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+  SELECT count(*) AS _n INTO _named
+  FROM trellis_totals.readings_staged AS readings;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*, true AS _one
+    FROM (
+      SELECT
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.exact_count)::bigint AS exact_count,
+        sum(c._sign * c.exact_nans)::bigint AS exact_nans,
+        sum(c._sign * c.exact_above)::bigint AS exact_above,
+        sum(c._sign * c.exact_below)::bigint AS exact_below,
+        sum(c._sign * c.exact_scales)::numeric AS exact_scales,
+        sum(c._sign * c.exact_sum)::numeric AS exact_sum,
+        sum(c._sign * c.rough_count)::bigint AS rough_count,
+        sum(c._sign * c.rough_nans)::bigint AS rough_nans,
+        sum(c._sign * c.rough_above)::bigint AS rough_above,
+        sum(c._sign * c.rough_below)::bigint AS rough_below,
+        sum(c._sign * c.rough_sum)::numeric AS rough_sum,
+        sum(c._sign * c.lasted_count)::bigint AS lasted_count,
+        sum(c._sign * c.lasted_above)::bigint AS lasted_above,
+        sum(c._sign * c.lasted_below)::bigint AS lasted_below,
+        sum(c._sign * c.lasted_months)::numeric AS lasted_months,
+        sum(c._sign * c.lasted_days)::numeric AS lasted_days,
+        sum(c._sign * c.lasted_seconds)::numeric AS lasted_seconds
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_totals.readings_totals_expected
+        UNION ALL SELECT -1, * FROM trellis_totals.readings_totals_cells
+      ) AS c
+    ) AS c
+    WHERE (
+      c._n,
+      c.exact_count,
+      c.exact_nans,
+      c.exact_above,
+      c.exact_below,
+      c.exact_scales,
+      c.exact_sum,
+      c.rough_count,
+      c.rough_nans,
+      c.rough_above,
+      c.rough_below,
+      c.rough_sum,
+      c.lasted_count,
+      c.lasted_above,
+      c.lasted_below,
+      c.lasted_months,
+      c.lasted_days,
+      c.lasted_seconds
+    ) <> (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.readings. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.readings. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_totals.read_readings_totals(_batch trellis.batch)
-RETURNS SETOF trellis_totals.readings_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_totals.readings_totals_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_totals.readings_totals_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_totals.correct_readings_totals();
+  ELSIF 'readings' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*, true AS _one
+    FROM (
+      SELECT
+        sum(d._n)::bigint AS _n,
+        sum(d.exact_count)::bigint AS exact_count,
+        sum(d.exact_nans)::bigint AS exact_nans,
+        sum(d.exact_above)::bigint AS exact_above,
+        sum(d.exact_below)::bigint AS exact_below,
+        sum(d.exact_scales)::numeric AS exact_scales,
+        sum(d.exact_sum)::numeric AS exact_sum,
+        sum(d.rough_count)::bigint AS rough_count,
+        sum(d.rough_nans)::bigint AS rough_nans,
+        sum(d.rough_above)::bigint AS rough_above,
+        sum(d.rough_below)::bigint AS rough_below,
+        sum(d.rough_sum)::numeric AS rough_sum,
+        sum(d.lasted_count)::bigint AS lasted_count,
+        sum(d.lasted_above)::bigint AS lasted_above,
+        sum(d.lasted_below)::bigint AS lasted_below,
+        sum(d.lasted_months)::numeric AS lasted_months,
+        sum(d.lasted_days)::numeric AS lasted_days,
+        sum(d.lasted_seconds)::numeric AS lasted_seconds
+      FROM (
+        SELECT
+          -c._n AS _n,
+          -c.exact_count AS exact_count,
+          -c.exact_nans AS exact_nans,
+          -c.exact_above AS exact_above,
+          -c.exact_below AS exact_below,
+          -c.exact_scales AS exact_scales,
+          -c.exact_sum AS exact_sum,
+          -c.rough_count AS rough_count,
+          -c.rough_nans AS rough_nans,
+          -c.rough_above AS rough_above,
+          -c.rough_below AS rough_below,
+          -c.rough_sum AS rough_sum,
+          -c.lasted_count AS lasted_count,
+          -c.lasted_above AS lasted_above,
+          -c.lasted_below AS lasted_below,
+          -c.lasted_months AS lasted_months,
+          -c.lasted_days AS lasted_days,
+          -c.lasted_seconds AS lasted_seconds
+        FROM trellis_totals.readings_totals_cells AS c
+        UNION ALL
+        SELECT
+          c._n,
+          c.exact_count,
+          c.exact_nans,
+          c.exact_above,
+          c.exact_below,
+          c.exact_scales,
+          c.exact_sum,
+          c.rough_count,
+          c.rough_nans,
+          c.rough_above,
+          c.rough_below,
+          c.rough_sum,
+          c.lasted_count,
+          c.lasted_above,
+          c.lasted_below,
+          c.lasted_months,
+          c.lasted_days,
+          c.lasted_seconds
+        FROM trellis_totals.read_readings_totals(_batch) AS c
+      ) AS d
+    ) AS c
+    WHERE (
+      c._n,
+      c.exact_count,
+      c.exact_nans,
+      c.exact_above,
+      c.exact_below,
+      c.exact_scales,
+      c.exact_sum,
+      c.rough_count,
+      c.rough_nans,
+      c.rough_above,
+      c.rough_below,
+      c.rough_sum,
+      c.lasted_count,
+      c.lasted_above,
+      c.lasted_below,
+      c.lasted_months,
+      c.lasted_days,
+      c.lasted_seconds
+    ) <> (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(readings._n),
@@ -226,29 +330,6 @@ BEGIN
       count(CASE WHEN isfinite(readings.lasted) THEN coalesce(readings._n * extract(day FROM readings.lasted), 0) ELSE 0 END),
       count(CASE WHEN isfinite(readings.lasted) THEN coalesce(readings._n * trellis.interval_seconds(readings.lasted), 0) ELSE 0 END)
     FROM trellis_totals.readings_changes(_batch) AS readings;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT
-      -c._n,
-      -c.exact_count,
-      -c.exact_nans,
-      -c.exact_above,
-      -c.exact_below,
-      -c.exact_scales,
-      -c.exact_sum,
-      -c.rough_count,
-      -c.rough_nans,
-      -c.rough_above,
-      -c.rough_below,
-      -c.rough_sum,
-      -c.lasted_count,
-      -c.lasted_above,
-      -c.lasted_below,
-      -c.lasted_months,
-      -c.lasted_days,
-      -c.lasted_seconds,
-      c._one
-    FROM trellis_totals.readings_totals_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*, true AS _one
@@ -299,13 +380,15 @@ END
 $$;
 
 -- Adds deltas to readings_totals_cells, locking the cells in index order, and deletes those that
--- come to nothing. Returns the cells as written.
+-- come to nothing.
 CREATE FUNCTION trellis_totals.write_readings_totals(_readings_totals_delta trellis_totals.readings_totals_cells[])
-RETURNS trellis_totals.readings_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_totals.readings_totals_cells[];
 BEGIN
+  IF cardinality(_readings_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_totals.readings_totals_cells AS c
     SELECT * FROM unnest(_readings_totals_delta) AS d ORDER BY d._one
@@ -347,12 +430,11 @@ BEGIN
       c.lasted_months,
       c.lasted_days,
       c.lasted_seconds
-    ) = (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0) AS empty, c.*::trellis_totals.readings_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    ) = (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_totals.readings_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -360,117 +442,71 @@ $$;
 CREATE VIEW trellis_totals.readings_totals_rows AS
 SELECT
   coalesce(trellis.special_sum(t.exact_nans, t.exact_above, t.exact_below), CASE WHEN t.exact_count > 0 THEN round(t.exact_sum, trellis.widest_scale(t.exact_scales)) END) / t.exact_count AS avg,
-  coalesce(trellis.special_sum(t.rough_nans, t.rough_above, t.rough_below), CASE WHEN t.rough_count > 0 THEN t.rough_sum END)::double precision AS sum,
+  trellis.without_underflow(coalesce(trellis.special_sum(t.rough_nans, t.rough_above, t.rough_below), CASE WHEN t.rough_count > 0 THEN t.rough_sum END), '4e-324'::numeric)::double precision AS sum,
   coalesce(trellis.special_sum(0, t.lasted_above, t.lasted_below)::text::interval, CASE WHEN t.lasted_count > 0 THEN trellis.interval_sum(t.lasted_months, t.lasted_days, t.lasted_seconds) END) AS sum_2,
   1::bigint AS _n
 FROM (
   SELECT
-    coalesce(sum(_n), 0)::bigint AS _n,
-    coalesce(sum(exact_count), 0)::bigint AS exact_count,
-    coalesce(sum(exact_nans), 0)::bigint AS exact_nans,
-    coalesce(sum(exact_above), 0)::bigint AS exact_above,
-    coalesce(sum(exact_below), 0)::bigint AS exact_below,
-    coalesce(sum(exact_scales), 0)::numeric AS exact_scales,
-    coalesce(sum(exact_sum), 0)::numeric AS exact_sum,
-    coalesce(sum(rough_count), 0)::bigint AS rough_count,
-    coalesce(sum(rough_nans), 0)::bigint AS rough_nans,
-    coalesce(sum(rough_above), 0)::bigint AS rough_above,
-    coalesce(sum(rough_below), 0)::bigint AS rough_below,
-    coalesce(sum(rough_sum), 0)::numeric AS rough_sum,
-    coalesce(sum(lasted_count), 0)::bigint AS lasted_count,
-    coalesce(sum(lasted_above), 0)::bigint AS lasted_above,
-    coalesce(sum(lasted_below), 0)::bigint AS lasted_below,
-    coalesce(sum(lasted_months), 0)::numeric AS lasted_months,
-    coalesce(sum(lasted_days), 0)::numeric AS lasted_days,
-    coalesce(sum(lasted_seconds), 0)::numeric AS lasted_seconds
-  FROM trellis_totals.readings_totals_cells
+    coalesce(sum(t._n), 0)::bigint AS _n,
+    coalesce(sum(t.exact_count), 0)::bigint AS exact_count,
+    coalesce(sum(t.exact_nans), 0)::bigint AS exact_nans,
+    coalesce(sum(t.exact_above), 0)::bigint AS exact_above,
+    coalesce(sum(t.exact_below), 0)::bigint AS exact_below,
+    coalesce(sum(t.exact_scales), 0)::numeric AS exact_scales,
+    coalesce(sum(t.exact_sum), 0)::numeric AS exact_sum,
+    coalesce(sum(t.rough_count), 0)::bigint AS rough_count,
+    coalesce(sum(t.rough_nans), 0)::bigint AS rough_nans,
+    coalesce(sum(t.rough_above), 0)::bigint AS rough_above,
+    coalesce(sum(t.rough_below), 0)::bigint AS rough_below,
+    coalesce(sum(t.rough_sum), 0)::numeric AS rough_sum,
+    coalesce(sum(t.lasted_count), 0)::bigint AS lasted_count,
+    coalesce(sum(t.lasted_above), 0)::bigint AS lasted_above,
+    coalesce(sum(t.lasted_below), 0)::bigint AS lasted_below,
+    coalesce(sum(t.lasted_months), 0)::numeric AS lasted_months,
+    coalesce(sum(t.lasted_days), 0)::numeric AS lasted_days,
+    coalesce(sum(t.lasted_seconds), 0)::numeric AS lasted_seconds
+  FROM trellis_totals.readings_totals_cells AS t
 ) AS t;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_totals.apply_readings_totals(_readings_totals_delta trellis_totals.readings_totals_cells[])
-RETURNS trellis_totals.readings_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_totals.readings_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_totals.move_readings_totals(_batch trellis.batch, _readings_totals_delta trellis_totals.readings_totals_cells[])
+RETURNS trellis_totals.readings_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_readings_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_totals.write_readings_totals(_readings_totals_delta);
   RETURN ARRAY(
     SELECT
       ROW(
         coalesce(trellis.special_sum(t.exact_nans, t.exact_above, t.exact_below), CASE WHEN t.exact_count > 0 THEN round(t.exact_sum, trellis.widest_scale(t.exact_scales)) END) / t.exact_count,
-        coalesce(trellis.special_sum(t.rough_nans, t.rough_above, t.rough_below), CASE WHEN t.rough_count > 0 THEN t.rough_sum END)::double precision,
+        trellis.without_underflow(coalesce(trellis.special_sum(t.rough_nans, t.rough_above, t.rough_below), CASE WHEN t.rough_count > 0 THEN t.rough_sum END), '4e-324'::numeric)::double precision,
         coalesce(trellis.special_sum(0, t.lasted_above, t.lasted_below)::text::interval, CASE WHEN t.lasted_count > 0 THEN trellis.interval_sum(t.lasted_months, t.lasted_days, t.lasted_seconds) END),
-        t._sign
+        side._sign
       )::trellis_totals.readings_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_readings_totals_delta) AS d ON w._one = d._one
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.exact_count - d.exact_count,
-        w.exact_nans - d.exact_nans,
-        w.exact_above - d.exact_above,
-        w.exact_below - d.exact_below,
-        w.exact_scales - d.exact_scales,
-        w.exact_sum - d.exact_sum,
-        w.rough_count - d.rough_count,
-        w.rough_nans - d.rough_nans,
-        w.rough_above - d.rough_above,
-        w.rough_below - d.rough_below,
-        w.rough_sum - d.rough_sum,
-        w.lasted_count - d.lasted_count,
-        w.lasted_above - d.lasted_above,
-        w.lasted_below - d.lasted_below,
-        w.lasted_months - d.lasted_months,
-        w.lasted_days - d.lasted_days,
-        w.lasted_seconds - d.lasted_seconds
-      ),
-      (
-        1,
-        w._n,
-        w.exact_count,
-        w.exact_nans,
-        w.exact_above,
-        w.exact_below,
-        w.exact_scales,
-        w.exact_sum,
-        w.rough_count,
-        w.rough_nans,
-        w.rough_above,
-        w.rough_below,
-        w.rough_sum,
-        w.lasted_count,
-        w.lasted_above,
-        w.lasted_below,
-        w.lasted_months,
-        w.lasted_days,
-        w.lasted_seconds
-      )
-    ) AS t (
-      _sign,
-      _n,
-      exact_count,
-      exact_nans,
-      exact_above,
-      exact_below,
-      exact_scales,
-      exact_sum,
-      rough_count,
-      rough_nans,
-      rough_above,
-      rough_below,
-      rough_sum,
-      lasted_count,
-      lasted_above,
-      lasted_below,
-      lasted_months,
-      lasted_days,
-      lasted_seconds
-    )
+    FROM unnest(_readings_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_totals.readings_totals_cells AS c WHERE c._one = d._one
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.exact_count, 0) + d.exact_count * side._new AS exact_count,
+      coalesce(c.exact_nans, 0) + d.exact_nans * side._new AS exact_nans,
+      coalesce(c.exact_above, 0) + d.exact_above * side._new AS exact_above,
+      coalesce(c.exact_below, 0) + d.exact_below * side._new AS exact_below,
+      coalesce(c.exact_scales, 0) + d.exact_scales * side._new AS exact_scales,
+      coalesce(c.exact_sum, 0) + d.exact_sum * side._new AS exact_sum,
+      coalesce(c.rough_count, 0) + d.rough_count * side._new AS rough_count,
+      coalesce(c.rough_nans, 0) + d.rough_nans * side._new AS rough_nans,
+      coalesce(c.rough_above, 0) + d.rough_above * side._new AS rough_above,
+      coalesce(c.rough_below, 0) + d.rough_below * side._new AS rough_below,
+      coalesce(c.rough_sum, 0) + d.rough_sum * side._new AS rough_sum,
+      coalesce(c.lasted_count, 0) + d.lasted_count * side._new AS lasted_count,
+      coalesce(c.lasted_above, 0) + d.lasted_above * side._new AS lasted_above,
+      coalesce(c.lasted_below, 0) + d.lasted_below * side._new AS lasted_below,
+      coalesce(c.lasted_months, 0) + d.lasted_months * side._new AS lasted_months,
+      coalesce(c.lasted_days, 0) + d.lasted_days * side._new AS lasted_days,
+      coalesce(c.lasted_seconds, 0) + d.lasted_seconds * side._new AS lasted_seconds) AS t
   );
 END
 $$;
@@ -507,27 +543,31 @@ BEGIN
     ) AS c
     WHERE c._n <> 0
   );
-
   SELECT array_agg(copy._row), count(copy._row) < (SELECT -sum(_n) FROM unnest(_changes) WHERE _n < 0)
   INTO _doomed, _missing
   FROM unnest(_changes) AS c
   CROSS JOIN LATERAL (
-    SELECT t._row FROM trellis_totals.target AS t
+    SELECT t._row
+    FROM trellis_totals.target AS t
     WHERE ROW(t.exact, t.rough, t.lasted)::text = ROW(c.exact, c.rough, c.lasted)::text
     LIMIT greatest(-c._n, 0)
-  ) AS copy;
+  ) AS copy
+  WHERE c._n < 0;
   IF _missing THEN
-    RAISE no_data_found USING MESSAGE = 'a row to be removed from the target is not there';
+    PERFORM trellis.give_way('a row is missing from its table');
   END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
   DELETE FROM trellis_totals.target WHERE _row = ANY (_doomed);
-  INSERT INTO trellis_totals.target AS t (exact, rough, lasted)
+  INSERT INTO trellis_totals.target (exact, rough, lasted)
   SELECT c.exact, c.rough, c.lasted
-  FROM unnest(_changes) AS c, generate_series(1, c._n);
+  FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_changes) AS c) AS c;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. Beside
+-- other pages it locks what a node reads, and only then reads it. All pages visit the nodes in this
+-- order, which makes it the lock order.
 CREATE FUNCTION trellis_totals.propagate(
   _batch trellis.batch,
   _readings_totals_delta trellis_totals.readings_totals_cells[] DEFAULT '{}'
@@ -536,7 +576,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _readings_totals_changes trellis_totals.readings_totals_rows[];
 BEGIN
-  _readings_totals_changes := trellis_totals.apply_readings_totals(_readings_totals_delta);
+  IF _batch.concurrent AND cardinality(_readings_totals_delta) > 0 THEN
+    INSERT INTO trellis_totals.readings_totals_cells AS c
+    SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, d._one FROM unnest(_readings_totals_delta) AS d ORDER BY d._one
+    ON CONFLICT (_one) DO UPDATE SET _n = c._n WHERE false;
+  END IF;
+  _readings_totals_changes := trellis_totals.move_readings_totals(_batch, _readings_totals_delta);
+  PERFORM trellis_totals.write_readings_totals(_readings_totals_delta);
   IF cardinality(_readings_totals_changes) > 0 THEN
     PERFORM trellis_totals.write_target(trellis_totals.evaluate_target(_readings_totals_changes));
   END IF;
@@ -547,10 +593,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_totals.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _readings_totals_cell trellis_totals.readings_totals_cells;
@@ -558,6 +607,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'readings' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -575,31 +626,138 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What readings_totals_cells should hold, for a build. Being STABLE it reads the caller's snapshot,
+-- and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_totals.scan_readings_totals(_read_sources boolean)
+RETURNS SETOF trellis_totals.readings_totals_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*, true AS _one
+  FROM (
+    SELECT
+      count(*) AS _n,
+      count(*) FILTER (WHERE readings.exact IS NOT NULL) AS exact_count,
+      count(*) FILTER (WHERE readings.exact = 'NaN'::numeric) AS exact_nans,
+      count(*) FILTER (WHERE readings.exact = 'Infinity'::numeric) AS exact_above,
+      count(*) FILTER (WHERE readings.exact = '-Infinity'::numeric) AS exact_below,
+      coalesce(sum(trellis.scale_weight(readings.exact)) FILTER (WHERE abs(readings.exact) < 'Infinity'::numeric), 0)::numeric AS exact_scales,
+      coalesce(sum(readings.exact) FILTER (WHERE abs(readings.exact) < 'Infinity'::numeric), 0)::numeric AS exact_sum,
+      count(*) FILTER (WHERE readings.rough IS NOT NULL) AS rough_count,
+      count(*) FILTER (WHERE readings.rough = 'NaN'::double precision) AS rough_nans,
+      count(*) FILTER (WHERE readings.rough = 'Infinity'::double precision) AS rough_above,
+      count(*) FILTER (WHERE readings.rough = '-Infinity'::double precision) AS rough_below,
+      coalesce(sum(readings.rough::text::numeric) FILTER (WHERE abs(readings.rough) < 'Infinity'::double precision), 0)::numeric AS rough_sum,
+      count(*) FILTER (WHERE readings.lasted IS NOT NULL) AS lasted_count,
+      count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) > 0::numeric) AS lasted_above,
+      count(*) FILTER (WHERE NOT isfinite(readings.lasted) AND extract(epoch FROM readings.lasted) < 0::numeric) AS lasted_below,
+      coalesce(sum(trellis.interval_months(readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_months,
+      coalesce(sum(extract(day FROM readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_days,
+      coalesce(sum(trellis.interval_seconds(readings.lasted)) FILTER (WHERE isfinite(readings.lasted)), 0)::numeric AS lasted_seconds
+    FROM trellis_totals.readings_source AS readings
+    WHERE _read_sources
+  ) AS c
+  WHERE (
+    c._n,
+    c.exact_count,
+    c.exact_nans,
+    c.exact_above,
+    c.exact_below,
+    c.exact_scales,
+    c.exact_sum,
+    c.rough_count,
+    c.rough_nans,
+    c.rough_above,
+    c.rough_below,
+    c.rough_sum,
+    c.lasted_count,
+    c.lasted_above,
+    c.lasted_below,
+    c.lasted_months,
+    c.lasted_days,
+    c.lasted_seconds
+  ) <> (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_totals.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.avg AS exact, r.sum AS rough, r.sum_2 AS lasted, r._n
+    FROM trellis_totals.readings_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_totals.target (exact, rough, lasted)
+    SELECT c.exact, c.rough, c.lasted
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT
+      d.exact,
+      d.rough,
+      d.lasted,
+      sum(d._n)::bigint AS _n,
+      array_agg(d._row) FILTER (WHERE d._row IS NOT NULL) AS _places
+    FROM (
+      SELECT w.*, NULL::tid AS _row FROM wanted AS w
+      UNION ALL SELECT t.exact, t.rough, t.lasted, -1 AS _n, t._row FROM trellis_totals.target AS t
+    ) AS d
+    WHERE NOT _empty
+    GROUP BY 1, 2, 3, ROW(d.exact, d.rough, d.lasted)::text
+    HAVING sum(d._n) <> 0
+  ), removed AS (
+    DELETE FROM trellis_totals.target WHERE _row = ANY (ARRAY(SELECT unnest(_places[1:-_n]) FROM paired WHERE _n < 0)) RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_totals.target (exact, rough, lasted)
+    SELECT c.exact, c.rough, c.lasted
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE (SELECT count(*) FROM removed) >= 0) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean;
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_totals.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_totals.readings_totals_cells;
-    WITH
-      readings_totals AS (
-        INSERT INTO trellis_totals.readings_totals_cells
-        SELECT * FROM trellis_totals.scan_readings_totals() ORDER BY _one
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_totals.target;
-  INSERT INTO trellis_totals.target AS t (exact, rough, lasted)
-  SELECT c.exact, c.rough, c.lasted
-  FROM trellis_totals.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_totals.readings_totals_cells;
+  WITH readings_totals_cells AS (
+    SELECT * FROM trellis_totals.scan_readings_totals(_read_sources)
+  ), readings_totals_filled AS (
+    INSERT INTO trellis_totals.readings_totals_cells SELECT * FROM readings_totals_cells ORDER BY _one
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_totals.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_totals.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -607,10 +765,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_totals.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -620,10 +781,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_totals.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_totals.write_target(ARRAY(

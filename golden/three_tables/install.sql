@@ -4,26 +4,26 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
-
 -- The view public.category_sales.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_category_sales', '1d67e9d61a248ab8') THEN
+IF trellis.is_installed('trellis_category_sales', '0f83851949a6cbde') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_category_sales', 'public.category_sales', ARRAY['public.lines', 'public.products', 'public.categories']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_category_sales', 'public.category_sales', ARRAY['public.lines', 'public.products', 'public.categories']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'f05dc947b0f9101a');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_category_sales') THEN
 CREATE SCHEMA trellis_category_sales;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
@@ -33,77 +33,108 @@ FROM lines l
 JOIN products p ON p.id = l.product_id
 JOIN categories c ON c.id = p.category_id
 GROUP BY c.name;
+END IF;
 
--- The target. It takes the name public.category_sales at once if that is free, and otherwise when
--- it is built.
-CREATE TABLE trellis_category_sales.next (
-  name text,
-  sales numeric
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.next (name) NULLS NOT DISTINCT;
-CREATE VIEW trellis_category_sales.target AS
-SELECT t.ctid AS _row, t.name, t.sales
-FROM trellis_category_sales.next AS t;
-PERFORM trellis.check_columns('public.category_sales', 'trellis_category_sales.query', 'trellis_category_sales.next');
+CREATE FUNCTION trellis_category_sales.run_query() RETURNS SETOF trellis_category_sales.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_category_sales.query; END;
 
--- The columns read from public.lines. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_category_sales.lines_source AS
-SELECT t.id, t.product_id, t.qty
-FROM public.lines AS t;
-CREATE TYPE trellis_category_sales.lines_columns AS (id integer, product_id integer, qty integer);
-PERFORM trellis.check_columns('public.lines', 'trellis_category_sales.lines_source', 'trellis_category_sales.lines_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
 
--- The columns read from public.products. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_category_sales.products_source AS
-SELECT t.id, t.category_id, t.price
-FROM public.products AS t;
-CREATE TYPE trellis_category_sales.products_columns AS (id integer, category_id integer, price numeric(8,2));
-PERFORM trellis.check_columns('public.products', 'trellis_category_sales.products_source', 'trellis_category_sales.products_columns', by_name => false);
+IF NOT trellis.keeps_state('trellis_category_sales') THEN
+  -- The target. It takes the name public.category_sales at once if that is free, and otherwise when
+  -- it is built.
+  CREATE TABLE trellis_category_sales.next (
+    name text,
+    sales numeric
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_category_sales.next (name) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_category_sales.target AS
+  SELECT t.ctid AS _row, t.name, t.sales
+  FROM trellis_category_sales.next AS t;
+  PERFORM trellis.check_columns('public.category_sales', 'trellis_category_sales.query', 'trellis_category_sales.next');
 
--- The columns read from public.categories. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_category_sales.categories_source AS
-SELECT t.id, t.name
-FROM public.categories AS t;
-CREATE TYPE trellis_category_sales.categories_columns AS (id integer, name text);
-PERFORM trellis.check_columns('public.categories', 'trellis_category_sales.categories_source', 'trellis_category_sales.categories_columns', by_name => false);
+  -- The columns read from public.lines. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_category_sales.lines_source AS
+  SELECT t.product_id, t.qty
+  FROM public.lines AS t;
+  CREATE TYPE trellis_category_sales.lines_columns AS (product_id integer, qty integer);
+  PERFORM trellis.check_columns('public.lines', 'trellis_category_sales.lines_source', 'trellis_category_sales.lines_columns', by_name => false);
+
+  -- The columns read from public.products. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_category_sales.products_source AS
+  SELECT t.id, t.category_id, t.price
+  FROM public.products AS t;
+  CREATE TYPE trellis_category_sales.products_columns AS (id integer, category_id integer, price numeric(8,2));
+  PERFORM trellis.check_columns('public.products', 'trellis_category_sales.products_source', 'trellis_category_sales.products_columns', by_name => false);
+
+  -- The columns read from public.categories. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_category_sales.categories_source AS
+  SELECT t.id, t.name
+  FROM public.categories AS t;
+  CREATE TYPE trellis_category_sales.categories_columns AS (id integer, name text);
+  PERFORM trellis.check_columns('public.categories', 'trellis_category_sales.categories_source', 'trellis_category_sales.categories_columns', by_name => false);
+
+  -- P: the cells of public.lines, by join key.
+  CREATE TABLE trellis_category_sales.lines_cells (
+    product_id integer,
+    _n bigint NOT NULL,
+    qty_count bigint NOT NULL,
+    qty_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_category_sales.lines_cells (product_id) NULLS NOT DISTINCT;
+
+  -- P: the cells of join_products, by join key.
+  CREATE TABLE trellis_category_sales.lines_by_category_id_cells (
+    category_id integer,
+    _n bigint NOT NULL,
+    qty_count bigint NOT NULL,
+    qty_finite bigint NOT NULL,
+    qty_sum numeric NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_category_sales.lines_by_category_id_cells (category_id) NULLS NOT DISTINCT;
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_category_sales.lines_totals_cells (
+    name text,
+    _n bigint NOT NULL,
+    qty_count bigint NOT NULL,
+    qty_finite bigint NOT NULL,
+    qty_sum numeric NOT NULL,
+    _digest bytea
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_category_sales.lines_totals_cells (_digest) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_category_sales.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_category_sales');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_category_sales',
-    'public.category_sales',
-    fingerprint => '1d67e9d61a248ab8',
-    key => '{name}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_category_sales', 'lines', key => '{id}');
-  PERFORM trellis.add_source('trellis_category_sales', 'products', key => '{id}');
-  PERFORM trellis.add_source('trellis_category_sales', 'categories', key => '{id}');
-  PERFORM trellis.add_side('trellis_category_sales', 'lines', 'cells', source => 'lines', locators => '{product_id}');
-  PERFORM trellis.add_side('trellis_category_sales', 'products', 'cells', source => 'products', locators => '{id}');
-  PERFORM trellis.add_side('trellis_category_sales', 'join_products', 'matches');
-  PERFORM trellis.add_side('trellis_category_sales', 'lines_by_category_id', 'cells');
-  PERFORM trellis.add_side('trellis_category_sales', 'categories', 'cells', source => 'categories', locators => '{id}');
-  PERFORM trellis.add_side('trellis_category_sales', 'join_categories', 'matches');
-  PERFORM trellis.add_side('trellis_category_sales', 'lines_totals', 'cells');
+    'trellis_category_sales', 'public.category_sales', fingerprint => '0f83851949a6cbde', state_fingerprint => 'f05dc947b0f9101a',
+    key => '{name}', concurrent => false, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_category_sales', 'lines', declared => 'public.lines', key => '{}');
+    PERFORM trellis.add_source(
+      'trellis_category_sales', 'products', declared => 'public.products', key => '{id}');
+    PERFORM trellis.add_source(
+      'trellis_category_sales', 'categories', declared => 'public.categories', key => '{id}');
+    PERFORM trellis.add_table('trellis_category_sales', 'lines', 'cells',
+      identity => '{product_id}', partials => '{_n,qty_count,qty_sum}', source => 'lines', locators => '{product_id}');
+    PERFORM trellis.add_table('trellis_category_sales', 'lines_by_category_id', 'cells',
+      identity => '{category_id}', partials => '{_n,qty_count,qty_finite,qty_sum}');
+    PERFORM trellis.add_table('trellis_category_sales', 'lines_totals', 'cells',
+      identity => '{_digest}', partials => '{_n,qty_count,qty_finite,qty_sum}');
+    PERFORM trellis.add_lookup('trellis_category_sales', 'products', '{id}');
+    PERFORM trellis.add_lookup('trellis_category_sales', 'categories', '{id}');
+  END IF;
 END
 $$;
 PERFORM trellis_category_sales.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_category_sales');
-
--- P: the cells of public.lines, by join key.
-CREATE TABLE trellis_category_sales.lines_cells (
-  product_id integer,
-  _n bigint NOT NULL,
-  qty_count bigint NOT NULL,
-  qty_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.lines_cells (product_id) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_category_sales');
 
 -- What lines_cells should hold.
 CREATE VIEW trellis_category_sales.lines_expected AS
@@ -120,39 +151,63 @@ FROM (
 ) AS c
 WHERE (c._n, c.qty_count, c.qty_sum) <> (0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_category_sales.lines_named AS
-SELECT _n, lines.product_id
-FROM trellis_category_sales.lines_staged AS lines;
-
--- The cells of public.lines as it stands, for a build. Being STABLE it reads the caller's snapshot,
--- and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_category_sales.scan_lines()
-RETURNS SETOF trellis_category_sales.lines_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.lines, less its pending and held rows, and the cells, so pages may commit meanwhile.
+CREATE FUNCTION trellis_category_sales.correct_lines()
+RETURNS SETOF trellis_category_sales.lines_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT
-      lines.product_id,
-      count(*) AS _n,
-      count(*) FILTER (WHERE lines.qty IS NOT NULL) AS qty_count,
-      coalesce(sum(lines.qty) FILTER (WHERE lines.qty IS NOT NULL), 0)::numeric AS qty_sum
-    FROM trellis_category_sales.lines_source AS lines
-    WHERE lines.product_id IS NOT NULL
-    GROUP BY 1
-  ) AS c
-  WHERE (c._n, c.qty_count, c.qty_sum) <> (0, 0, 0);
+  SELECT count(*) AS _n, array_agg(DISTINCT lines.product_id) AS product_id INTO _named
+  FROM trellis_category_sales.lines_staged AS lines;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        c.product_id,
+        sum(c._sign * c._n)::bigint AS _n,
+        sum(c._sign * c.qty_count)::bigint AS qty_count,
+        sum(c._sign * c.qty_sum)::numeric AS qty_sum
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_category_sales.lines_expected
+        UNION ALL SELECT -1, * FROM trellis_category_sales.lines_cells
+      ) AS c
+      WHERE (c.product_id = ANY (_named.product_id) OR c.product_id IS NULL AND array_position(_named.product_id, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.qty_count, c.qty_sum) <> (0, 0, 0);
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.lines. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.lines. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_category_sales.read_lines(_batch trellis.batch)
-RETURNS SETOF trellis_category_sales.lines_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_category_sales.lines_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_category_sales.lines_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_category_sales.correct_lines();
+  ELSIF 'lines' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT
+        d.product_id,
+        sum(d._n)::bigint AS _n,
+        sum(d.qty_count)::bigint AS qty_count,
+        sum(d.qty_sum)::numeric AS qty_sum
+      FROM (
+        SELECT c.product_id, -c._n AS _n, -c.qty_count AS qty_count, -c.qty_sum AS qty_sum
+        FROM trellis_category_sales.lines_cells AS c
+        UNION ALL
+        SELECT c.product_id, c._n, c.qty_count, c.qty_sum
+        FROM trellis_category_sales.read_lines(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.qty_count, c.qty_sum) <> (0, 0, 0);
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(lines.product_id),
@@ -161,10 +216,6 @@ BEGIN
       count(CASE WHEN lines.qty IS NOT NULL THEN coalesce(lines._n * lines.qty::bigint, 0) ELSE 0 END)
     FROM trellis_category_sales.lines_changes(_batch) AS lines
     WHERE lines.product_id IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.product_id, -c._n, -c.qty_count, -c.qty_sum
-    FROM trellis_category_sales.lines_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -208,19 +259,9 @@ BEGIN
 END
 $$;
 
--- M: the cells of public.products, by join key.
-CREATE TABLE trellis_category_sales.products_cells (
-  id integer,
-  category_id integer,
-  _n bigint NOT NULL,
-  qty_count bigint NOT NULL,
-  qty_finite bigint NOT NULL,
-  qty_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.products_cells (id, category_id) NULLS NOT DISTINCT;
-
--- What products_cells should hold.
-CREATE VIEW trellis_category_sales.products_expected AS
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_category_sales.products_cells AS
 SELECT c.*
 FROM (
   SELECT
@@ -237,41 +278,13 @@ FROM (
 ) AS c
 WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_category_sales.products_named AS
-SELECT _n, products.id
-FROM trellis_category_sales.products_staged AS products;
-
--- The cells of public.products as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_category_sales.scan_products()
-RETURNS SETOF trellis_category_sales.products_cells LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT
-      products.id,
-      products.category_id,
-      count(*) AS _n,
-      count(*) FILTER (WHERE products.price IS NOT NULL) AS qty_count,
-      count(*) FILTER (WHERE products.price <> 'NaN'::numeric) AS qty_finite,
-      coalesce(sum(products.price) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::numeric AS qty_sum
-    FROM trellis_category_sales.products_source AS products
-    WHERE products.category_id IS NOT NULL AND products.id IS NOT NULL
-    GROUP BY 1, 2
-  ) AS c
-  WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
-END
-$$;
-
--- How a batch moves the cells of public.products. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.products. A truncate or a recompute has no cells to start
+-- from, so the view is filled again.
 CREATE FUNCTION trellis_category_sales.read_products(_batch trellis.batch)
-RETURNS SETOF trellis_category_sales.products_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_category_sales.products_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_category_sales.products_cells, _batch);
+  IF _batch.kind = 'recompute' OR 'products' = ANY (_batch.cleared) THEN
+    PERFORM trellis.give_way('public.products is not stored, and was truncated or is to be recomputed');
   ELSIF _batch.kind = 'probe' THEN
     PERFORM
       count(products.id),
@@ -282,10 +295,6 @@ BEGIN
       count(CASE WHEN products.price <> 'NaN'::numeric THEN coalesce(products._n * products.price, 0) ELSE 0 END)
     FROM trellis_category_sales.products_changes(_batch) AS products
     WHERE products.category_id IS NOT NULL AND products.id IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.id, c.category_id, -c._n, -c.qty_count, -c.qty_finite, -c.qty_sum
-    FROM trellis_category_sales.products_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -306,46 +315,6 @@ BEGIN
 END
 $$;
 
--- Adds deltas to products_cells, locking the cells in index order, and deletes those that come to
--- nothing.
-CREATE FUNCTION trellis_category_sales.write_products(_products_delta trellis_category_sales.products_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-BEGIN
-  IF cardinality(_products_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_category_sales.products_cells AS c
-    SELECT * FROM unnest(_products_delta) AS d ORDER BY d.id, d.category_id
-    ON CONFLICT (id, category_id) DO UPDATE SET
-      _n = c._n + excluded._n,
-      qty_count = c.qty_count + excluded.qty_count,
-      qty_finite = c.qty_finite + excluded.qty_finite,
-      qty_sum = c.qty_sum + excluded.qty_sum
-    RETURNING c.ctid, (c._n, c.qty_count, c.qty_finite, c.qty_sum) = (0, 0, 0, 0) AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_category_sales.products_cells WHERE ctid = ANY (_empty);
-  END IF;
-END
-$$;
-
--- J: the number of rows of products for each join key. A key without a row has none. The row is
--- also the key's lock.
-CREATE TABLE trellis_category_sales.join_products_matches (
-  product_id integer,
-  _matches bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.join_products_matches (product_id);
-
--- What join_products_matches should hold.
-CREATE VIEW trellis_category_sales.join_products_expected AS
-SELECT b.id AS product_id, sum(b._n)::bigint AS _matches
-FROM trellis_category_sales.products_cells AS b
-GROUP BY b.id;
-
 -- P ⊗ M: each side's partials scaled by the other side's count.
 CREATE VIEW trellis_category_sales.join_products_rows AS
 SELECT c.*
@@ -362,124 +331,74 @@ FROM (
 ) AS c
 WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
 
--- Writes both sides and J, and returns how the product moves: P_old ⊗ ΔM, then ΔP ⊗ M_new.
--- Beside other pages it first locks the J row of every key, and reads the other side only after
--- that. Pairs that one half makes and the other takes back are dropped before anything is computed
--- from them.
-CREATE FUNCTION trellis_category_sales.apply_join_products(
+-- How the product moves: P ⊗ ΔM + ΔP ⊗ M + ΔP ⊗ ΔM. Pairs that come and go again are
+-- dropped before anything is computed from them.
+CREATE FUNCTION trellis_category_sales.move_join_products(
   _batch trellis.batch,
   _lines_delta trellis_category_sales.lines_cells[],
   _products_delta trellis_category_sales.products_cells[]
 )
-RETURNS trellis_category_sales.join_products_rows[] LANGUAGE plpgsql AS $$
+RETURNS trellis_category_sales.join_products_rows[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _from_a trellis_category_sales.join_products_rows[] := '{}';
-  _from_b trellis_category_sales.join_products_rows[] := '{}';
-  _recounted boolean := _batch.concurrent;
+  _cells_b trellis_category_sales.products_cells[];
 BEGIN
   IF cardinality(_lines_delta) = 0 AND cardinality(_products_delta) = 0 THEN
     RETURN '{}';
   END IF;
-
-  IF _batch.concurrent THEN
-    INSERT INTO trellis_category_sales.join_products_matches AS j
-    SELECT DISTINCT touched.*, 0 FROM (
-      SELECT a.product_id
-      FROM unnest(_lines_delta) AS a
-      UNION ALL
-      SELECT b.id
-      FROM unnest(_products_delta) AS b
-    ) AS touched (product_id)
-    ORDER BY product_id
-    ON CONFLICT (product_id) DO UPDATE SET _matches = j._matches WHERE false;
-  END IF;
-
-  IF cardinality(_products_delta) > 0 THEN
-    PERFORM trellis_category_sales.write_products(_products_delta);
-    INSERT INTO trellis_category_sales.join_products_matches AS j
-    SELECT b.id AS product_id, sum(b._n)::bigint AS _matches
-    FROM unnest(_products_delta) AS b
-    GROUP BY b.id
-    HAVING sum(b._n) <> 0
-    ON CONFLICT (product_id) DO UPDATE SET _matches = j._matches + excluded._matches;
-    _recounted := _recounted OR FOUND;
-    _from_b := ARRAY(
-      SELECT ROW(c.*)::trellis_category_sales.join_products_rows
-      FROM (
-        SELECT
-          b.category_id,
-          sum(a._n * b._n)::bigint AS _n,
-          sum(a.qty_count * b.qty_count)::bigint AS qty_count,
-          sum(a.qty_count * b.qty_finite)::bigint AS qty_finite,
-          sum(a.qty_sum * b.qty_sum)::numeric AS qty_sum
-        FROM unnest(_products_delta) AS b
-        JOIN trellis_category_sales.lines_cells AS a ON a.product_id = b.id
-        GROUP BY 1
-      ) AS c
-      WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
-    );
-  END IF;
-
-  IF cardinality(_lines_delta) > 0 THEN
-    PERFORM trellis_category_sales.write_lines(_lines_delta);
-    _from_a := ARRAY(
-      SELECT ROW(c.*)::trellis_category_sales.join_products_rows
-      FROM (
-        SELECT
-          b.category_id,
-          sum(a._n * b._n)::bigint AS _n,
-          sum(a.qty_count * b.qty_count)::bigint AS qty_count,
-          sum(a.qty_count * b.qty_finite)::bigint AS qty_finite,
-          sum(a.qty_sum * b.qty_sum)::numeric AS qty_sum
-        FROM unnest(_lines_delta) AS a
-        JOIN trellis_category_sales.products_cells AS b ON a.product_id = b.id
-        GROUP BY 1
-      ) AS c
-      WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
-    );
-  END IF;
-
-  IF _recounted AND _batch.kind <> 'clear' THEN
-    DELETE FROM trellis_category_sales.join_products_matches AS j
-    USING (
-      SELECT a.product_id
-      FROM unnest(_lines_delta) AS a
-      UNION ALL
-      SELECT b.id
-      FROM unnest(_products_delta) AS b
-    ) AS touched (product_id)
-    WHERE j.product_id = touched.product_id AND j._matches = 0;
-  END IF;
-
-  IF cardinality(_from_a) = 0 OR cardinality(_from_b) = 0 THEN
-    RETURN _from_b || _from_a;
-  END IF;
-  RETURN ARRAY(
-    SELECT ROW(c.*)::trellis_category_sales.join_products_rows
+  _cells_b := (
+    SELECT trellis_category_sales.find_products_by_id(_batch, array_agg(k.product_id))
     FROM (
-      SELECT
-        d.category_id,
-        sum(d._n)::bigint AS _n,
-        sum(d.qty_count)::bigint AS qty_count,
-        sum(d.qty_finite)::bigint AS qty_finite,
-        sum(d.qty_sum)::numeric AS qty_sum
-      FROM unnest(_from_b || _from_a) AS d
-      GROUP BY 1
-    ) AS c
-    WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+      SELECT a.product_id FROM unnest(_lines_delta) AS a
+    ) AS k (product_id)
+  );
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_category_sales.join_products_rows
+        FROM (
+          SELECT
+            d.category_id,
+            sum(d._n)::bigint AS _n,
+            sum(d.qty_count)::bigint AS qty_count,
+            sum(d.qty_finite)::bigint AS qty_finite,
+            sum(d.qty_sum)::numeric AS qty_sum
+          FROM (
+            SELECT
+              b.category_id,
+              a._n * b._n AS _n,
+              a.qty_count * b.qty_count AS qty_count,
+              a.qty_count * b.qty_finite AS qty_finite,
+              a.qty_sum * b.qty_sum AS qty_sum
+            FROM unnest(_products_delta) AS b
+            JOIN trellis_category_sales.lines_cells AS a ON a.product_id = b.id
+            UNION ALL
+            SELECT
+              b.category_id,
+              a._n * b._n AS _n,
+              a.qty_count * b.qty_count AS qty_count,
+              a.qty_count * b.qty_finite AS qty_finite,
+              a.qty_sum * b.qty_sum AS qty_sum
+            FROM unnest(_lines_delta) AS a
+            JOIN unnest(_cells_b) AS b ON a.product_id = b.id
+            UNION ALL
+            SELECT
+              b.category_id,
+              a._n * b._n AS _n,
+              a.qty_count * b.qty_count AS qty_count,
+              a.qty_count * b.qty_finite AS qty_finite,
+              a.qty_sum * b.qty_sum AS qty_sum
+            FROM unnest(_lines_delta) AS a
+            JOIN unnest(_products_delta) AS b ON a.product_id = b.id
+          ) AS d
+          GROUP BY 1
+        ) AS c
+        WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
   );
 END
 $$;
-
--- P: the cells of join_products, by join key.
-CREATE TABLE trellis_category_sales.lines_by_category_id_cells (
-  category_id integer,
-  _n bigint NOT NULL,
-  qty_count bigint NOT NULL,
-  qty_finite bigint NOT NULL,
-  qty_sum numeric NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.lines_by_category_id_cells (category_id) NULLS NOT DISTINCT;
 
 -- What lines_by_category_id_cells should hold.
 CREATE VIEW trellis_category_sales.lines_by_category_id_expected AS
@@ -497,8 +416,8 @@ FROM (
 WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
 
 -- How the changes below move lines_by_category_id_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_category_sales.gather_lines_by_category_id(_join_products_changes trellis_category_sales.join_products_rows[])
-RETURNS trellis_category_sales.lines_by_category_id_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_category_sales.gather_lines_by_category_id(_batch trellis.batch, _join_products_changes trellis_category_sales.join_products_rows[])
+RETURNS trellis_category_sales.lines_by_category_id_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_join_products_changes) = 0 THEN
     RETURN '{}';
@@ -546,18 +465,10 @@ BEGIN
 END
 $$;
 
--- M: the cells of public.categories, by join key.
-CREATE TABLE trellis_category_sales.categories_cells (
-  id integer,
-  name text,
-  _n bigint NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.categories_cells (id, _digest) NULLS NOT DISTINCT;
-
--- What categories_cells should hold.
-CREATE VIEW trellis_category_sales.categories_expected AS
-SELECT c.*, trellis.digest(ROW(c.name)::text) AS _digest
+-- These cells are not stored. Pages look up the few that they need; only a check or a repair reads
+-- this view.
+CREATE VIEW trellis_category_sales.categories_cells AS
+SELECT c.*
 FROM (
   SELECT categories.id, categories.name, sum(categories._n)::bigint AS _n
   FROM trellis_category_sales.categories_applied AS categories
@@ -566,46 +477,20 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_category_sales.categories_named AS
-SELECT _n, categories.id
-FROM trellis_category_sales.categories_staged AS categories;
-
--- The cells of public.categories as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_category_sales.scan_categories()
-RETURNS SETOF trellis_category_sales.categories_cells LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY
-  SELECT c.*, trellis.digest(ROW(c.name)::text) AS _digest
-  FROM (
-    SELECT categories.id, categories.name, count(*) AS _n
-    FROM trellis_category_sales.categories_source AS categories
-    WHERE categories.id IS NOT NULL
-    GROUP BY 1, 2
-  ) AS c
-  WHERE c._n <> 0;
-END
-$$;
-
--- How a batch moves the cells of public.categories. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.categories. A truncate or a recompute has no cells to start
+-- from, so the view is filled again.
 CREATE FUNCTION trellis_category_sales.read_categories(_batch trellis.batch)
-RETURNS SETOF trellis_category_sales.categories_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_category_sales.categories_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
-  IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_category_sales.categories_cells, _batch);
+  IF _batch.kind = 'recompute' OR 'categories' = ANY (_batch.cleared) THEN
+    PERFORM trellis.give_way('public.categories is not stored, and was truncated or is to be recomputed');
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(categories.id), count(categories.name), count(categories._n)
     FROM trellis_category_sales.categories_changes(_batch) AS categories
     WHERE categories.id IS NOT NULL;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.id, c.name, -c._n, c._digest
-    FROM trellis_category_sales.categories_cells AS c;
   ELSE
     RETURN QUERY
-    SELECT c.*, trellis.digest(ROW(c.name)::text) AS _digest
+    SELECT c.*
     FROM (
       SELECT categories.id, categories.name, sum(categories._n)::bigint AS _n
       FROM trellis_category_sales.categories_changes(_batch) AS categories
@@ -616,42 +501,6 @@ BEGIN
   END IF;
 END
 $$;
-
--- Adds deltas to categories_cells, locking the cells in index order, and deletes those that come to
--- nothing.
-CREATE FUNCTION trellis_category_sales.write_categories(_categories_delta trellis_category_sales.categories_cells[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  _empty tid[];
-BEGIN
-  IF cardinality(_categories_delta) = 0 THEN
-    RETURN;
-  END IF;
-  WITH written AS (
-    INSERT INTO trellis_category_sales.categories_cells AS c
-    SELECT * FROM unnest(_categories_delta) AS d ORDER BY d.id, d._digest
-    ON CONFLICT (id, _digest) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty)
-  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
-  IF _empty IS NOT NULL THEN
-    DELETE FROM trellis_category_sales.categories_cells WHERE ctid = ANY (_empty);
-  END IF;
-END
-$$;
-
--- J: the number of rows of categories for each join key. A key without a row has none. The row is
--- also the key's lock.
-CREATE TABLE trellis_category_sales.join_categories_matches (
-  category_id integer,
-  _matches bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.join_categories_matches (category_id);
-
--- What join_categories_matches should hold.
-CREATE VIEW trellis_category_sales.join_categories_expected AS
-SELECT b.id AS category_id, sum(b._n)::bigint AS _matches
-FROM trellis_category_sales.categories_cells AS b
-GROUP BY b.id;
 
 -- P ⊗ M: each side's partials scaled by the other side's count.
 CREATE VIEW trellis_category_sales.join_categories_rows AS
@@ -669,125 +518,74 @@ FROM (
 ) AS c
 WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
 
--- Writes both sides and J, and returns how the product moves: P_old ⊗ ΔM, then ΔP ⊗ M_new.
--- Beside other pages it first locks the J row of every key, and reads the other side only after
--- that. Pairs that one half makes and the other takes back are dropped before anything is computed
--- from them.
-CREATE FUNCTION trellis_category_sales.apply_join_categories(
+-- How the product moves: P ⊗ ΔM + ΔP ⊗ M + ΔP ⊗ ΔM. Pairs that come and go again are
+-- dropped before anything is computed from them.
+CREATE FUNCTION trellis_category_sales.move_join_categories(
   _batch trellis.batch,
   _lines_by_category_id_delta trellis_category_sales.lines_by_category_id_cells[],
   _categories_delta trellis_category_sales.categories_cells[]
 )
-RETURNS trellis_category_sales.join_categories_rows[] LANGUAGE plpgsql AS $$
+RETURNS trellis_category_sales.join_categories_rows[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  _from_a trellis_category_sales.join_categories_rows[] := '{}';
-  _from_b trellis_category_sales.join_categories_rows[] := '{}';
-  _recounted boolean := _batch.concurrent;
+  _cells_b trellis_category_sales.categories_cells[];
 BEGIN
   IF cardinality(_lines_by_category_id_delta) = 0 AND cardinality(_categories_delta) = 0 THEN
     RETURN '{}';
   END IF;
-
-  IF _batch.concurrent THEN
-    INSERT INTO trellis_category_sales.join_categories_matches AS j
-    SELECT DISTINCT touched.*, 0 FROM (
-      SELECT a.category_id
-      FROM unnest(_lines_by_category_id_delta) AS a
-      UNION ALL
-      SELECT b.id
-      FROM unnest(_categories_delta) AS b
-    ) AS touched (category_id)
-    ORDER BY category_id
-    ON CONFLICT (category_id) DO UPDATE SET _matches = j._matches WHERE false;
-  END IF;
-
-  IF cardinality(_categories_delta) > 0 THEN
-    PERFORM trellis_category_sales.write_categories(_categories_delta);
-    INSERT INTO trellis_category_sales.join_categories_matches AS j
-    SELECT b.id AS category_id, sum(b._n)::bigint AS _matches
-    FROM unnest(_categories_delta) AS b
-    GROUP BY b.id
-    HAVING sum(b._n) <> 0
-    ON CONFLICT (category_id) DO UPDATE SET _matches = j._matches + excluded._matches;
-    _recounted := _recounted OR FOUND;
-    _from_b := ARRAY(
-      SELECT ROW(c.*)::trellis_category_sales.join_categories_rows
-      FROM (
-        SELECT
-          b.name,
-          sum(a._n * b._n)::bigint AS _n,
-          sum(a.qty_count * b._n)::bigint AS qty_count,
-          sum(a.qty_finite * b._n)::bigint AS qty_finite,
-          sum(a.qty_sum * b._n)::numeric AS qty_sum
-        FROM unnest(_categories_delta) AS b
-        JOIN trellis_category_sales.lines_by_category_id_cells AS a ON a.category_id = b.id
-        GROUP BY 1
-      ) AS c
-      WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
-    );
-  END IF;
-
-  IF cardinality(_lines_by_category_id_delta) > 0 THEN
-    PERFORM trellis_category_sales.write_lines_by_category_id(_lines_by_category_id_delta);
-    _from_a := ARRAY(
-      SELECT ROW(c.*)::trellis_category_sales.join_categories_rows
-      FROM (
-        SELECT
-          b.name,
-          sum(a._n * b._n)::bigint AS _n,
-          sum(a.qty_count * b._n)::bigint AS qty_count,
-          sum(a.qty_finite * b._n)::bigint AS qty_finite,
-          sum(a.qty_sum * b._n)::numeric AS qty_sum
-        FROM unnest(_lines_by_category_id_delta) AS a
-        JOIN trellis_category_sales.categories_cells AS b ON a.category_id = b.id
-        GROUP BY 1
-      ) AS c
-      WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
-    );
-  END IF;
-
-  IF _recounted AND _batch.kind <> 'clear' THEN
-    DELETE FROM trellis_category_sales.join_categories_matches AS j
-    USING (
-      SELECT a.category_id
-      FROM unnest(_lines_by_category_id_delta) AS a
-      UNION ALL
-      SELECT b.id
-      FROM unnest(_categories_delta) AS b
-    ) AS touched (category_id)
-    WHERE j.category_id = touched.category_id AND j._matches = 0;
-  END IF;
-
-  IF cardinality(_from_a) = 0 OR cardinality(_from_b) = 0 THEN
-    RETURN _from_b || _from_a;
-  END IF;
-  RETURN ARRAY(
-    SELECT ROW(c.*)::trellis_category_sales.join_categories_rows
+  _cells_b := (
+    SELECT trellis_category_sales.find_categories_by_id(_batch, array_agg(k.category_id))
     FROM (
-      SELECT
-        d.name,
-        sum(d._n)::bigint AS _n,
-        sum(d.qty_count)::bigint AS qty_count,
-        sum(d.qty_finite)::bigint AS qty_finite,
-        sum(d.qty_sum)::numeric AS qty_sum
-      FROM unnest(_from_b || _from_a) AS d
-      GROUP BY 1
-    ) AS c
-    WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+      SELECT a.category_id FROM unnest(_lines_by_category_id_delta) AS a
+    ) AS k (category_id)
+  );
+  RETURN ARRAY(
+    SELECT r._cell FROM (
+      SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+        SELECT ROW(c.*)::trellis_category_sales.join_categories_rows
+        FROM (
+          SELECT
+            d.name,
+            sum(d._n)::bigint AS _n,
+            sum(d.qty_count)::bigint AS qty_count,
+            sum(d.qty_finite)::bigint AS qty_finite,
+            sum(d.qty_sum)::numeric AS qty_sum
+          FROM (
+            SELECT
+              b.name,
+              a._n * b._n AS _n,
+              a.qty_count * b._n AS qty_count,
+              a.qty_finite * b._n AS qty_finite,
+              a.qty_sum * b._n AS qty_sum
+            FROM unnest(_categories_delta) AS b
+            JOIN trellis_category_sales.lines_by_category_id_cells AS a ON a.category_id = b.id
+            UNION ALL
+            SELECT
+              b.name,
+              a._n * b._n AS _n,
+              a.qty_count * b._n AS qty_count,
+              a.qty_finite * b._n AS qty_finite,
+              a.qty_sum * b._n AS qty_sum
+            FROM unnest(_lines_by_category_id_delta) AS a
+            JOIN unnest(_cells_b) AS b ON a.category_id = b.id
+            UNION ALL
+            SELECT
+              b.name,
+              a._n * b._n AS _n,
+              a.qty_count * b._n AS qty_count,
+              a.qty_finite * b._n AS qty_finite,
+              a.qty_sum * b._n AS qty_sum
+            FROM unnest(_lines_by_category_id_delta) AS a
+            JOIN unnest(_categories_delta) AS b ON a.category_id = b.id
+          ) AS d
+          GROUP BY 1
+        ) AS c
+        WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+      ) AS r (_cell)
+    ) AS r
+    WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
   );
 END
 $$;
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_category_sales.lines_totals_cells (
-  name text,
-  _n bigint NOT NULL,
-  qty_count bigint NOT NULL,
-  qty_finite bigint NOT NULL,
-  qty_sum numeric NOT NULL,
-  _digest bytea
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_category_sales.lines_totals_cells (_digest) NULLS NOT DISTINCT;
 
 -- What lines_totals_cells should hold.
 CREATE VIEW trellis_category_sales.lines_totals_expected AS
@@ -805,8 +603,11 @@ FROM (
 WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0);
 
 -- How the changes below move lines_totals_cells: one delta per cell, and none that is zero.
-CREATE FUNCTION trellis_category_sales.gather_lines_totals(_join_categories_changes trellis_category_sales.join_categories_rows[])
-RETURNS trellis_category_sales.lines_totals_cells[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION trellis_category_sales.gather_lines_totals(
+  _batch trellis.batch,
+  _join_categories_changes trellis_category_sales.join_categories_rows[]
+)
+RETURNS trellis_category_sales.lines_totals_cells[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_join_categories_changes) = 0 THEN
     RETURN '{}';
@@ -829,13 +630,15 @@ END
 $$;
 
 -- Adds deltas to lines_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_category_sales.write_lines_totals(_lines_totals_delta trellis_category_sales.lines_totals_cells[])
-RETURNS trellis_category_sales.lines_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_category_sales.lines_totals_cells[];
 BEGIN
+  IF cardinality(_lines_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_category_sales.lines_totals_cells AS c
     SELECT * FROM unnest(_lines_totals_delta) AS d ORDER BY d._digest
@@ -844,12 +647,11 @@ BEGIN
       qty_count = c.qty_count + excluded.qty_count,
       qty_finite = c.qty_finite + excluded.qty_finite,
       qty_sum = c.qty_sum + excluded.qty_sum
-    RETURNING c.ctid, (c._n, c.qty_count, c.qty_finite, c.qty_sum) = (0, 0, 0, 0) AS empty, c.*::trellis_category_sales.lines_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, (c._n, c.qty_count, c.qty_finite, c.qty_sum) = (0, 0, 0, 0) AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_category_sales.lines_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -862,38 +664,153 @@ SELECT
 FROM trellis_category_sales.lines_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_category_sales.apply_lines_totals(_lines_totals_delta trellis_category_sales.lines_totals_cells[])
-RETURNS trellis_category_sales.lines_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_category_sales.lines_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_category_sales.move_lines_totals(_batch trellis.batch, _lines_totals_delta trellis_category_sales.lines_totals_cells[])
+RETURNS trellis_category_sales.lines_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_lines_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_category_sales.write_lines_totals(_lines_totals_delta);
   RETURN ARRAY(
     SELECT
       ROW(
-        w.name,
+        d.name,
         coalesce(CASE WHEN t.qty_finite < t.qty_count THEN 'NaN'::numeric END, CASE WHEN t.qty_count > 0 THEN round(t.qty_sum, 2) END),
-        t._sign
+        side._sign
       )::trellis_category_sales.lines_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_lines_totals_delta) AS d ON w._digest = d._digest
-    CROSS JOIN LATERAL (VALUES
-      (
-        -1,
-        w._n - d._n,
-        w.qty_count - d.qty_count,
-        w.qty_finite - d.qty_finite,
-        w.qty_sum - d.qty_sum
-      ),
-      (1, w._n, w.qty_count, w.qty_finite, w.qty_sum)
-    ) AS t (_sign, _n, qty_count, qty_finite, qty_sum)
+    FROM unnest(_lines_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_category_sales.lines_totals_cells AS c WHERE c._digest = d._digest
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT
+      coalesce(c._n, 0) + d._n * side._new AS _n,
+      coalesce(c.qty_count, 0) + d.qty_count * side._new AS qty_count,
+      coalesce(c.qty_finite, 0) + d.qty_finite * side._new AS qty_finite,
+      coalesce(c.qty_sum, 0) + d.qty_sum * side._new AS qty_sum) AS t
     WHERE t._n > 0
   );
+END
+$$;
+
+-- The changes that public.products shows and the view does not: those that are pending or held, and
+-- while bad rows are sought those that are staged.
+CREATE FUNCTION trellis_category_sales.products_unapplied(_batch trellis.batch)
+RETURNS SETOF trellis_category_sales.products_staged LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT NULL::bigint, _n, id, category_id, price FROM trellis_category_sales.products_pending
+  UNION ALL SELECT NULL, _n, id, category_id, price FROM trellis_category_sales.products_held;
+  IF _batch.kind = 'staged' THEN
+    RETURN QUERY SELECT * FROM trellis_category_sales.products_staged WHERE (_id < _batch.first_id) IS NOT TRUE;
+  END IF;
+END
+$$;
+
+-- The changes that public.categories shows and the view does not: those that are pending or held,
+-- and while bad rows are sought those that are staged.
+CREATE FUNCTION trellis_category_sales.categories_unapplied(_batch trellis.batch)
+RETURNS SETOF trellis_category_sales.categories_staged LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT NULL::bigint, _n, id, name FROM trellis_category_sales.categories_pending
+  UNION ALL SELECT NULL, _n, id, name FROM trellis_category_sales.categories_held;
+  IF _batch.kind = 'staged' THEN
+    RETURN QUERY SELECT * FROM trellis_category_sales.categories_staged WHERE (_id < _batch.first_id) IS NOT TRUE;
+  END IF;
+END
+$$;
+
+-- The rows of products before the batch, for some values of id. They are what public.products holds
+-- now, less the changes that are not applied yet.
+CREATE FUNCTION trellis_category_sales.find_products_by_id(_batch trellis.batch, _id_keys integer[])
+RETURNS trellis_category_sales.products_cells[] LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+  _found trellis_category_sales.products_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_category_sales.products_cells
+    FROM (
+      SELECT
+        products.id,
+        products.category_id,
+        sum(products._n)::bigint AS _n,
+        coalesce(sum(products._n) FILTER (WHERE products.price IS NOT NULL), 0)::bigint AS qty_count,
+        coalesce(sum(products._n) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::bigint AS qty_finite,
+        coalesce(sum(products._n * products.price) FILTER (WHERE products.price <> 'NaN'::numeric), 0)::numeric AS qty_sum
+      FROM (
+        SELECT * FROM (
+          SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+            WITH _unapplied AS (
+              SELECT products.id, products.category_id, products.price, products._n
+              FROM trellis_category_sales.products_unapplied(_batch) AS products
+              WHERE EXISTS (SELECT FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id) WHERE products.id = k.id)
+                AND products.category_id IS NOT NULL
+                AND products.id IS NOT NULL
+            )
+            SELECT r.* FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id)
+            CROSS JOIN LATERAL (
+              SELECT products.id, products.category_id, products.price, 1 AS _n
+              FROM trellis_category_sales.products_source AS products
+              WHERE products.id = k.id AND products.category_id IS NOT NULL AND products.id IS NOT NULL
+            ) AS r
+            UNION ALL SELECT id, category_id, price, -_n FROM _unapplied
+          ) AS r
+        ) AS r
+        WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+      ) AS products
+      GROUP BY 1, 2
+    ) AS c
+    WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
+END
+$$;
+
+-- The rows of categories before the batch, for some values of id. They are what public.categories
+-- holds now, less the changes that are not applied yet.
+CREATE FUNCTION trellis_category_sales.find_categories_by_id(_batch trellis.batch, _id_keys integer[])
+RETURNS trellis_category_sales.categories_cells[] LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+  _found trellis_category_sales.categories_cells[];
+BEGIN
+  IF _id_keys IS NULL THEN
+    RETURN '{}';
+  END IF;
+  _found := ARRAY(
+    SELECT ROW(c.*)::trellis_category_sales.categories_cells
+    FROM (
+      SELECT categories.id, categories.name, sum(categories._n)::bigint AS _n
+      FROM (
+        SELECT * FROM (
+          SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+            WITH _unapplied AS (
+              SELECT categories.id, categories.name, categories._n
+              FROM trellis_category_sales.categories_unapplied(_batch) AS categories
+              WHERE EXISTS (SELECT FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id) WHERE categories.id = k.id)
+                AND categories.id IS NOT NULL
+            )
+            SELECT r.* FROM (SELECT DISTINCT * FROM unnest(_id_keys)) AS k (id)
+            CROSS JOIN LATERAL (
+              SELECT categories.id, categories.name, 1 AS _n
+              FROM trellis_category_sales.categories_source AS categories
+              WHERE categories.id = k.id AND categories.id IS NOT NULL
+            ) AS r
+            UNION ALL SELECT id, name, -_n FROM _unapplied
+          ) AS r
+        ) AS r
+        WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+      ) AS categories
+      GROUP BY 1, 2
+    ) AS c
+    WHERE c._n <> 0
+  );
+  PERFORM trellis.mind_fan_out(cardinality(_found));
+  RETURN _found;
 END
 $$;
 
@@ -913,61 +830,75 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_category_sales.write_target(_changes trellis_category_sales.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_category_sales.target_expected[];
-  _added trellis_category_sales.target_expected[];
-  _updated trellis_category_sales.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_category_sales.target_expected[];
+  _added trellis_category_sales.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_category_sales.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.name) AS net
+      c.*,
+      ROW(c.*)::trellis_category_sales.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.name) AS _net
     FROM (
       SELECT d.name, d.sales, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2, ROW(d.sales)::text
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_category_sales.target AS t (name, sales)
-      SELECT c.name, c.sales
-      FROM unnest(_removed) AS c
-      ON CONFLICT (name) DO UPDATE SET name = t.name
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_category_sales.target AS t WHERE t.name = c.name
+    UNION ALL SELECT t._row FROM trellis_category_sales.target AS t WHERE c.name IS NULL AND t.name IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_category_sales.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_category_sales.target AS t (name, sales)
-    SELECT c.name, c.sales
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_category_sales.target AS t (name, sales)
-    SELECT c.name, c.sales
-    FROM unnest(_updated) AS c
-    ON CONFLICT (name) DO UPDATE SET name = excluded.name, sales = excluded.sales;
+    BEGIN
+      UPDATE trellis_category_sales.target AS t SET sales = c.sales
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_category_sales.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    LOOP
+      BEGIN
+        INSERT INTO trellis_category_sales.target (name, sales)
+        SELECT c.name, c.sales
+        FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+        EXIT;
+      EXCEPTION WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_category_sales', '{name}') THEN
+          RAISE;
+        END IF;
+      END;
+    END LOOP;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. It
+-- computes every delta before it writes any, so that all nodes see the cells as they were.
 CREATE FUNCTION trellis_category_sales.propagate(
   _batch trellis.batch,
   _lines_delta trellis_category_sales.lines_cells[] DEFAULT '{}',
@@ -977,131 +908,249 @@ CREATE FUNCTION trellis_category_sales.propagate(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _join_products_changes trellis_category_sales.join_products_rows[];
-  _lines_by_category_id_delta trellis_category_sales.lines_by_category_id_cells[];
+  _lines_by_category_id_delta trellis_category_sales.lines_by_category_id_cells[] := '{}';
   _join_categories_changes trellis_category_sales.join_categories_rows[];
-  _lines_totals_delta trellis_category_sales.lines_totals_cells[];
+  _lines_totals_delta trellis_category_sales.lines_totals_cells[] := '{}';
   _lines_totals_changes trellis_category_sales.lines_totals_rows[];
 BEGIN
-  _join_products_changes := trellis_category_sales.apply_join_products(_batch, _lines_delta, _products_delta);
+  _join_products_changes := trellis_category_sales.move_join_products(_batch, _lines_delta, _products_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_products_changes));
-  _lines_by_category_id_delta := trellis_category_sales.gather_lines_by_category_id(_join_products_changes);
-  _join_categories_changes := trellis_category_sales.apply_join_categories(_batch, _lines_by_category_id_delta, _categories_delta);
+  _lines_by_category_id_delta := trellis_category_sales.gather_lines_by_category_id(_batch, _join_products_changes);
+  _join_categories_changes := trellis_category_sales.move_join_categories(_batch, _lines_by_category_id_delta, _categories_delta);
   PERFORM trellis.mind_fan_out(cardinality(_join_categories_changes));
-  _lines_totals_delta := trellis_category_sales.gather_lines_totals(_join_categories_changes);
-  _lines_totals_changes := trellis_category_sales.apply_lines_totals(_lines_totals_delta);
+  _lines_totals_delta := trellis_category_sales.gather_lines_totals(_batch, _join_categories_changes);
+  _lines_totals_changes := trellis_category_sales.move_lines_totals(_batch, _lines_totals_delta);
+  PERFORM trellis_category_sales.write_lines(_lines_delta);
+  PERFORM trellis_category_sales.write_lines_by_category_id(_lines_by_category_id_delta);
+  PERFORM trellis_category_sales.write_lines_totals(_lines_totals_delta);
   IF cardinality(_lines_totals_changes) > 0 THEN
     PERFORM trellis_category_sales.write_target(trellis_category_sales.evaluate_target(_lines_totals_changes));
   END IF;
 END
 $$;
 
--- Applies a batch. Deltas beyond page_bytes go in rounds, removals first, so memory does not follow
--- the backlog. The caller holds the lock row.
+-- Applies a batch in one round, as lookups see the sources as they were before all of it. The
+-- caller holds the lock row.
 CREATE FUNCTION trellis_category_sales.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
-  _bytes bigint;
-  _lines_cell trellis_category_sales.lines_cells;
   _lines_delta trellis_category_sales.lines_cells[] := '{}';
-  _products_cell trellis_category_sales.products_cells;
   _products_delta trellis_category_sales.products_cells[] := '{}';
-  _categories_cell trellis_category_sales.categories_cells;
   _categories_delta trellis_category_sales.categories_cells[] := '{}';
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
+  -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
+  LOCK trellis_category_sales.products_source, trellis_category_sales.categories_source IN ACCESS SHARE MODE NOWAIT;
+  PERFORM trellis.require_past(_batch);
   IF 'lines' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _lines_cell IN SELECT * FROM trellis_category_sales.read_lines(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_category_sales.propagate(_batch, _lines_delta => _lines_delta);
-        _lines_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _lines_delta := _lines_delta || _lines_cell;
-      _bytes := _bytes + pg_column_size(_lines_cell);
-    END LOOP;
+    _lines_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_category_sales.lines_cells FROM trellis_category_sales.read_lines(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
   IF 'products' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _products_cell IN SELECT * FROM trellis_category_sales.read_products(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_category_sales.propagate(_batch, _products_delta => _products_delta);
-        _products_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _products_delta := _products_delta || _products_cell;
-      _bytes := _bytes + pg_column_size(_products_cell);
-    END LOOP;
+    _products_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_category_sales.products_cells FROM trellis_category_sales.read_products(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
   IF 'categories' = ANY (_batch.sources) THEN
-    _bytes := 0;
-    FOR _categories_cell IN SELECT * FROM trellis_category_sales.read_categories(_batch) ORDER BY _n LOOP
-      IF _bytes >= _batch.page_bytes THEN
-        PERFORM trellis_category_sales.propagate(_batch, _categories_delta => _categories_delta);
-        _categories_delta := '{}';
-        _bytes := 0;
-      END IF;
-      _categories_delta := _categories_delta || _categories_cell;
-      _bytes := _bytes + pg_column_size(_categories_cell);
-    END LOOP;
+    _categories_delta := ARRAY(
+      SELECT r._cell FROM (
+        SELECT r.*, sum(pg_column_size(r.*)) OVER (ROWS UNBOUNDED PRECEDING) AS _bytes FROM (
+          SELECT c.*::trellis_category_sales.categories_cells FROM trellis_category_sales.read_categories(_batch) AS c
+        ) AS r (_cell)
+      ) AS r
+      WHERE trellis.affords(_batch, r._bytes, (SELECT trellis.budget(_batch)))
+    );
   END IF;
   PERFORM trellis_category_sales.propagate(_batch, _lines_delta, _products_delta, _categories_delta);
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What lines_cells should hold, for a build. Being STABLE it reads the caller's snapshot, and
+-- unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_category_sales.scan_lines(_read_sources boolean)
+RETURNS SETOF trellis_category_sales.lines_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT
+      lines.product_id,
+      count(*) AS _n,
+      count(*) FILTER (WHERE lines.qty IS NOT NULL) AS qty_count,
+      coalesce(sum(lines.qty) FILTER (WHERE lines.qty IS NOT NULL), 0)::numeric AS qty_sum
+    FROM trellis_category_sales.lines_source AS lines
+    WHERE _read_sources AND lines.product_id IS NOT NULL
+    GROUP BY 1
+  ) AS c
+  WHERE (c._n, c.qty_count, c.qty_sum) <> (0, 0, 0);
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_category_sales.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.name, r.sum AS sales, r._n
+    FROM trellis_category_sales.lines_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_category_sales.target (name, sales)
+    SELECT c.name, c.sales
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.name, t.sales), ROW(w.name, w.sales)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_category_sales.target AS t FULL JOIN wanted AS w ON t.name = w.name
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_category_sales.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_category_sales.target AS t SET sales = c.sales
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_category_sales.target (name, sales)
+    SELECT c.name, c.sales
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_category_sales.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_category_sales.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT SET enable_nestloop = off AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_category_sales.lines_cells;
-    DELETE FROM trellis_category_sales.products_cells;
-    DELETE FROM trellis_category_sales.categories_cells;
-    WITH
-      lines AS (
-        INSERT INTO trellis_category_sales.lines_cells
-        SELECT * FROM trellis_category_sales.scan_lines() ORDER BY product_id
-      ),
-      products AS (
-        INSERT INTO trellis_category_sales.products_cells
-        SELECT * FROM trellis_category_sales.scan_products() ORDER BY id, category_id
-      ),
-      categories AS (
-        INSERT INTO trellis_category_sales.categories_cells
-        SELECT * FROM trellis_category_sales.scan_categories() ORDER BY id, _digest
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_category_sales.join_products_matches;
-  INSERT INTO trellis_category_sales.join_products_matches
-  SELECT * FROM trellis_category_sales.join_products_expected ORDER BY product_id;
+  DELETE FROM trellis_category_sales.lines_cells;
   DELETE FROM trellis_category_sales.lines_by_category_id_cells;
-  INSERT INTO trellis_category_sales.lines_by_category_id_cells
-  SELECT * FROM trellis_category_sales.lines_by_category_id_expected ORDER BY category_id;
-  DELETE FROM trellis_category_sales.join_categories_matches;
-  INSERT INTO trellis_category_sales.join_categories_matches
-  SELECT * FROM trellis_category_sales.join_categories_expected ORDER BY category_id;
   DELETE FROM trellis_category_sales.lines_totals_cells;
-  INSERT INTO trellis_category_sales.lines_totals_cells
-  SELECT * FROM trellis_category_sales.lines_totals_expected ORDER BY _digest;
-  DELETE FROM trellis_category_sales.target;
-  INSERT INTO trellis_category_sales.target AS t (name, sales)
-  SELECT c.name, c.sales
-  FROM trellis_category_sales.target_expected AS c, generate_series(1, c._n);
+  WITH lines_cells AS (
+    SELECT * FROM trellis_category_sales.scan_lines(_read_sources)
+  ), lines_filled AS (
+    INSERT INTO trellis_category_sales.lines_cells SELECT * FROM lines_cells ORDER BY product_id
+  ), products_cells AS (
+    SELECT
+      products.id,
+      products.category_id,
+      1 AS _n,
+      CASE WHEN products.price IS NOT NULL THEN 1 ELSE 0 END AS qty_count,
+      CASE WHEN products.price <> 'NaN'::numeric THEN 1 ELSE 0 END AS qty_finite,
+      CASE WHEN products.price <> 'NaN'::numeric THEN coalesce(products.price, 0) ELSE 0 END AS qty_sum
+    FROM trellis_category_sales.products_source AS products
+    WHERE _read_sources AND products.category_id IS NOT NULL AND products.id IS NOT NULL
+  ), join_products_rows AS (
+    SELECT
+      b.category_id,
+      a._n,
+      a.qty_count * b.qty_count AS qty_count,
+      a.qty_count * b.qty_finite AS qty_finite,
+      a.qty_sum::numeric * b.qty_sum AS qty_sum
+    FROM lines_cells AS a
+    JOIN products_cells AS b ON a.product_id = b.id
+  ), lines_by_category_id_cells AS (
+    SELECT c.*
+    FROM (
+      SELECT
+        join_products.category_id,
+        sum(join_products._n)::bigint AS _n,
+        sum(join_products.qty_count)::bigint AS qty_count,
+        sum(join_products.qty_finite)::bigint AS qty_finite,
+        sum(join_products.qty_sum)::numeric AS qty_sum
+      FROM join_products_rows AS join_products
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+  ), lines_by_category_id_filled AS (
+    INSERT INTO trellis_category_sales.lines_by_category_id_cells SELECT * FROM lines_by_category_id_cells ORDER BY category_id
+  ), categories_cells AS (
+    SELECT categories.id, categories.name, 1 AS _n
+    FROM trellis_category_sales.categories_source AS categories
+    WHERE _read_sources AND categories.id IS NOT NULL
+  ), join_categories_rows AS (
+    SELECT b.name, a._n, a.qty_count, a.qty_finite, a.qty_sum
+    FROM lines_by_category_id_cells AS a
+    JOIN categories_cells AS b ON a.category_id = b.id
+  ), lines_totals_cells AS (
+    SELECT c.*, trellis.digest(ROW(c.name)::text) AS _digest
+    FROM (
+      SELECT
+        join_categories.name,
+        sum(join_categories._n)::bigint AS _n,
+        sum(join_categories.qty_count)::bigint AS qty_count,
+        sum(join_categories.qty_finite)::bigint AS qty_finite,
+        sum(join_categories.qty_sum)::numeric AS qty_sum
+      FROM join_categories_rows AS join_categories
+      GROUP BY 1
+    ) AS c
+    WHERE (c._n, c.qty_count, c.qty_finite, c.qty_sum) <> (0, 0, 0, 0)
+  ), lines_totals_filled AS (
+    INSERT INTO trellis_category_sales.lines_totals_cells SELECT * FROM lines_totals_cells ORDER BY _digest
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_category_sales.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_category_sales.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+      WHEN program_limit_exceeded THEN
+        IF NOT trellis.loosen_key('trellis_category_sales', '{name}') THEN
+          RAISE;
+        END IF;
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -1109,10 +1158,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_category_sales.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -1122,10 +1174,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_category_sales.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_category_sales.write_target(ARRAY(

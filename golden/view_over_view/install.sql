@@ -5,97 +5,105 @@
 
 -- The part that all views share goes here: see ../core.sql.
 
--- Take all locks at once, and take apart the views that have changed.
-DO $changed$
-DECLARE
-  homes name[];
-  tables text[];
+-- These views are installed together.
+DO $together$
 BEGIN
-  PERFORM trellis.claim('trellis_order_counts', 'public.order_counts');
-  PERFORM trellis.claim('trellis_order_histogram', 'public.order_histogram');
-  IF NOT trellis.is_installed('trellis_order_counts', '812c2a35f32fa806') OR trellis.reads_successor('trellis_order_counts', homes) THEN
-    homes := homes || 'trellis_order_counts'::name;
-    tables := tables || ARRAY['public.orders']::text[];
-  END IF;
-  IF NOT trellis.is_installed('trellis_order_histogram', 'ec6deba25041b002') OR trellis.reads_successor('trellis_order_histogram', homes) THEN
-    homes := homes || 'trellis_order_histogram'::name;
-    tables := tables || ARRAY['public.order_counts']::text[];
-  END IF;
-  PERFORM trellis.dismantle(homes, tables);
+  PERFORM trellis.expect_install(
+    'trellis_order_counts',
+    'public.order_counts',
+    '99cd19d78e796e9f',
+    ARRAY['public.orders']::text[]
+  );
+  PERFORM trellis.expect_install(
+    'trellis_order_histogram',
+    'public.order_histogram',
+    'f7f6193f583158de',
+    ARRAY['public.order_counts']::text[]
+  );
+  PERFORM trellis.begin_installs();
 END
-$changed$;
+$together$;
 
 -- The view public.order_counts.
 DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_counts', '812c2a35f32fa806') THEN
+IF trellis.is_installed('trellis_order_counts', '99cd19d78e796e9f') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_order_counts', 'public.order_counts', ARRAY['public.orders']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_order_counts', 'public.order_counts', ARRAY['public.orders']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => 'b2e645bc794029c0');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_order_counts') THEN
 CREATE SCHEMA trellis_order_counts;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
 CREATE VIEW trellis_order_counts.query (customer_id, orders) AS
 SELECT customer_id, count(*) AS orders FROM orders GROUP BY customer_id;
+END IF;
 
--- The target. It takes the name public.order_counts at once if that is free, and otherwise when it
--- is built.
-CREATE TABLE trellis_order_counts.next (
-  customer_id bigint,
-  orders bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_counts.next (customer_id) NULLS NOT DISTINCT;
-CREATE VIEW trellis_order_counts.target AS
-SELECT t.ctid AS _row, t.customer_id, t.orders
-FROM trellis_order_counts.next AS t;
-PERFORM trellis.check_columns('public.order_counts', 'trellis_order_counts.query', 'trellis_order_counts.next');
+CREATE FUNCTION trellis_order_counts.run_query() RETURNS SETOF trellis_order_counts.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_order_counts.query; END;
 
--- The columns read from public.orders. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_order_counts.orders_source AS
-SELECT t.id, t.customer_id
-FROM public.orders AS t;
-CREATE TYPE trellis_order_counts.orders_columns AS (id bigint, customer_id bigint);
-PERFORM trellis.check_columns('public.orders', 'trellis_order_counts.orders_source', 'trellis_order_counts.orders_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_order_counts') THEN
+  -- The target. It takes the name public.order_counts at once if that is free, and otherwise when it
+  -- is built.
+  CREATE TABLE trellis_order_counts.next (
+    customer_id bigint,
+    orders bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_counts.next (customer_id) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_order_counts.target AS
+  SELECT t.ctid AS _row, t.customer_id, t.orders
+  FROM trellis_order_counts.next AS t;
+  PERFORM trellis.check_columns('public.order_counts', 'trellis_order_counts.query', 'trellis_order_counts.next');
+
+  -- The columns read from public.orders. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_order_counts.orders_source AS
+  SELECT t.customer_id
+  FROM public.orders AS t;
+  CREATE TYPE trellis_order_counts.orders_columns AS (customer_id bigint);
+  PERFORM trellis.check_columns('public.orders', 'trellis_order_counts.orders_source', 'trellis_order_counts.orders_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_order_counts.orders_totals_cells (
+    customer_id bigint,
+    _n bigint NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_counts.orders_totals_cells (customer_id) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_order_counts.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_order_counts');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_counts',
-    'public.order_counts',
-    fingerprint => '812c2a35f32fa806',
-    key => '{customer_id}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_order_counts', 'orders', key => '{id}');
-  PERFORM trellis.add_side('trellis_order_counts', 'orders_totals', 'cells', source => 'orders', locators => '{customer_id}');
+    'trellis_order_counts', 'public.order_counts', fingerprint => '99cd19d78e796e9f', state_fingerprint => 'b2e645bc794029c0',
+    key => '{customer_id}', concurrent => true, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source('trellis_order_counts', 'orders', declared => 'public.orders', key => '{}');
+    PERFORM trellis.add_table('trellis_order_counts', 'orders_totals', 'cells',
+      identity => '{customer_id}', partials => '{_n}', source => 'orders', locators => '{customer_id}');
+  END IF;
 END
 $$;
 PERFORM trellis_order_counts.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_order_counts');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_order_counts.orders_totals_cells (
-  customer_id bigint,
-  _n bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_counts.orders_totals_cells (customer_id) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_order_counts');
 
 -- What orders_totals_cells should hold.
 CREATE VIEW trellis_order_counts.orders_totals_expected AS
@@ -107,41 +115,59 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_order_counts.orders_totals_named AS
-SELECT _n, orders.customer_id
-FROM trellis_order_counts.orders_staged AS orders;
-
--- The cells of public.orders as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_order_counts.scan_orders_totals()
-RETURNS SETOF trellis_order_counts.orders_totals_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.orders, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_order_counts.correct_orders_totals()
+RETURNS SETOF trellis_order_counts.orders_totals_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT orders.customer_id, count(*) AS _n
-    FROM trellis_order_counts.orders_source AS orders
-    GROUP BY 1
-  ) AS c
-  WHERE c._n <> 0;
+  SELECT count(*) AS _n, array_agg(DISTINCT orders.customer_id) AS customer_id INTO _named
+  FROM trellis_order_counts.orders_staged AS orders;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT c.customer_id, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_order_counts.orders_totals_expected
+        UNION ALL SELECT -1, * FROM trellis_order_counts.orders_totals_cells
+      ) AS c
+      WHERE (c.customer_id = ANY (_named.customer_id) OR c.customer_id IS NULL AND array_position(_named.customer_id, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.orders. A truncate takes every cell away. Only a recompute
--- reads the table.
+-- How a batch moves the cells of public.orders. A truncate takes every cell away, but for what is
+-- put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_order_counts.read_orders_totals(_batch trellis.batch)
-RETURNS SETOF trellis_order_counts.orders_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_order_counts.orders_totals_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_counts.orders_totals_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_order_counts.correct_orders_totals();
+  ELSIF 'orders' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT d.customer_id, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.customer_id, -c._n AS _n
+        FROM trellis_order_counts.orders_totals_cells AS c
+        UNION ALL
+        SELECT c.customer_id, c._n
+        FROM trellis_order_counts.read_orders_totals(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0;
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(orders.customer_id), count(orders._n)
     FROM trellis_order_counts.orders_changes(_batch) AS orders;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.customer_id, -c._n
-    FROM trellis_order_counts.orders_totals_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -156,23 +182,24 @@ END
 $$;
 
 -- Adds deltas to orders_totals_cells, locking the cells in index order, and deletes those that come
--- to nothing. Returns the cells as written.
+-- to nothing.
 CREATE FUNCTION trellis_order_counts.write_orders_totals(_orders_totals_delta trellis_order_counts.orders_totals_cells[])
-RETURNS trellis_order_counts.orders_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_order_counts.orders_totals_cells[];
 BEGIN
+  IF cardinality(_orders_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_order_counts.orders_totals_cells AS c
     SELECT * FROM unnest(_orders_totals_delta) AS d ORDER BY d.customer_id
     ON CONFLICT (customer_id) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty, c.*::trellis_order_counts.orders_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, c._n = 0 AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_order_counts.orders_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -182,25 +209,22 @@ SELECT t.customer_id, t._n AS count, 1::bigint AS _n
 FROM trellis_order_counts.orders_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_order_counts.apply_orders_totals(_orders_totals_delta trellis_order_counts.orders_totals_cells[])
-RETURNS trellis_order_counts.orders_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_order_counts.orders_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_order_counts.move_orders_totals(_batch trellis.batch, _orders_totals_delta trellis_order_counts.orders_totals_cells[])
+RETURNS trellis_order_counts.orders_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_orders_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_order_counts.write_orders_totals(_orders_totals_delta);
   RETURN ARRAY(
-    SELECT ROW(w.customer_id, t._n, t._sign)::trellis_order_counts.orders_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_orders_totals_delta) AS d ON ARRAY[w.customer_id] = ARRAY[d.customer_id]
-    CROSS JOIN LATERAL (VALUES
-      (-1, w._n - d._n),
-      (1, w._n)
-    ) AS t (_sign, _n)
+    SELECT ROW(d.customer_id, t._n, side._sign)::trellis_order_counts.orders_totals_rows
+    FROM unnest(_orders_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_order_counts.orders_totals_cells AS c WHERE c.customer_id = d.customer_id
+      UNION ALL SELECT c.* FROM trellis_order_counts.orders_totals_cells AS c WHERE d.customer_id IS NULL AND c.customer_id IS NULL
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT coalesce(c._n, 0) + d._n * side._new AS _n) AS t
     WHERE t._n > 0
   );
 END
@@ -222,61 +246,67 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_order_counts.write_target(_changes trellis_order_counts.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_order_counts.target_expected[];
-  _added trellis_order_counts.target_expected[];
-  _updated trellis_order_counts.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_order_counts.target_expected[];
+  _added trellis_order_counts.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_order_counts.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.customer_id) AS net
+      c.*,
+      ROW(c.*)::trellis_order_counts.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.customer_id) AS _net
     FROM (
       SELECT d.customer_id, d.orders, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_order_counts.target AS t (customer_id, orders)
-      SELECT c.customer_id, c.orders
-      FROM unnest(_removed) AS c
-      ON CONFLICT (customer_id) DO UPDATE SET customer_id = t.customer_id
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_order_counts.target AS t WHERE t.customer_id = c.customer_id
+    UNION ALL SELECT t._row FROM trellis_order_counts.target AS t WHERE c.customer_id IS NULL AND t.customer_id IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_order_counts.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_order_counts.target AS t (customer_id, orders)
-    SELECT c.customer_id, c.orders
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_order_counts.target AS t (customer_id, orders)
-    SELECT c.customer_id, c.orders
-    FROM unnest(_updated) AS c
-    ON CONFLICT (customer_id) DO UPDATE SET customer_id = excluded.customer_id, orders = excluded.orders;
+    BEGIN
+      UPDATE trellis_order_counts.target AS t SET orders = c.orders
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_order_counts.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    INSERT INTO trellis_order_counts.target (customer_id, orders)
+    SELECT c.customer_id, c.orders
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. Beside
+-- other pages it locks what a node reads, and only then reads it. All pages visit the nodes in this
+-- order, which makes it the lock order.
 CREATE FUNCTION trellis_order_counts.propagate(
   _batch trellis.batch,
   _orders_totals_delta trellis_order_counts.orders_totals_cells[] DEFAULT '{}'
@@ -285,7 +315,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _orders_totals_changes trellis_order_counts.orders_totals_rows[];
 BEGIN
-  _orders_totals_changes := trellis_order_counts.apply_orders_totals(_orders_totals_delta);
+  IF _batch.concurrent AND cardinality(_orders_totals_delta) > 0 THEN
+    INSERT INTO trellis_order_counts.orders_totals_cells AS c
+    SELECT d.customer_id, 0 FROM unnest(_orders_totals_delta) AS d ORDER BY d.customer_id
+    ON CONFLICT (customer_id) DO UPDATE SET _n = c._n WHERE false;
+  END IF;
+  _orders_totals_changes := trellis_order_counts.move_orders_totals(_batch, _orders_totals_delta);
+  PERFORM trellis_order_counts.write_orders_totals(_orders_totals_delta);
   IF cardinality(_orders_totals_changes) > 0 THEN
     PERFORM trellis_order_counts.write_target(trellis_order_counts.evaluate_target(_orders_totals_changes));
   END IF;
@@ -296,10 +332,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_order_counts.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_totals_cell trellis_order_counts.orders_totals_cells;
@@ -307,6 +346,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -324,31 +365,103 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What orders_totals_cells should hold, for a build. Being STABLE it reads the caller's snapshot,
+-- and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_order_counts.scan_orders_totals(_read_sources boolean)
+RETURNS SETOF trellis_order_counts.orders_totals_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT orders.customer_id, count(*) AS _n
+    FROM trellis_order_counts.orders_source AS orders
+    WHERE _read_sources
+    GROUP BY 1
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_order_counts.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.customer_id, r.count AS orders, r._n
+    FROM trellis_order_counts.orders_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_order_counts.target (customer_id, orders)
+    SELECT c.customer_id, c.orders
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.customer_id, t.orders), ROW(w.customer_id, w.orders)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_order_counts.target AS t FULL JOIN wanted AS w ON ARRAY[t.customer_id] = ARRAY[w.customer_id]
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_order_counts.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_order_counts.target AS t SET orders = c.orders
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_order_counts.target (customer_id, orders)
+    SELECT c.customer_id, c.orders
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_counts.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_order_counts.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_order_counts.orders_totals_cells;
-    WITH
-      orders_totals AS (
-        INSERT INTO trellis_order_counts.orders_totals_cells
-        SELECT * FROM trellis_order_counts.scan_orders_totals() ORDER BY customer_id
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_order_counts.target;
-  INSERT INTO trellis_order_counts.target AS t (customer_id, orders)
-  SELECT c.customer_id, c.orders
-  FROM trellis_order_counts.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_order_counts.orders_totals_cells;
+  WITH orders_totals_cells AS (
+    SELECT * FROM trellis_order_counts.scan_orders_totals(_read_sources)
+  ), orders_totals_filled AS (
+    INSERT INTO trellis_order_counts.orders_totals_cells SELECT * FROM orders_totals_cells ORDER BY customer_id
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_order_counts.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_order_counts.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -356,10 +469,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_order_counts.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -369,10 +485,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_order_counts.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_order_counts.write_target(ARRAY(
@@ -402,72 +521,82 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_histogram', 'ec6deba25041b002') THEN
+IF trellis.is_installed('trellis_order_histogram', 'f7f6193f583158de') THEN
   RETURN;
 END IF;
-_settings := trellis.begin_install('trellis_order_histogram', 'public.order_histogram', ARRAY['public.order_counts']::text[], pg_catalog.jsonb_build_object(
-  'search_path', 'pg_catalog, public, pg_temp',
-  'TimeZone', 'UTC',
-  'DateStyle', 'ISO, MDY',
-  'IntervalStyle', 'postgres',
-  'extra_float_digits', '1',
-  'bytea_output', 'hex',
-  'lc_monetary', 'C',
-  'lc_numeric', 'C',
-  'lc_time', 'C'
-));
+_settings := trellis.begin_view('trellis_order_histogram', 'public.order_histogram', ARRAY['public.order_counts']::text[],
+  pg_catalog.jsonb_build_object(
+    'search_path', 'pg_catalog, public, pg_temp', 'TimeZone', 'UTC', 'DateStyle', 'ISO, MDY', 'IntervalStyle', 'postgres',
+    'extra_float_digits', '1', 'bytea_output', 'hex', 'lc_monetary', 'C', 'lc_numeric', 'C', 'lc_time', 'C',
+    'timezone_abbreviations', 'Default', 'xmloption', 'content', 'xmlbinary', 'base64', 'array_nulls', 'on',
+    'standard_conforming_strings', 'on', 'backslash_quote', 'on', 'transform_null_equals', 'off', 'quote_all_identifiers', 'off',
+    'gin_fuzzy_search_limit', '0'
+  ),
+  state_fingerprint => '3dfbe929564c637e');
+
+-- A version with the same state keeps the tables and what binds their meaning, and needs no build.
+IF NOT trellis.keeps_state('trellis_order_histogram') THEN
 CREATE SCHEMA trellis_order_histogram;
 
 -- The view as written. PostgreSQL types it, and verify compares the target with it.
 CREATE VIEW trellis_order_histogram.query (orders, customers) AS
 SELECT orders, count(*) AS customers FROM order_counts GROUP BY orders;
+END IF;
 
--- The target. It takes the name public.order_histogram at once if that is free, and otherwise when
--- it is built.
-CREATE TABLE trellis_order_histogram.next (
-  orders bigint,
-  customers bigint
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_histogram.next (orders) NULLS NOT DISTINCT;
-CREATE VIEW trellis_order_histogram.target AS
-SELECT t.ctid AS _row, t.orders, t.customers
-FROM trellis_order_histogram.next AS t;
-PERFORM trellis.check_columns('public.order_histogram', 'trellis_order_histogram.query', 'trellis_order_histogram.next');
+CREATE FUNCTION trellis_order_histogram.run_query() RETURNS SETOF trellis_order_histogram.query LANGUAGE sql STABLE SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC SELECT * FROM trellis_order_histogram.query; END;
 
--- The columns read from public.order_counts. They can be renamed, but not dropped or retyped.
-CREATE VIEW trellis_order_histogram.order_counts_source AS
-SELECT t.orders
-FROM public.order_counts AS t;
-CREATE TYPE trellis_order_histogram.order_counts_columns AS (orders bigint);
-PERFORM trellis.check_columns('public.order_counts', 'trellis_order_histogram.order_counts_source', 'trellis_order_histogram.order_counts_columns', by_name => false);
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+IF NOT trellis.keeps_state('trellis_order_histogram') THEN
+  -- The target. It takes the name public.order_histogram at once if that is free, and otherwise when
+  -- it is built.
+  CREATE TABLE trellis_order_histogram.next (
+    orders bigint,
+    customers bigint
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_histogram.next (orders) NULLS NOT DISTINCT;
+  CREATE VIEW trellis_order_histogram.target AS
+  SELECT t.ctid AS _row, t.orders, t.customers
+  FROM trellis_order_histogram.next AS t;
+  PERFORM trellis.check_columns('public.order_histogram', 'trellis_order_histogram.query', 'trellis_order_histogram.next');
+
+  -- The columns read from public.order_counts. They can be renamed, but not dropped or retyped.
+  CREATE VIEW trellis_order_histogram.order_counts_source AS
+  SELECT t.orders
+  FROM public.order_counts AS t;
+  CREATE TYPE trellis_order_histogram.order_counts_columns AS (orders bigint);
+  PERFORM trellis.check_columns('public.order_counts', 'trellis_order_histogram.order_counts_source', 'trellis_order_histogram.order_counts_columns', by_name => false);
+
+  -- T: a cell for each group, with the partials of its aggregates.
+  CREATE TABLE trellis_order_histogram.order_counts_totals_cells (
+    orders bigint,
+    _n bigint NOT NULL
+  ) WITH (fillfactor = 70);
+  CREATE UNIQUE INDEX ON trellis_order_histogram.order_counts_totals_cells (orders) NULLS NOT DISTINCT;
+END IF;
 
 -- Enters the view in the registry. A database restored without data calls this again.
 CREATE FUNCTION trellis_order_histogram.register_view()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _kept constant boolean := trellis.keeps_state('trellis_order_histogram');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_histogram',
-    'public.order_histogram',
-    fingerprint => 'ec6deba25041b002',
-    key => '{orders}',
-    concurrent => true,
-    repeatable => true
-  );
-  PERFORM trellis.add_source('trellis_order_histogram', 'order_counts', key => '{}');
-  PERFORM trellis.add_side('trellis_order_histogram', 'order_counts_totals', 'cells', source => 'order_counts', locators => '{orders}');
+    'trellis_order_histogram', 'public.order_histogram', fingerprint => 'f7f6193f583158de', state_fingerprint => '3dfbe929564c637e',
+    key => '{orders}', concurrent => true, repeatable => true);
+  IF NOT _kept THEN
+    PERFORM trellis.add_source(
+      'trellis_order_histogram', 'order_counts', declared => 'public.order_counts', key => '{}');
+    PERFORM trellis.add_table('trellis_order_histogram', 'order_counts_totals', 'cells',
+      identity => '{orders}', partials => '{_n}', source => 'order_counts', locators => '{orders}');
+  END IF;
 END
 $$;
 PERFORM trellis_order_histogram.register_view();
 
 -- Each source gets a log, and the relations _changes, _pending and _applied that read it.
-PERFORM trellis.start_capture('trellis_order_histogram');
-
--- T: a cell for each group, with the partials of its aggregates.
-CREATE TABLE trellis_order_histogram.order_counts_totals_cells (
-  orders bigint,
-  _n bigint NOT NULL
-) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX ON trellis_order_histogram.order_counts_totals_cells (orders) NULLS NOT DISTINCT;
+PERFORM trellis.connect_sources('trellis_order_histogram');
 
 -- What order_counts_totals_cells should hold.
 CREATE VIEW trellis_order_histogram.order_counts_totals_expected AS
@@ -479,41 +608,59 @@ FROM (
 ) AS c
 WHERE c._n <> 0;
 
--- The cells that a recompute's rows name, even rows that are filtered out, bad or partly known.
-CREATE VIEW trellis_order_histogram.order_counts_totals_named AS
-SELECT _n, order_counts.orders
-FROM trellis_order_histogram.order_counts_staged AS order_counts;
-
--- The cells of public.order_counts as it stands, for a build. Being STABLE it reads the caller's
--- snapshot, and unlike an INSERT it can scan in parallel.
-CREATE FUNCTION trellis_order_histogram.scan_order_counts_totals()
-RETURNS SETOF trellis_order_histogram.order_counts_totals_cells LANGUAGE plpgsql STABLE AS $$
+-- For a recompute or a release: what the cells that the staged rows name are off by. One statement
+-- reads public.order_counts, less its pending and held rows, and the cells, so pages may commit
+-- meanwhile.
+CREATE FUNCTION trellis_order_histogram.correct_order_counts_totals()
+RETURNS SETOF trellis_order_histogram.order_counts_totals_cells LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_sort = on AS $$
+DECLARE
+  _named record;
 BEGIN
-  RETURN QUERY
-  SELECT c.*
-  FROM (
-    SELECT order_counts.orders, count(*) AS _n
-    FROM trellis_order_histogram.order_counts_source AS order_counts
-    GROUP BY 1
-  ) AS c
-  WHERE c._n <> 0;
+  SELECT count(*) AS _n, array_agg(DISTINCT order_counts.orders) AS orders INTO _named
+  FROM trellis_order_histogram.order_counts_staged AS order_counts;
+  IF _named._n > 0 THEN
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT c.orders, sum(c._sign * c._n)::bigint AS _n
+      FROM (
+        SELECT 1 AS _sign, * FROM trellis_order_histogram.order_counts_totals_expected
+        UNION ALL SELECT -1, * FROM trellis_order_histogram.order_counts_totals_cells
+      ) AS c
+      WHERE (c.orders = ANY (_named.orders) OR c.orders IS NULL AND array_position(_named.orders, NULL) IS NOT NULL)
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0;
+  END IF;
 END
 $$;
 
--- How a batch moves the cells of public.order_counts. A truncate takes every cell away. Only a
--- recompute reads the table.
+-- How a batch moves the cells of public.order_counts. A truncate takes every cell away, but for
+-- what is put back. Only a recompute reads the table.
 CREATE FUNCTION trellis_order_histogram.read_order_counts_totals(_batch trellis.batch)
-RETURNS SETOF trellis_order_histogram.order_counts_totals_cells LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+RETURNS SETOF trellis_order_histogram.order_counts_totals_cells LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off AS $$
 BEGIN
   IF _batch.kind = 'recompute' THEN
-    RETURN QUERY SELECT * FROM trellis.corrections(NULL::trellis_order_histogram.order_counts_totals_cells, _batch);
+    RETURN QUERY SELECT * FROM trellis_order_histogram.correct_order_counts_totals();
+  ELSIF 'order_counts' = ANY (_batch.cleared) THEN
+    _batch.cleared := NULL;
+    RETURN QUERY
+    SELECT c.*
+    FROM (
+      SELECT d.orders, sum(d._n)::bigint AS _n
+      FROM (
+        SELECT c.orders, -c._n AS _n
+        FROM trellis_order_histogram.order_counts_totals_cells AS c
+        UNION ALL
+        SELECT c.orders, c._n
+        FROM trellis_order_histogram.read_order_counts_totals(_batch) AS c
+      ) AS d
+      GROUP BY 1
+    ) AS c
+    WHERE c._n <> 0;
   ELSIF _batch.kind = 'probe' THEN
     PERFORM count(order_counts.orders), count(order_counts._n)
     FROM trellis_order_histogram.order_counts_changes(_batch) AS order_counts;
-  ELSIF _batch.kind = 'clear' THEN
-    RETURN QUERY
-    SELECT c.orders, -c._n
-    FROM trellis_order_histogram.order_counts_totals_cells AS c;
   ELSE
     RETURN QUERY
     SELECT c.*
@@ -528,23 +675,24 @@ END
 $$;
 
 -- Adds deltas to order_counts_totals_cells, locking the cells in index order, and deletes those
--- that come to nothing. Returns the cells as written.
+-- that come to nothing.
 CREATE FUNCTION trellis_order_histogram.write_order_counts_totals(_order_counts_totals_delta trellis_order_histogram.order_counts_totals_cells[])
-RETURNS trellis_order_histogram.order_counts_totals_cells[] LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _empty tid[];
-  _written trellis_order_histogram.order_counts_totals_cells[];
 BEGIN
+  IF cardinality(_order_counts_totals_delta) = 0 THEN
+    RETURN;
+  END IF;
   WITH written AS (
     INSERT INTO trellis_order_histogram.order_counts_totals_cells AS c
     SELECT * FROM unnest(_order_counts_totals_delta) AS d ORDER BY d.orders
     ON CONFLICT (orders) DO UPDATE SET _n = c._n + excluded._n
-    RETURNING c.ctid, c._n = 0 AS empty, c.*::trellis_order_histogram.order_counts_totals_cells AS cell)
-  SELECT array_agg(ctid) FILTER (WHERE empty), array_agg(cell) INTO _empty, _written FROM written;
+    RETURNING c.ctid, c._n = 0 AS empty)
+  SELECT array_agg(ctid) FILTER (WHERE empty) INTO _empty FROM written;
   IF _empty IS NOT NULL THEN
     DELETE FROM trellis_order_histogram.order_counts_totals_cells WHERE ctid = ANY (_empty);
   END IF;
-  RETURN _written;
 END
 $$;
 
@@ -554,25 +702,25 @@ SELECT t.orders, t._n AS count, 1::bigint AS _n
 FROM trellis_order_histogram.order_counts_totals_cells AS t
 WHERE t._n > 0;
 
--- Writes T, and returns each touched group's old row negated and its new row. Both come from the
--- cell as written, under its lock.
-CREATE FUNCTION trellis_order_histogram.apply_order_counts_totals(_order_counts_totals_delta trellis_order_histogram.order_counts_totals_cells[])
-RETURNS trellis_order_histogram.order_counts_totals_rows[] LANGUAGE plpgsql AS $$
-DECLARE
-  _written trellis_order_histogram.order_counts_totals_cells[];
+-- Each touched group's old row negated, and its new row.
+CREATE FUNCTION trellis_order_histogram.move_order_counts_totals(
+  _batch trellis.batch,
+  _order_counts_totals_delta trellis_order_histogram.order_counts_totals_cells[]
+)
+RETURNS trellis_order_histogram.order_counts_totals_rows[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF cardinality(_order_counts_totals_delta) = 0 THEN
     RETURN '{}';
   END IF;
-  _written := trellis_order_histogram.write_order_counts_totals(_order_counts_totals_delta);
   RETURN ARRAY(
-    SELECT ROW(w.orders, t._n, t._sign)::trellis_order_histogram.order_counts_totals_rows
-    FROM unnest(_written) AS w
-    JOIN unnest(_order_counts_totals_delta) AS d ON ARRAY[w.orders] = ARRAY[d.orders]
-    CROSS JOIN LATERAL (VALUES
-      (-1, w._n - d._n),
-      (1, w._n)
-    ) AS t (_sign, _n)
+    SELECT ROW(d.orders, t._n, side._sign)::trellis_order_histogram.order_counts_totals_rows
+    FROM unnest(_order_counts_totals_delta) AS d
+    LEFT JOIN LATERAL (
+      SELECT c.* FROM trellis_order_histogram.order_counts_totals_cells AS c WHERE c.orders = d.orders
+      UNION ALL SELECT c.* FROM trellis_order_histogram.order_counts_totals_cells AS c WHERE d.orders IS NULL AND c.orders IS NULL
+    ) AS c ON true
+    CROSS JOIN (VALUES (-1, 0), (1, 1)) AS side (_sign, _new)
+    CROSS JOIN LATERAL (SELECT coalesce(c._n, 0) + d._n * side._new AS _n) AS t
     WHERE t._n > 0
   );
 END
@@ -594,61 +742,67 @@ BEGIN
 END
 $$;
 
--- Deletes, inserts and updates the target's rows by key. A second row for one key is an error,
+-- Deletes, updates and inserts the target's rows by key. A second row for one key is an error,
 -- never an overwrite.
 CREATE FUNCTION trellis_order_histogram.write_target(_changes trellis_order_histogram.target_expected[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  _removed trellis_order_histogram.target_expected[];
-  _added trellis_order_histogram.target_expected[];
-  _updated trellis_order_histogram.target_expected[];
   _doomed tid[];
+  _places tid[];
+  _updated trellis_order_histogram.target_expected[];
+  _added trellis_order_histogram.target_expected[];
 BEGIN
   SELECT
-    array_agg(change) FILTER (WHERE n < 0 AND net < 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net > 0),
-    array_agg(change) FILTER (WHERE n > 0 AND net = 0)
-  INTO _removed, _added, _updated
+    array_agg(t._row) FILTER (WHERE _net < 0),
+    array_agg(t._row) FILTER (WHERE _net = 0), array_agg(_change) FILTER (WHERE _net = 0),
+    array_agg(_change) FILTER (WHERE _net > 0)
+  INTO _doomed, _places, _updated, _added
   FROM (
     SELECT
-      ROW(c.*)::trellis_order_histogram.target_expected AS change,
-      c._n AS n,
-      sum(c._n) OVER (PARTITION BY c.orders) AS net
+      c.*,
+      ROW(c.*)::trellis_order_histogram.target_expected AS _change,
+      sum(c._n) OVER (PARTITION BY c.orders) AS _net
     FROM (
       SELECT d.orders, d.customers, sum(d._n)::bigint AS _n
       FROM unnest(_changes) AS d
       GROUP BY 1, 2
     ) AS c
     WHERE c._n <> 0
-  ) AS by_key;
-
-  IF _removed IS NOT NULL THEN
-    -- ON CONFLICT is the one way to find a key that has NULLs by its index.
-    WITH doomed AS (
-      INSERT INTO trellis_order_histogram.target AS t (orders, customers)
-      SELECT c.orders, c.customers
-      FROM unnest(_removed) AS c
-      ON CONFLICT (orders) DO UPDATE SET orders = t.orders
-      RETURNING t._row)
-    SELECT array_agg(_row) INTO _doomed FROM doomed;
+  ) AS c
+  LEFT JOIN LATERAL (
+    SELECT t._row FROM trellis_order_histogram.target AS t WHERE t.orders = c.orders
+    UNION ALL SELECT t._row FROM trellis_order_histogram.target AS t WHERE c.orders IS NULL AND t.orders IS NULL
+  ) AS t ON _net <= 0
+  WHERE (c._n < 0) = (_net < 0);
+  IF array_position(_doomed || _places, NULL) > 0 THEN
+    PERFORM trellis.give_way('a row is missing from its table');
+  END IF;
+  SET LOCAL search_path = pg_catalog, public, pg_temp;
+  IF _doomed IS NOT NULL THEN
     DELETE FROM trellis_order_histogram.target WHERE _row = ANY (_doomed);
   END IF;
-  IF _added IS NOT NULL THEN
-    INSERT INTO trellis_order_histogram.target AS t (orders, customers)
-    SELECT c.orders, c.customers
-    FROM unnest(_added) AS c, generate_series(1, c._n);
-  END IF;
   IF _updated IS NOT NULL THEN
-    INSERT INTO trellis_order_histogram.target AS t (orders, customers)
-    SELECT c.orders, c.customers
-    FROM unnest(_updated) AS c
-    ON CONFLICT (orders) DO UPDATE SET orders = excluded.orders, customers = excluded.customers;
+    BEGIN
+      UPDATE trellis_order_histogram.target AS t SET customers = c.customers
+      FROM unnest(_places, _updated) AS c (_row) WHERE t._row = c._row;
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      -- Rows are swapping the values of a unique index, which is checked row by row.
+      DELETE FROM trellis_order_histogram.target WHERE _row = ANY (_places);
+      _added := pg_catalog.array_cat(_added, _updated);
+    END;
   END IF;
+  IF _added IS NOT NULL THEN
+    INSERT INTO trellis_order_histogram.target (orders, customers)
+    SELECT c.orders, c.customers
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM pg_catalog.unnest(_added) AS c) AS c;
+  END IF;
+  SET LOCAL search_path = pg_catalog, pg_temp;
 END
 $$;
 
--- Carries deltas of the sources' cells through every node to the target, in one transaction. All
--- pages visit the nodes in this order, which makes it the lock order.
+-- Carries deltas of the sources' cells through every node to the target, in one transaction. Beside
+-- other pages it locks what a node reads, and only then reads it. All pages visit the nodes in this
+-- order, which makes it the lock order.
 CREATE FUNCTION trellis_order_histogram.propagate(
   _batch trellis.batch,
   _order_counts_totals_delta trellis_order_histogram.order_counts_totals_cells[] DEFAULT '{}'
@@ -657,7 +811,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _order_counts_totals_changes trellis_order_histogram.order_counts_totals_rows[];
 BEGIN
-  _order_counts_totals_changes := trellis_order_histogram.apply_order_counts_totals(_order_counts_totals_delta);
+  IF _batch.concurrent AND cardinality(_order_counts_totals_delta) > 0 THEN
+    INSERT INTO trellis_order_histogram.order_counts_totals_cells AS c
+    SELECT d.orders, 0 FROM unnest(_order_counts_totals_delta) AS d ORDER BY d.orders
+    ON CONFLICT (orders) DO UPDATE SET _n = c._n WHERE false;
+  END IF;
+  _order_counts_totals_changes := trellis_order_histogram.move_order_counts_totals(_batch, _order_counts_totals_delta);
+  PERFORM trellis_order_histogram.write_order_counts_totals(_order_counts_totals_delta);
   IF cardinality(_order_counts_totals_changes) > 0 THEN
     PERFORM trellis_order_histogram.write_target(trellis_order_histogram.evaluate_target(_order_counts_totals_changes));
   END IF;
@@ -668,10 +828,13 @@ $$;
 -- the backlog. The caller holds the lock row.
 CREATE FUNCTION trellis_order_histogram.apply(_batch trellis.batch)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _order_counts_totals_cell trellis_order_histogram.order_counts_totals_cells;
@@ -679,6 +842,8 @@ DECLARE
 BEGIN
   IF _batch.small THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  ELSE
+    PERFORM trellis.weigh(_batch);
   END IF;
   IF 'order_counts' = ANY (_batch.sources) THEN
     _bytes := 0;
@@ -696,31 +861,103 @@ BEGIN
 END
 $$;
 
--- Fills every table from the ones below it, in index order, and returns the snapshot of the one
--- statement that read the sources. It clears by DELETE, so that readers keep the old rows until it
--- commits.
+-- What order_counts_totals_cells should hold, for a build. Being STABLE it reads the caller's
+-- snapshot, and unlike an INSERT it can scan in parallel.
+CREATE FUNCTION trellis_order_histogram.scan_order_counts_totals(_read_sources boolean)
+RETURNS SETOF trellis_order_histogram.order_counts_totals_cells LANGUAGE plpgsql STABLE ROWS 10000
+SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+BEGIN
+  RETURN QUERY
+  SELECT c.*
+  FROM (
+    SELECT order_counts.orders, count(*) AS _n
+    FROM trellis_order_histogram.order_counts_source AS order_counts
+    WHERE _read_sources
+    GROUP BY 1
+  ) AS c
+  WHERE c._n <> 0;
+END
+$$;
+
+-- Makes the target equal to what it should hold, and returns the snapshot, or NULL if two rows have
+-- one key. An _empty target is just filled, and with _replacing no row is updated.
+CREATE FUNCTION trellis_order_histogram.fill_target(
+  _read_sources boolean,
+  _empty boolean,
+  _replacing boolean,
+  OUT _taken pg_snapshot,
+  OUT _rows boolean
+)
+LANGUAGE sql SET search_path = pg_catalog, public, pg_temp
+BEGIN ATOMIC
+  WITH wanted AS NOT MATERIALIZED (
+    SELECT r.orders, r.count AS customers, r._n
+    FROM trellis_order_histogram.order_counts_totals_rows AS r
+  ), filled AS (
+    INSERT INTO trellis_order_histogram.target (orders, customers)
+    SELECT c.orders, c.customers
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM wanted AS c WHERE _empty) AS c
+  ), paired AS (
+    SELECT t._row, w.*, CASE
+      WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
+      WHEN record_image_eq(ROW(t.orders, t.customers), ROW(w.orders, w.customers)) THEN 'keep'
+      WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
+    FROM trellis_order_histogram.target AS t FULL JOIN wanted AS w ON t.orders = w.orders
+    WHERE NOT _empty
+  ), pairing AS (
+    SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
+  ), removed AS (
+    DELETE FROM trellis_order_histogram.target
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
+  ), updated AS (
+    UPDATE trellis_order_histogram.target AS t SET customers = c.customers
+    FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
+  ), added AS (
+    INSERT INTO trellis_order_histogram.target (orders, customers)
+    SELECT c.orders, c.customers
+    FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
+  )
+  SELECT pg_current_snapshot(), NULL::boolean
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_histogram.target);
+END;
+
+-- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
+-- statement that read them. It clears by DELETE and writes only what differs in the target, so that
+-- readers are never blocked.
 CREATE FUNCTION trellis_order_histogram.build(_read_sources boolean)
 RETURNS pg_snapshot LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _snapshot pg_snapshot;
+  _filled record;
+  _replacing boolean := false;
 BEGIN
-  IF _read_sources THEN
-    DELETE FROM trellis_order_histogram.order_counts_totals_cells;
-    WITH
-      order_counts_totals AS (
-        INSERT INTO trellis_order_histogram.order_counts_totals_cells
-        SELECT * FROM trellis_order_histogram.scan_order_counts_totals() ORDER BY orders
-      )
-    SELECT pg_current_snapshot() INTO _snapshot;
-  END IF;
-  DELETE FROM trellis_order_histogram.target;
-  INSERT INTO trellis_order_histogram.target AS t (orders, customers)
-  SELECT c.orders, c.customers
-  FROM trellis_order_histogram.target_expected AS c, generate_series(1, c._n);
+  DELETE FROM trellis_order_histogram.order_counts_totals_cells;
+  WITH order_counts_totals_cells AS (
+    SELECT * FROM trellis_order_histogram.scan_order_counts_totals(_read_sources)
+  ), order_counts_totals_filled AS (
+    INSERT INTO trellis_order_histogram.order_counts_totals_cells SELECT * FROM order_counts_totals_cells ORDER BY orders
+  )
+  SELECT pg_current_snapshot() INTO _snapshot;
+  LOOP
+    BEGIN
+      _filled := trellis_order_histogram.fill_target(_read_sources, NOT EXISTS (SELECT FROM trellis_order_histogram.target), _replacing);
+      EXIT WHEN _filled._taken IS NOT NULL;
+      RAISE unique_violation USING MESSAGE = 'two rows of the view have the same key';
+    EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+      IF _replacing THEN
+        RAISE;
+      END IF;
+      _replacing := true;  -- rows may be swapping the values of a unique index
+    END;
+  END LOOP;
   RETURN _snapshot;
 END
 $$;
@@ -728,10 +965,13 @@ $$;
 -- Compares every table with its definition, under the view's settings.
 CREATE FUNCTION trellis_order_histogram.verify(_view integer)
 RETURNS SETOF trellis.difference LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   RETURN QUERY SELECT * FROM trellis.differences(_view);
 END
@@ -741,10 +981,13 @@ $$;
 -- lock row FOR UPDATE.
 CREATE FUNCTION trellis_order_histogram.repair(_view integer)
 RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, public, pg_temp SET row_security = off
+SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
-SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' AS $$
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET default_text_search_config FROM CURRENT AS $$
 BEGIN
   PERFORM trellis.repair_cells(_view);
   PERFORM trellis_order_histogram.write_target(ARRAY(
@@ -768,3 +1011,10 @@ $$;
 PERFORM trellis.finish_install('trellis_order_histogram', _settings);
 END
 $view$;
+
+-- Their sources are locked only here, and only where capture has to change.
+DO $together$
+BEGIN
+  PERFORM trellis.finish_installs();
+END
+$together$;

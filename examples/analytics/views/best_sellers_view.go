@@ -21,8 +21,13 @@ import (
 //	WHERE place <= 3
 var BestSellers = runtime.View{
 	Name:        "public.best_sellers",
-	Fingerprint: "b902da04cc75322d",
+	Fingerprint: "6b496746b430e35b",
 	InstallSQL:  installSQL,
+	Columns: `{
+		"place": "bigint",
+		"product": "text",
+		"units": "bigint"
+	}`,
 }
 
 // BestSellersRow is a row of public.best_sellers.

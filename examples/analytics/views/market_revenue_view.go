@@ -22,8 +22,13 @@ import (
 //	GROUP BY countries.name, categories.name
 var MarketRevenue = runtime.View{
 	Name:        "public.market_revenue",
-	Fingerprint: "688da139ad482b62",
+	Fingerprint: "dd64c724db38b1e0",
 	InstallSQL:  installSQL,
+	Columns: `{
+		"category": "text",
+		"country": "text",
+		"revenue": "numeric"
+	}`,
 }
 
 // MarketRevenueRow is a row of public.market_revenue.
@@ -45,6 +50,28 @@ ORDER BY country, category`
 // ListMarketRevenue returns all rows, in the order of their keys.
 func ListMarketRevenue(ctx context.Context, db DBTX) ([]MarketRevenueRow, error) {
 	rows, err := db.Query(ctx, listMarketRevenue)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, scanMarketRevenue)
+}
+
+const firstMarketRevenue = listMarketRevenue + `
+LIMIT $1`
+
+const listMarketRevenueAfter = selectMarketRevenue + `
+WHERE (country, category) > ($1, $2)
+ORDER BY country, category
+LIMIT $3`
+
+// ListMarketRevenueAfter returns up to limit rows that follow last, in the order of their keys.
+// Pass nil to start, and then the last row of each result, until one is shorter than limit.
+func ListMarketRevenueAfter(ctx context.Context, db DBTX, last *MarketRevenueRow, limit int) ([]MarketRevenueRow, error) {
+	query, args := firstMarketRevenue, []any{limit}
+	if last != nil {
+		query, args = listMarketRevenueAfter, []any{last.Country, last.Category, limit}
+	}
+	rows, err := db.Query(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}

@@ -17,8 +17,12 @@ import (
 //	GROUP BY product_id
 var RecentSales = runtime.View{
 	Name:        "public.recent_sales",
-	Fingerprint: "382c1ad23858f374",
+	Fingerprint: "04adfb6afe65442a",
 	InstallSQL:  installSQL,
+	Columns: `{
+		"product_id": "integer",
+		"units": "bigint"
+	}`,
 }
 
 // RecentSalesRow is a row of public.recent_sales.
@@ -38,6 +42,28 @@ ORDER BY product_id`
 // ListRecentSales returns all rows, in the order of their keys.
 func ListRecentSales(ctx context.Context, db DBTX) ([]RecentSalesRow, error) {
 	rows, err := db.Query(ctx, listRecentSales)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, scanRecentSales)
+}
+
+const firstRecentSales = listRecentSales + `
+LIMIT $1`
+
+const listRecentSalesAfter = selectRecentSales + `
+WHERE product_id > $1
+ORDER BY product_id
+LIMIT $2`
+
+// ListRecentSalesAfter returns up to limit rows that follow last, in the order of their keys.
+// Pass nil to start, and then the last row of each result, until one is shorter than limit.
+func ListRecentSalesAfter(ctx context.Context, db DBTX, last *RecentSalesRow, limit int) ([]RecentSalesRow, error) {
+	query, args := firstRecentSales, []any{limit}
+	if last != nil {
+		query, args = listRecentSalesAfter, []any{last.ProductID, limit}
+	}
+	rows, err := db.Query(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}

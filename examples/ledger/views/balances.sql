@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_balances', 'dc64387107ea004b') THEN
+IF trellis.is_installed('trellis_balances', '6d35cf09019c1393') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_balances', 'public.balances', ARRAY['public.accounts', 'public.entries']::text[],
@@ -82,7 +82,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_balances');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_balances', 'public.balances', fingerprint => 'dc64387107ea004b', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
+    'trellis_balances', 'public.balances', fingerprint => '6d35cf09019c1393', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
     concurrent => false, repeatable => true, live => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_balances', 'accounts', declared => 'public.accounts', key => '{id}');
@@ -845,11 +845,11 @@ BEGIN ATOMIC
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_balances.target AS t FULL JOIN wanted AS w ON t.id = w.id
     WHERE NOT _empty
-  ), tally AS (
+  ), pairing AS (
     SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired
   ), removed AS (
     DELETE FROM trellis_balances.target
-    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM tally))) RETURNING 1
+    WHERE _row = ANY (ARRAY(SELECT _row FROM paired WHERE _fate = 'replace' AND (SELECT replacing FROM pairing))) RETURNING 1
   ), updated AS (
     UPDATE trellis_balances.target AS t SET owner = c.owner, cents = c.cents
     FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1
@@ -857,10 +857,10 @@ BEGIN ATOMIC
     INSERT INTO trellis_balances.target (id, owner, cents)
     SELECT c.id, c.owner, c.cents
     FROM (SELECT c.*, pg_catalog.generate_series(1, c._n) AS _copy FROM paired AS c WHERE c._fate = 'replace'
-      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM tally)) AS c
+      AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM tally) = (SELECT count(*) FROM trellis_balances.target);
+  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_balances.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

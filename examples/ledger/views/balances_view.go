@@ -17,7 +17,7 @@ import (
 //	GROUP BY a.id
 var Balances = runtime.View{
 	Name:        "public.balances",
-	Fingerprint: "dc64387107ea004b",
+	Fingerprint: "6d35cf09019c1393",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"cents": "bigint",

@@ -19,8 +19,13 @@ import (
 //	GROUP BY c.region
 var RevenueByRegion = runtime.View{
 	Name:        "public.revenue_by_region",
-	Fingerprint: "0a5622ed271e5c74",
+	Fingerprint: "3720f814551052e5",
 	InstallSQL:  installSQL,
+	Columns: `{
+		"orders": "bigint",
+		"region": "text",
+		"revenue": "numeric"
+	}`,
 }
 
 // RevenueByRegionRow is a row of public.revenue_by_region.
@@ -42,6 +47,39 @@ ORDER BY region`
 // ListRevenueByRegion returns all rows, in the order of their keys.
 func ListRevenueByRegion(ctx context.Context, db DBTX) ([]RevenueByRegionRow, error) {
 	rows, err := db.Query(ctx, listRevenueByRegion)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, scanRevenueByRegion)
+}
+
+const firstRevenueByRegion = listRevenueByRegion + `
+LIMIT $1`
+
+const listRevenueByRegionAfter = `SELECT
+  region,
+  orders,
+  revenue
+FROM (
+  (SELECT * FROM public.revenue_by_region
+   WHERE region > $1
+   ORDER BY region LIMIT $2)
+  UNION ALL
+  (SELECT * FROM public.revenue_by_region
+   WHERE region IS NULL AND $1 IS NOT NULL
+   ORDER BY region LIMIT $2)
+) AS revenue_by_region
+ORDER BY region
+LIMIT $2`
+
+// ListRevenueByRegionAfter returns up to limit rows that follow last, in the order of their keys.
+// Pass nil to start, and then the last row of each result, until one is shorter than limit.
+func ListRevenueByRegionAfter(ctx context.Context, db DBTX, last *RevenueByRegionRow, limit int) ([]RevenueByRegionRow, error) {
+	query, args := firstRevenueByRegion, []any{limit}
+	if last != nil {
+		query, args = listRevenueByRegionAfter, []any{last.Region, limit}
+	}
+	rows, err := db.Query(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}

@@ -11,26 +11,34 @@ import (
 
 // PostScores is the maintained view public.post_scores:
 //
-//	SELECT post_id, count(*) AS votes, sum(points) AS score
+//	SELECT post_id, count(*) AS votes, sum(points) AS score, count(*) FILTER (WHERE points > 0) AS upvotes
 //	FROM votes
 //	GROUP BY post_id
 var PostScores = runtime.View{
 	Name:        "public.post_scores",
-	Fingerprint: "b664c8f23e2f77ba",
+	Fingerprint: "c779b7a01b46a99b",
 	InstallSQL:  installSQL,
+	Columns: `{
+		"post_id": "bigint",
+		"score": "bigint",
+		"upvotes": "bigint",
+		"votes": "bigint"
+	}`,
 }
 
 // PostScoresRow is a row of public.post_scores.
 type PostScoresRow struct {
-	PostID int64 `json:"post_id"`
-	Votes  int64 `json:"votes"`
-	Score  int64 `json:"score"`
+	PostID  int64 `json:"post_id"`
+	Votes   int64 `json:"votes"`
+	Score   int64 `json:"score"`
+	Upvotes int64 `json:"upvotes"`
 }
 
 const selectPostScores = `SELECT
   post_id,
   votes,
-  score
+  score,
+  upvotes
 FROM public.post_scores`
 
 const listPostScores = selectPostScores + `
@@ -39,6 +47,28 @@ ORDER BY post_id`
 // ListPostScores returns all rows, in the order of their keys.
 func ListPostScores(ctx context.Context, db DBTX) ([]PostScoresRow, error) {
 	rows, err := db.Query(ctx, listPostScores)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, scanPostScores)
+}
+
+const firstPostScores = listPostScores + `
+LIMIT $1`
+
+const listPostScoresAfter = selectPostScores + `
+WHERE post_id > $1
+ORDER BY post_id
+LIMIT $2`
+
+// ListPostScoresAfter returns up to limit rows that follow last, in the order of their keys.
+// Pass nil to start, and then the last row of each result, until one is shorter than limit.
+func ListPostScoresAfter(ctx context.Context, db DBTX, last *PostScoresRow, limit int) ([]PostScoresRow, error) {
+	query, args := firstPostScores, []any{limit}
+	if last != nil {
+		query, args = listPostScoresAfter, []any{last.PostID, limit}
+	}
+	rows, err := db.Query(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +93,7 @@ func scanPostScores(row pgx.CollectableRow) (PostScoresRow, error) {
 		&r.PostID,
 		&r.Votes,
 		&r.Score,
+		&r.Upvotes,
 	)
 	return r, err
 }
