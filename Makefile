@@ -30,7 +30,7 @@ export CGO_CFLAGS := $(or $(CGO_CFLAGS),-O2 -g) -DHAVE_STRCHRNUL
 endif
 endif
 
-.PHONY: build demo test test-slow test-short test-matrix property-long fuzz mutants soak bench lint api golden generate clean help
+.PHONY: build demo test test-slow test-short test-matrix property-long fuzz mutants soak bench lint api golden generate catalog clean help
 
 build: ## Build bin/trellisc
 	$(GO) build -o bin/trellisc ./cmd/trellisc
@@ -82,8 +82,11 @@ api: ## Fail on an incompatible change to a Go package since release 1
 golden: ## Rewrite the expected output of the golden cases
 	$(WITHDB) $(GO) test -count=1 ./golden ./compiler/internal/rewrite ./compiler/internal/lower -update
 
-generate: ## Regenerate the built-in catalog and the examples' code
-	$(GO) generate ./...
+generate: ## Regenerate the examples' code
+	$(GO) generate ./examples/...
+
+catalog: ## Regenerate the built-in catalog from the servers in TRELLISC_CATALOG_URLS, oldest first
+	$(GO) generate ./compiler/internal/catalog
 
 clean: ## Delete what was built
 	rm -rf bin

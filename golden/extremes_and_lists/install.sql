@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_ranges', '1f2505ebba76b934') THEN
+IF trellis.is_installed('trellis_order_ranges', '3f3d121688ecd0b6') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_order_ranges', 'public.order_ranges', ARRAY['public.orders']::text[],
@@ -103,7 +103,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_order_ranges');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_ranges', 'public.order_ranges', fingerprint => '1f2505ebba76b934', state_fingerprint => 'c285e7b6c5652dd2',
+    'trellis_order_ranges', 'public.order_ranges', fingerprint => '3f3d121688ecd0b6', state_fingerprint => 'c285e7b6c5652dd2',
     key => '{customer_id}', concurrent => false, repeatable => false);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_order_ranges', 'orders', declared => 'public.orders', key => '{id}');
@@ -1092,7 +1092,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_ranges.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_ranges.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

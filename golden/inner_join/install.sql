@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', '8e5014c1e7d735e9') THEN
+IF trellis.is_installed('trellis_revenue_by_region', 'abfbd96870ee67b2') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[],
@@ -113,7 +113,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_revenue_by_region');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => '8e5014c1e7d735e9', state_fingerprint => '8a4b7d714e6917cf',
+    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => 'abfbd96870ee67b2', state_fingerprint => '8a4b7d714e6917cf',
     key => '{region}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_revenue_by_region', 'orders', declared => 'public.orders', key => '{}');
@@ -854,7 +854,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_revenue_by_region.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_revenue_by_region.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

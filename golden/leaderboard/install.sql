@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_top_customers', 'dc12fbe088a7d7b6') THEN
+IF trellis.is_installed('trellis_top_customers', '38d4020d3b292e1e') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_top_customers', 'public.top_customers', ARRAY['public.orders']::text[],
@@ -124,7 +124,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_top_customers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_top_customers', 'public.top_customers', fingerprint => 'dc12fbe088a7d7b6', state_fingerprint => 'e2efa089f59fa0fa',
+    'trellis_top_customers', 'public.top_customers', fingerprint => '38d4020d3b292e1e', state_fingerprint => 'e2efa089f59fa0fa',
     key => '{customer_id}', concurrent => false, repeatable => false);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_top_customers', 'orders', declared => 'public.orders', key => '{}');
@@ -1088,7 +1088,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_top_customers.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_top_customers.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

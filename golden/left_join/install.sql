@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_customer_totals', 'a6f7a59fad8c24c2') THEN
+IF trellis.is_installed('trellis_customer_totals', '48ca27961eaa2e08') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_customer_totals', 'public.customer_totals', ARRAY['public.customers', 'public.orders']::text[],
@@ -87,7 +87,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_customer_totals');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_customer_totals', 'public.customer_totals', fingerprint => 'a6f7a59fad8c24c2', state_fingerprint => 'bfd747a9eb5581c8',
+    'trellis_customer_totals', 'public.customer_totals', fingerprint => '48ca27961eaa2e08', state_fingerprint => 'bfd747a9eb5581c8',
     key => '{id}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -938,7 +938,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_customer_totals.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_customer_totals.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

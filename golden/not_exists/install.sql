@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_idle_customers', 'b9e044f1eb38f10d') THEN
+IF trellis.is_installed('trellis_idle_customers', 'bae53d1c3753b233') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_idle_customers', 'public.idle_customers', ARRAY['public.customers', 'public.orders']::text[],
@@ -89,7 +89,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_idle_customers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_idle_customers', 'public.idle_customers', fingerprint => 'b9e044f1eb38f10d', state_fingerprint => 'a4990fa150c7714c',
+    'trellis_idle_customers', 'public.idle_customers', fingerprint => 'bae53d1c3753b233', state_fingerprint => 'a4990fa150c7714c',
     key => '{region}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -681,7 +681,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_idle_customers.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_idle_customers.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

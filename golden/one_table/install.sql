@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_page_stats', 'fc23927bffe72a84') THEN
+IF trellis.is_installed('trellis_page_stats', 'a1e875b9278c5ce1') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_page_stats', 'public.page_stats', ARRAY['public.visits']::text[],
@@ -80,7 +80,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_page_stats');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_page_stats', 'public.page_stats', fingerprint => 'fc23927bffe72a84', state_fingerprint => '3a76a1c0094d167b', key => '{page}',
+    'trellis_page_stats', 'public.page_stats', fingerprint => 'a1e875b9278c5ce1', state_fingerprint => '3a76a1c0094d167b', key => '{page}',
     concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_page_stats', 'visits', declared => 'public.visits', key => '{}');
@@ -478,7 +478,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_page_stats.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_page_stats.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

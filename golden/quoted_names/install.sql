@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_by_size__447088f3', '53ff8ce6d29ff76c') THEN
+IF trellis.is_installed('trellis_by_size__447088f3', '9d77e9dbad687572') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_by_size__447088f3', '"Field Notes"."By `size`"', ARRAY['"Field Notes"."group"']::text[],
@@ -76,7 +76,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_by_size__447088f3');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_by_size__447088f3', '"Field Notes"."By `size`"', fingerprint => '53ff8ce6d29ff76c', state_fingerprint => 'c34dc4a89d475b7c',
+    'trellis_by_size__447088f3', '"Field Notes"."By `size`"', fingerprint => '9d77e9dbad687572', state_fingerprint => 'c34dc4a89d475b7c',
     key => '{"größe $$ %s"}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -455,7 +455,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_by_size__447088f3.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_by_size__447088f3.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_depths', '33d0db09299f4b14') THEN
+IF trellis.is_installed('trellis_depths', '1076238944ddb2bc') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_depths', 'public.depths', ARRAY['public.staff']::text[],
@@ -84,7 +84,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_depths');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_depths', 'public.depths', fingerprint => '33d0db09299f4b14', state_fingerprint => 'c3eff27e104f59f9', key => '{depth}',
+    'trellis_depths', 'public.depths', fingerprint => '1076238944ddb2bc', state_fingerprint => 'c3eff27e104f59f9', key => '{depth}',
     concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_depths', 'staff', declared => 'public.staff', key => '{id}');
@@ -807,7 +807,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_depths.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_depths.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_revenue', '9222f6507d337d29') THEN
+IF trellis.is_installed('trellis_recent_revenue', '282b2e59f7686705') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_recent_revenue', 'public.recent_revenue', ARRAY['public.orders']::text[],
@@ -89,7 +89,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_recent_revenue');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_recent_revenue', 'public.recent_revenue', fingerprint => '9222f6507d337d29', state_fingerprint => '323fa03ea7050f0b',
+    'trellis_recent_revenue', 'public.recent_revenue', fingerprint => '282b2e59f7686705', state_fingerprint => '323fa03ea7050f0b',
     key => '{day}', concurrent => false, repeatable => false, clock_tick => '1 second');
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_recent_revenue', 'orders', declared => 'public.orders', key => '{}');
@@ -618,7 +618,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_revenue.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_revenue.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

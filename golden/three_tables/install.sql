@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_category_sales', '0f83851949a6cbde') THEN
+IF trellis.is_installed('trellis_category_sales', 'af54caa588eb72eb') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_category_sales', 'public.category_sales', ARRAY['public.lines', 'public.products', 'public.categories']::text[],
@@ -112,7 +112,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_category_sales');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_category_sales', 'public.category_sales', fingerprint => '0f83851949a6cbde', state_fingerprint => 'f05dc947b0f9101a',
+    'trellis_category_sales', 'public.category_sales', fingerprint => 'af54caa588eb72eb', state_fingerprint => 'f05dc947b0f9101a',
     key => '{name}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_category_sales', 'lines', declared => 'public.lines', key => '{}');
@@ -1049,7 +1049,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_category_sales.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_category_sales.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -11,13 +11,13 @@ BEGIN
   PERFORM trellis.expect_install(
     'trellis_order_counts',
     'public.order_counts',
-    '99cd19d78e796e9f',
+    'fed68bb5fbedc123',
     ARRAY['public.orders']::text[]
   );
   PERFORM trellis.expect_install(
     'trellis_order_histogram',
     'public.order_histogram',
-    'f7f6193f583158de',
+    '8a8f3a5cc2fbc17d',
     ARRAY['public.order_counts']::text[]
   );
   PERFORM trellis.begin_installs();
@@ -29,7 +29,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_counts', '99cd19d78e796e9f') THEN
+IF trellis.is_installed('trellis_order_counts', 'fed68bb5fbedc123') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_order_counts', 'public.order_counts', ARRAY['public.orders']::text[],
@@ -91,7 +91,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_order_counts');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_counts', 'public.order_counts', fingerprint => '99cd19d78e796e9f', state_fingerprint => 'b2e645bc794029c0',
+    'trellis_order_counts', 'public.order_counts', fingerprint => 'fed68bb5fbedc123', state_fingerprint => 'b2e645bc794029c0',
     key => '{customer_id}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_order_counts', 'orders', declared => 'public.orders', key => '{}');
@@ -423,7 +423,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_counts.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_counts.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
@@ -521,7 +521,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_histogram', 'f7f6193f583158de') THEN
+IF trellis.is_installed('trellis_order_histogram', '8a8f3a5cc2fbc17d') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_order_histogram', 'public.order_histogram', ARRAY['public.order_counts']::text[],
@@ -583,7 +583,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_order_histogram');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_histogram', 'public.order_histogram', fingerprint => 'f7f6193f583158de', state_fingerprint => '3dfbe929564c637e',
+    'trellis_order_histogram', 'public.order_histogram', fingerprint => '8a8f3a5cc2fbc17d', state_fingerprint => '3dfbe929564c637e',
     key => '{orders}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -919,7 +919,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_histogram.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_order_histogram.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -116,7 +116,7 @@ WHERE {differing}`, sql.Args{
 	f.with("updated", sql.Lines(
 		t.update(), "FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1"))
 	f.with("added", t.insert("paired", false, "c._fate = 'replace'", "(SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)"))
-	return "NOT (" + t.differing() + ") OR (SELECT paired FROM pairing) = (SELECT count(*) FROM " + t.object("target") + ")"
+	return "_empty" + sql.If(t.fallible(), " OR _careful") + " OR (SELECT paired FROM pairing) = (SELECT count(*) FROM " + t.object("target") + ")"
 }
 
 // keylessDifferences adds the CTEs that delete and insert as many copies of each row as it is off by.

@@ -8845,13 +8845,13 @@ BEGIN
   PERFORM trellis.expect_install(
     'trellis_market_revenue',
     'public.market_revenue',
-    'dd64c724db38b1e0',
+    '09419a1b2510399e',
     ARRAY['public.sales', 'public.stores', 'public.countries', 'public.products', 'public.categories']::text[]
   );
   PERFORM trellis.expect_install(
     'trellis_recent_sales',
     'public.recent_sales',
-    '04adfb6afe65442a',
+    '4a69e4c6186ec630',
     ARRAY['public.sales']::text[]
   );
   PERFORM trellis.expect_install(
@@ -8869,7 +8869,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_market_revenue', 'dd64c724db38b1e0') THEN
+IF trellis.is_installed('trellis_market_revenue', '09419a1b2510399e') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_market_revenue', 'public.market_revenue', ARRAY['public.sales', 'public.stores', 'public.countries', 'public.products', 'public.categories']::text[],
@@ -9004,7 +9004,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_market_revenue');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_market_revenue', 'public.market_revenue', fingerprint => 'dd64c724db38b1e0', state_fingerprint => '7b2864700b4c1a37',
+    'trellis_market_revenue', 'public.market_revenue', fingerprint => '09419a1b2510399e', state_fingerprint => '7b2864700b4c1a37',
     key => '{country,category}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_market_revenue', 'sales', declared => 'public.sales', key => '{}');
@@ -10760,7 +10760,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_market_revenue.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_market_revenue.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one
@@ -10944,7 +10944,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_sales', '04adfb6afe65442a') THEN
+IF trellis.is_installed('trellis_recent_sales', '4a69e4c6186ec630') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_recent_sales', 'public.recent_sales', ARRAY['public.sales']::text[],
@@ -11022,7 +11022,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_recent_sales');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_recent_sales', 'public.recent_sales', fingerprint => '04adfb6afe65442a', state_fingerprint => '35b06b68e90a0e9c',
+    'trellis_recent_sales', 'public.recent_sales', fingerprint => '4a69e4c6186ec630', state_fingerprint => '35b06b68e90a0e9c',
     key => '{product_id}', concurrent => false, repeatable => false, clock_tick => '1 second');
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_recent_sales', 'sales', declared => 'public.sales', key => '{}');
@@ -11532,7 +11532,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_sales.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_sales.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

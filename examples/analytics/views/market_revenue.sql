@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_market_revenue', 'dd64c724db38b1e0') THEN
+IF trellis.is_installed('trellis_market_revenue', '09419a1b2510399e') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_market_revenue', 'public.market_revenue', ARRAY['public.sales', 'public.stores', 'public.countries', 'public.products', 'public.categories']::text[],
@@ -142,7 +142,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_market_revenue');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_market_revenue', 'public.market_revenue', fingerprint => 'dd64c724db38b1e0', state_fingerprint => '7b2864700b4c1a37',
+    'trellis_market_revenue', 'public.market_revenue', fingerprint => '09419a1b2510399e', state_fingerprint => '7b2864700b4c1a37',
     key => '{country,category}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_market_revenue', 'sales', declared => 'public.sales', key => '{}');
@@ -1898,7 +1898,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_market_revenue.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_market_revenue.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -22,7 +22,7 @@ import (
 //	GROUP BY countries.name, categories.name
 var MarketRevenue = runtime.View{
 	Name:        "public.market_revenue",
-	Fingerprint: "dd64c724db38b1e0",
+	Fingerprint: "09419a1b2510399e",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"category": "text",

@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_sales', '04adfb6afe65442a') THEN
+IF trellis.is_installed('trellis_recent_sales', '4a69e4c6186ec630') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_recent_sales', 'public.recent_sales', ARRAY['public.sales']::text[],
@@ -85,7 +85,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_recent_sales');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_recent_sales', 'public.recent_sales', fingerprint => '04adfb6afe65442a', state_fingerprint => '35b06b68e90a0e9c',
+    'trellis_recent_sales', 'public.recent_sales', fingerprint => '4a69e4c6186ec630', state_fingerprint => '35b06b68e90a0e9c',
     key => '{product_id}', concurrent => false, repeatable => false, clock_tick => '1 second');
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_recent_sales', 'sales', declared => 'public.sales', key => '{}');
@@ -595,7 +595,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_sales.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_recent_sales.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -17,7 +17,7 @@ import (
 //	GROUP BY product_id
 var RecentSales = runtime.View{
 	Name:        "public.recent_sales",
-	Fingerprint: "04adfb6afe65442a",
+	Fingerprint: "4a69e4c6186ec630",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"product_id": "integer",

@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_balances', '6d35cf09019c1393') THEN
+IF trellis.is_installed('trellis_balances', 'a9960259dd94b276') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_balances', 'public.balances', ARRAY['public.accounts', 'public.entries']::text[],
@@ -82,7 +82,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_balances');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_balances', 'public.balances', fingerprint => '6d35cf09019c1393', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
+    'trellis_balances', 'public.balances', fingerprint => 'a9960259dd94b276', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
     concurrent => false, repeatable => true, live => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_balances', 'accounts', declared => 'public.accounts', key => '{id}');
@@ -860,7 +860,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_balances.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_balances.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -17,7 +17,7 @@ import (
 //	GROUP BY a.id
 var Balances = runtime.View{
 	Name:        "public.balances",
-	Fingerprint: "6d35cf09019c1393",
+	Fingerprint: "a9960259dd94b276",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"cents": "bigint",

@@ -8843,7 +8843,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', '3720f814551052e5') THEN
+IF trellis.is_installed('trellis_revenue_by_region', '5352e32a393a274a') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[],
@@ -8948,7 +8948,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_revenue_by_region');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => '3720f814551052e5', state_fingerprint => 'fd9d806702bc9be1',
+    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => '5352e32a393a274a', state_fingerprint => 'fd9d806702bc9be1',
     key => '{region}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_revenue_by_region', 'orders', declared => 'public.orders', key => '{}');
@@ -9728,7 +9728,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_revenue_by_region.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_revenue_by_region.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

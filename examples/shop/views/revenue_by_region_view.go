@@ -19,7 +19,7 @@ import (
 //	GROUP BY c.region
 var RevenueByRegion = runtime.View{
 	Name:        "public.revenue_by_region",
-	Fingerprint: "3720f814551052e5",
+	Fingerprint: "5352e32a393a274a",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"orders": "bigint",

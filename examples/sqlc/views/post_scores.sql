@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_post_scores', 'c779b7a01b46a99b') THEN
+IF trellis.is_installed('trellis_post_scores', '691d29fd974ec5ad') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_post_scores', 'public.post_scores', ARRAY['public.votes']::text[],
@@ -76,7 +76,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_post_scores');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_post_scores', 'public.post_scores', fingerprint => 'c779b7a01b46a99b', state_fingerprint => 'f8119c297309b239',
+    'trellis_post_scores', 'public.post_scores', fingerprint => '691d29fd974ec5ad', state_fingerprint => 'f8119c297309b239',
     key => '{post_id}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_post_scores', 'votes', declared => 'public.votes', key => '{}');
@@ -462,7 +462,7 @@ BEGIN ATOMIC
       AND (SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)) AS c
   )
   SELECT pg_current_snapshot(), NULL::boolean
-  WHERE NOT (NOT _empty) OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_post_scores.target);
+  WHERE _empty OR (SELECT paired FROM pairing) = (SELECT count(*) FROM trellis_post_scores.target);
 END;
 
 -- Fills every table from the sources, or as if they were empty, and returns the snapshot of the one

@@ -16,7 +16,7 @@ import (
 //	GROUP BY post_id
 var PostScores = runtime.View{
 	Name:        "public.post_scores",
-	Fingerprint: "c779b7a01b46a99b",
+	Fingerprint: "691d29fd974ec5ad",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"post_id": "bigint",

@@ -68,14 +68,14 @@ const (
 	inlining = "CREATE VIEW v AS SELECT id, balance(id) FROM wallets"
 )
 
-// replaced returns the statement of inlinable that holds old, as a replacement with new in its place.
-func replaced(old, new string) string {
+// replaced returns the statement of inlinable that holds before, as a replacement with after in its place.
+func replaced(before, after string) string {
 	for statement := range strings.SplitSeq(inlinable, "CREATE") {
-		if strings.Contains(statement, old) {
-			return "CREATE OR REPLACE" + strings.Replace(statement, old, new, 1)
+		if strings.Contains(statement, before) {
+			return "CREATE OR REPLACE" + strings.Replace(statement, before, after, 1)
 		}
 	}
-	return "no statement holds " + old
+	return "no statement holds " + before
 }
 
 var changesOfMeaning = []string{
