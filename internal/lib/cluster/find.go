@@ -80,23 +80,29 @@ func FindPgBouncer(ctx context.Context, progress func(string)) (string, error) {
 
 // FindWithPlpgsqlCheck is Find for a server of any version that has the extension plpgsql_check.
 func FindWithPlpgsqlCheck(ctx context.Context, progress func(string)) (string, error) {
-	return withPlpgsqlCheck().obtain(ctx, progress)
+	return withExtension("plpgsql_check", "plpgsql-check").obtain(ctx, progress)
 }
 
-func withPlpgsqlCheck() software {
+// FindWithPgCron is Find for a server of any version that has the extension pg_cron.
+func FindWithPgCron(ctx context.Context, progress func(string)) (string, error) {
+	return withExtension("pg_cron", "cron").obtain(ctx, progress)
+}
+
+// withExtension is a server with an extension, which Debian packages as postgresql-VERSION-debianName.
+func withExtension(name, debianName string) software {
 	server := postgres(AnyVersion)
 	wanted := software{
-		name: "plpgsql_check", folders: server.folders,
+		name: name, folders: server.folders,
 		usable: func(ctx context.Context, bin string) bool {
 			share, err := output(exec.CommandContext(ctx, filepath.Join(bin, "pg_config"), "--sharedir"))
 			if err == nil {
-				_, err = os.Stat(filepath.Join(share, "extension", "plpgsql_check.control"))
+				_, err = os.Stat(filepath.Join(share, "extension", name+".control"))
 			}
 			return err == nil && server.usable(ctx, bin)
 		},
 	}
 	for _, names := range server.debian {
-		wanted.debian = append(wanted.debian, append(names, names[0]+"-plpgsql-check"))
+		wanted.debian = append(wanted.debian, append(names, names[0]+"-"+debianName))
 	}
 	return wanted
 }

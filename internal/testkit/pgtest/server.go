@@ -120,6 +120,14 @@ func ClusterWithPlpgsqlCheck(t testing.TB) *Server {
 	return clusterOf(t, bin)
 }
 
+// ClusterWithPgCron starts a server that has loaded that extension, of whichever version it can be had for.
+func ClusterWithPgCron(t testing.TB, settings ...string) *Server {
+	t.Helper()
+	bin, err := cluster.FindWithPgCron(t.Context(), progress)
+	must(t, "find pg_cron", err)
+	return clusterOf(t, bin, append([]string{"shared_preload_libraries=pg_cron"}, settings...)...)
+}
+
 func clusterOf(t testing.TB, bin string, settings ...string) *Server {
 	t.Helper()
 	options := Options(settings...)
