@@ -126,7 +126,11 @@ func (g *generator) applyFunction() sql.Text {
 		statements = append(statements, when(sql.Literal(side.Source().Label())+" = ANY (_batch.sources)", sql.Lines(body, sql.If(expands(side), mindFanOut(side)))))
 	}
 	args = append(args, sql.If(g.readsClock(), "_batch.clock"))
-	f.Body = sql.Lines(append(statements, "PERFORM "+g.object("propagate")+sql.Parens(args)+";")...)
+	statements = append(statements, "PERFORM "+g.object("propagate")+sql.Parens(args)+";")
+	if slices.ContainsFunc(g.readSources(), func(source *ir.Source) bool { return source.Leaf != nil }) {
+		statements = append(statements, "PERFORM trellis.require_past(_batch);  -- the lock does not keep a partition from being attached or detached")
+	}
+	f.Body = sql.Lines(statements...)
 	return f.Text()
 }
 
