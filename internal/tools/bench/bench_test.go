@@ -31,7 +31,7 @@ func TestMeasuresOnATinyShop(t *testing.T) {
 	url := pgtest.Cluster(t, "fsync=off").URL()
 	l, err := openLab(t.Context(), io.Discard, options{url: url, scale: 0.001, rounds: 1})
 	must(t, err)
-	for _, m := range []measure{moveCustomers, updateMany, eightWriters, latency} {
+	for _, m := range []measure{moveCustomers, updateMany, eightWriters, latency, liveReadBusy, liveClients, everydayShapes[0].measure()} {
 		taken, err := l.take(t.Context(), m)
 		must(t, err)
 		if median := taken.medians()[m.figures[0].ours.String()]; median <= 0 {
@@ -97,6 +97,31 @@ func TestFigures(t *testing.T) {
 	}
 }
 
+func TestProvenance(t *testing.T) {
+	for insertManyRelease, want := range map[int]string{1: "figures in this table were measured on release 1", release: "figures of `insert-one` were measured on release 1"} {
+		results := map[string]result{insertOne.name: {Release: 1}, insertMany.name: {Release: insertManyRelease}, build.name: {Release: release}}
+		if got := provenance(insertOne.table, results); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		if got := provenance(build.table, results); got != "" {
+			t.Errorf("present figures are marked %q", got)
+		}
+	}
+}
+
+func TestEverydaySummaryTakesEachShapesSlowestChange(t *testing.T) {
+	results := map[string]result{}
+	for name, second := range map[string]float64{"chain-of-dimensions": 18, "children-as-json": 1, "parent-totals": 6} {
+		results["everyday-"+name] = result{Medians: map[string]float64{
+			"trellisc: REFRESH": 2, "trellisc: small change 1, catch-up": 4, "trellisc: small change 2, catch-up": second,
+		}}
+	}
+	want := "| 3 | 3 | 9 | chain_of_dimensions |"
+	if got := markdown(everydaySummary(results)); !strings.Contains(got, want) {
+		t.Errorf("%s lacks %q", got, want)
+	}
+}
+
 func TestChoose(t *testing.T) {
 	usual, err := choose("")
 	must(t, err)
@@ -126,10 +151,13 @@ func TestPageFollowsTheResults(t *testing.T) {
 		}
 	}
 
-	must(t, saveResult(docs, insertOne.name, result{Medians: map[string]float64{"trellisc: write": 77, "bare table: write": 70}}))
-	must(t, saveResult(docs, build.name, result{Medians: map[string]float64{"trellisc: build": 90, "REFRESH: build": 30}}))
+	must(t, saveResult(docs, insertOne.name, result{Release: 1, Medians: map[string]float64{"trellisc: write": 77, "bare table: write": 70}}))
+	must(t, saveResult(docs, build.name, result{Release: release, Medians: map[string]float64{"trellisc: build": 90, "REFRESH: build": 30}}))
+	must(t, saveResult(docs, backlog.name, result{Release: release, Medians: map[string]float64{
+		"trellisc: catch-up": 8, "GROUP BY: catch-up": 2, "trellisc: pages that gave way to a build": 1,
+	}}))
 	must(t, writePage(docs))
-	for _, want := range []string{"| 1.1 | 77 s against 70 s | ≤ 1.45, met |", "| 3 | 90 s against 30 s | ≤ 2.5, missed |"} {
+	for _, want := range []string{"| 1.1 | 77 s against 70 s |\n", "| 3 | 90 s against 30 s |\n", "| 4 (rebuilt) | 8 s against 2 s |\n", "measured on release 1"} {
 		if !strings.Contains(read(t, docs, pageFile), want) {
 			t.Errorf("the page lacks %q", want)
 		}

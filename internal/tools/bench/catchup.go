@@ -112,8 +112,11 @@ var backlog = measure{
 				}
 			}
 			took, err := e.timed(ctx, e.catchUp)
+			if err != nil {
+				return err
+			}
 			e.record(catchUpTime, took.Seconds())
-			return err
+			return e.noteBuilds(ctx, "")
 		})
 	},
 }

@@ -51,6 +51,11 @@ func (p panel) draw(svg *strings.Builder, r result) {
 		fmt.Fprintf(svg, `  <text x="%d" y="%d"%s>%s</text>`+"\n", x, y, attributes, html.EscapeString(content))
 	}
 	text(0, 12, ` font-size="15" font-weight="bold"`, p.title)
+	if r.isEarlier() {
+		p.note += fmt.Sprintf("; measured on release %d", r.Release)
+	} else if r.Medians[series{trellisc.name, gaveWay}.String()] > 0 {
+		p.note += "; trellisc rebuilt its view"
+	}
 	text(0, 30, ` font-size="12" fill="#59636e"`, p.note)
 
 	var names []string

@@ -34,6 +34,8 @@ type scripts struct {
 	analyze string
 	catchUp string
 	drop    string
+	// builds counts the pages that have given way to a build.
+	builds string
 }
 
 func (c contestant) as(name string) contestant {
@@ -47,14 +49,8 @@ var triggerSQL string
 var (
 	bare = contestant{"bare table", func(context.Context, workload) (scripts, error) { return scripts{}, nil }}
 
-	trellisc = contestant{"trellisc", func(ctx context.Context, w workload) (scripts, error) {
-		output, err := viewtest.TryCompile(ctx, w.schema, w.eachView("CREATE VIEW %[1]s AS %[2]s;"))
-		if err == nil && output.Program == nil {
-			err = fmt.Errorf("the compiler refused:\n%s", output.Diagnostics)
-		}
-		const drain = "CALL trellis.drain()"
-		return scripts{install: output.Install, build: drain, catchUp: drain, drop: output.Uninstall}, err
-	}}
+	trellisc = compiled("trellisc", "")
+	live     = compiled("live view", "SET trellis.live = on;")
 
 	refresh = contestant{"REFRESH", func(_ context.Context, w workload) (scripts, error) {
 		return scripts{
@@ -79,6 +75,21 @@ var (
 		return scripts{prepare: w.joinIndexes, build: triggerSQL, analyze: "ANALYZE summary"}, nil
 	}}
 )
+
+// compiled is trellisc, with some settings at the head of its view file.
+func compiled(name, settings string) contestant {
+	return contestant{name, func(ctx context.Context, w workload) (scripts, error) {
+		output, err := viewtest.TryCompile(ctx, w.schema, settings+w.eachView("CREATE VIEW %[1]s AS %[2]s;"))
+		if err == nil && output.Program == nil {
+			err = fmt.Errorf("the compiler refused:\n%s", output.Diagnostics)
+		}
+		const drain = "CALL trellis.drain()"
+		return scripts{
+			install: output.Install, build: drain, catchUp: drain, drop: output.Uninstall,
+			builds: "SELECT sum(builds_for_cost) FROM trellis.view",
+		}, err
+	}}
+}
 
 // eachView fills in a format with the name and the query of every view.
 func (w workload) eachView(format string) (sql string) {

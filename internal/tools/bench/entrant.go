@@ -13,11 +13,13 @@ import (
 )
 
 var (
-	writeTime   = quantity{"write", seconds}
-	catchUpTime = quantity{"catch-up", seconds}
-	totalTime   = quantity{"write and catch-up", seconds}
-	buildTime   = quantity{"build", seconds}
-	setUpTime   = quantity{"install and build", seconds}
+	writeTime   = quantity{name: "write", unit: seconds}
+	catchUpTime = quantity{name: "catch-up", unit: seconds}
+	totalTime   = quantity{name: "write and catch-up", unit: seconds}
+	buildTime   = quantity{name: "build", unit: seconds}
+	setUpTime   = quantity{name: "install and build", unit: seconds}
+	// gaveWay has samples only where a build took the place of a page.
+	gaveWay = quantity{name: "pages that gave way to a build", unit: number}
 )
 
 // entrant is a contestant at work in a database of its own.
@@ -35,6 +37,8 @@ type entrant struct {
 	firstBuild time.Duration
 	// serial is the last number from which an order was made.
 	serial int
+	// buildsSeen is how many pages had given way to a build when noteBuilds last looked.
+	buildsSeen float64
 }
 
 func (e *entrant) setUp(ctx context.Context, c contestant) (err error) {
@@ -126,12 +130,28 @@ func (e *entrant) change(ctx context.Context, label string, w write) error {
 		return err
 	}
 	catchingUp, err := e.timed(ctx, e.catchUp)
+	if err != nil {
+		return err
+	}
 	e.record(writeTime.of(label), writing.Seconds())
 	if e.catchUp != "" {
 		e.record(catchUpTime.of(label), catchingUp.Seconds())
 		e.record(totalTime.of(label), (writing + catchingUp).Seconds())
 	} else {
 		e.record(totalTime.of(label), writing.Seconds())
+	}
+	return e.noteBuilds(ctx, label)
+}
+
+// noteBuilds records the pages that gave way to a build since it last looked, so that the label's figures say so.
+func (e *entrant) noteBuilds(ctx context.Context, label string) error {
+	if e.builds == "" {
+		return nil
+	}
+	builds, err := e.number(ctx, e.builds)
+	if builds > e.buildsSeen {
+		e.record(gaveWay.of(label), builds-e.buildsSeen)
+		e.buildsSeen = builds
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 )
 
@@ -60,10 +61,7 @@ func (f figure) row(r result) row {
 	case haveOurs && f.kind == alone:
 		text.value = f.ours.what.unit.format(ours)
 	case haveOurs && haveTheirs:
-		ratio := ours / theirs
-		if f.kind == speedUp {
-			ratio = theirs / ours
-		}
+		ratio, _ := f.ratio(r)
 		text.value = threeDigits(ratio)
 		text.bar += f.verdict(ratio, f.bar)
 		text.goal += f.verdict(ratio, f.goal)
@@ -71,9 +69,31 @@ func (f figure) row(r result) row {
 	case haveOurs && f.theirs.who == pgIVM.name:
 		text.value = "pg_ivm is not available"
 	default:
-		text.value = "not measured"
+		text.value = notMeasured
+	}
+	if f.gaveWay(r) {
+		text.value += byBuild
 	}
 	return text
+}
+
+const notMeasured, byBuild = "not measured", " (rebuilt)"
+
+// ratio reports false unless the result has both medians.
+func (f figure) ratio(r result) (float64, bool) {
+	ours, haveOurs := r.Medians[f.ours.String()]
+	theirs, haveTheirs := r.Medians[f.theirs.String()]
+	if f.kind == speedUp {
+		ours, theirs = theirs, ours
+	}
+	return ours / theirs, haveOurs && haveTheirs
+}
+
+// gaveWay reports whether a build took the place of a page in any sample behind the figure.
+func (f figure) gaveWay(r result) bool {
+	return slices.ContainsFunc(f.series(), func(s series) bool {
+		return r.Medians[series{s.who, gaveWay.of(s.what.label)}.String()] > 0
+	})
 }
 
 func (f figure) limit(limit float64) string {

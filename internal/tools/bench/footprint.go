@@ -3,11 +3,12 @@ package main
 import "context"
 
 var (
-	stateBytes  = quantity{"state", bytes}
-	logBytes    = quantity{"logs", bytes}
-	sourceBytes = quantity{"sources", bytes}
-	writeWAL    = quantity{"WAL per row of the write", bytes}
-	totalWAL    = quantity{"WAL per row of write and catch-up", bytes}
+	stateBytes  = quantity{name: "state", unit: bytes}
+	hiddenBytes = quantity{name: "hidden tables", unit: bytes}
+	logBytes    = quantity{name: "logs", unit: bytes}
+	sourceBytes = quantity{name: "sources", unit: bytes}
+	writeWAL    = quantity{name: "WAL per row of the write", unit: bytes}
+	totalWAL    = quantity{name: "WAL per row of write and catch-up", unit: bytes}
 )
 
 var footprint = measure{
@@ -53,18 +54,21 @@ var stateOverSources = figure{
 }
 
 // recordSizes counts tables with their indexes. State is the targets and all of trellisc's own tables but the logs.
+// The hidden tables are the state that is neither a target nor the core's.
 func (e *entrant) recordSizes(ctx context.Context, label string) error {
-	var state, logs, sources float64
+	var state, hidden, logs, sources float64
 	err := e.conn.QueryRow(ctx, `
-		SELECT sum(size) FILTER (WHERE kind = 'state'), sum(size) FILTER (WHERE kind = 'log'), sum(size) FILTER (WHERE kind = 'source')
+		SELECT sum(size) FILTER (WHERE kind = 'state'), coalesce(sum(size) FILTER (WHERE kind = 'state' AND starts_with(nspname, 'trellis_')), 0),
+		       sum(size) FILTER (WHERE kind = 'log'), sum(size) FILTER (WHERE kind = 'source')
 		FROM (
-		  SELECT pg_total_relation_size(c.oid) AS size, CASE
+		  SELECT nspname, pg_total_relation_size(c.oid) AS size, CASE
 		    WHEN nspname = 'trellis_log' THEN 'log'
 		    WHEN starts_with(nspname, 'trellis') OR c.oid IN (SELECT target FROM trellis.view) THEN 'state'
 		    ELSE 'source' END AS kind
 		  FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
-		  WHERE relkind = 'r' AND (nspname = 'public' OR starts_with(nspname, 'trellis'))) AS tables`).Scan(&state, &logs, &sources)
+		  WHERE relkind = 'r' AND (nspname = 'public' OR starts_with(nspname, 'trellis'))) AS tables`).Scan(&state, &hidden, &logs, &sources)
 	e.record(stateBytes.of(label), state)
+	e.record(hiddenBytes.of(label), hidden)
 	e.record(logBytes.of(label), logs)
 	e.record(sourceBytes.of(label), sources)
 	return err
@@ -83,5 +87,5 @@ func (e *entrant) recordWAL(ctx context.Context, label string, rows float64, w w
 	}
 	e.record(writeWAL.of(label), (positions[1]-positions[0])/rows)
 	e.record(totalWAL.of(label), (positions[2]-positions[0])/rows)
-	return nil
+	return e.noteBuilds(ctx, label)
 }

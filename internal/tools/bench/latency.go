@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	medianDelay = quantity{"median delay", seconds}
-	tailDelay   = quantity{"99th percentile delay", seconds}
+	medianDelay = quantity{name: "median delay", unit: seconds}
+	tailDelay   = quantity{name: "99th percentile delay", unit: seconds}
 )
 
 var latency = measure{
@@ -93,7 +93,7 @@ func (e *entrant) delays(ctx context.Context, round int) error {
 	e.record(medianDelay, quantile(delays, 0.5))
 	e.record(tailDelay, quantile(delays, 0.99))
 	e.record(throughput, rate)
-	return nil
+	return e.noteBuilds(ctx, "")
 }
 
 func regionCounts(ctx context.Context, conn *pgx.Conn) (counts []int, err error) {

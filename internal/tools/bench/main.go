@@ -76,6 +76,7 @@ func run(ctx context.Context, out io.Writer, o options, chosen []measure) (err e
 	fmt.Fprintln(out, l.machine)
 
 	var failed []string
+	results := map[string]result{}
 	for _, m := range chosen {
 		fmt.Fprintf(out, "\n%s: %s\n", m.name, m.about)
 		began := time.Now()
@@ -88,10 +89,11 @@ func run(ctx context.Context, out io.Writer, o options, chosen []measure) (err e
 			failed = append(failed, m.name)
 			continue
 		}
-		r := result{Machine: l.machine, Rounds: o.rounds, Medians: taken.medians()}
+		r := result{Release: release, Machine: l.machine, Rounds: o.rounds, Medians: taken.medians()}
 		if m.lasting {
 			r.Rounds, r.Duration = 1, o.duration.String()
 		}
+		results[m.name] = r
 		printFigures(out, m, r)
 		taken.print(out)
 		fmt.Fprintf(out, "  took %s\n", time.Since(began).Round(100*time.Millisecond))
@@ -101,6 +103,7 @@ func run(ctx context.Context, out io.Writer, o options, chosen []measure) (err e
 			}
 		}
 	}
+	printEveryday(out, results)
 	if len(failed) > 0 {
 		return fmt.Errorf("these measures failed: %v", failed)
 	}

@@ -28,6 +28,8 @@ var measures = slices.Concat(
 		oneChange, moveCustomers, updateMany, backlog, truncate, build, latency,
 		footprint, snowflake, worstShape,
 	},
+	[]measure{liveRead, liveReadBusy, liveWhole, liveBehind, liveWrite, liveTransaction, liveClients},
+	everydayMeasures(),
 	sqlGroups,
 	[]measure{tenfold, memory, steady, steadyOpen},
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-var peakMemory = quantity{"peak memory", bytes}
+var peakMemory = quantity{name: "peak memory", unit: bytes}
 
 const million, tenMillion = "1M rows", "10M rows"
 
@@ -58,9 +58,12 @@ func (e *entrant) recordPeak(ctx context.Context, label string, w write) error {
 		peak = max(peak, used)
 		select {
 		case err := <-drained:
+			if err != nil {
+				return err
+			}
 			e.record(peakMemory.of(label), peak)
 			e.record(catchUpTime.of(label), time.Since(began).Seconds())
-			return err
+			return e.noteBuilds(ctx, label)
 		case <-time.After(10 * time.Millisecond):
 		}
 	}

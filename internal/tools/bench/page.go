@@ -43,36 +43,62 @@ func writePage(docs string) error {
 }
 
 func generatedParts(results map[string]result) map[string]string {
-	parts := map[string]string{"machines": machines(results)}
+	parts := map[string]string{
+		"machines":         machines(results),
+		everydayTable:      provenance(everydayTable, results) + markdown(everydayRows(results)),
+		"everyday summary": provenance(everydayTable, results) + markdown(everydaySummary(results)),
+	}
 	for _, m := range measures {
 		if parts[m.table] == "" {
-			parts[m.table] = table(m.table, results)
+			parts[m.table] = provenance(m.table, results) + markdown(tableRows(m.table, results))
 		}
 	}
 	return parts
 }
 
-// table leaves out the columns of bars and goals if it has none.
-func table(name string, results map[string]result) string {
-	rows := [][]string{{"Measure", "What", "Figure", "Medians", "Bar", "Goal"}, slices.Repeat([]string{"---"}, 6)}
-	columns := 4
+func tableRows(table string, results map[string]result) [][]string {
+	rows := [][]string{{"Measure", "What", "Figure", "Medians"}}
 	for _, m := range measures {
-		if m.table != name {
+		if m.table != table {
 			continue
 		}
 		title := "`" + m.name + "`"
 		for _, f := range m.figures {
 			text := f.row(results[m.name])
-			rows = append(rows, []string{title, f.label, text.value, text.medians, text.bar, text.goal})
+			rows = append(rows, []string{title, f.label, text.value, text.medians})
 			title = ""
-			if f.bar != 0 {
-				columns = 6
+		}
+	}
+	return rows
+}
+
+// markdown takes the first row for the heading.
+func markdown(rows [][]string) string {
+	var text strings.Builder
+	for _, cells := range slices.Insert(rows, 1, slices.Repeat([]string{"---"}, len(rows[0]))) {
+		text.WriteString("| " + strings.Join(cells, " | ") + " |\n")
+	}
+	return text.String()
+}
+
+// provenance names the figures of a table that were taken on an earlier release.
+func provenance(table string, results map[string]result) string {
+	earlier, taken := map[int][]string{}, 0
+	for _, m := range measures {
+		if r, ok := results[m.name]; ok && m.table == table {
+			taken++
+			if r.isEarlier() {
+				earlier[r.Release] = append(earlier[r.Release], "`"+m.name+"`")
 			}
 		}
 	}
 	var text strings.Builder
-	for _, cells := range rows {
-		text.WriteString("| " + strings.Join(cells[:columns], " | ") + " |\n")
+	for _, number := range slices.Sorted(maps.Keys(earlier)) {
+		which := "of " + strings.Join(earlier[number], ", ")
+		if len(earlier[number]) == taken {
+			which = "in this table"
+		}
+		fmt.Fprintf(&text, "**The figures %s were measured on release %d, and not on the present code.**\n\n", which, number)
 	}
 	return text.String()
 }
@@ -82,9 +108,9 @@ func machines(results map[string]result) string {
 	taken := map[string][]string{}
 	for _, m := range measures {
 		if r, ok := results[m.name]; ok {
-			how := fmt.Sprintf("%s; `-rounds %d`", r.Machine, r.Rounds)
+			how := fmt.Sprintf("Release %d; %s; `-rounds %d`", r.Release, r.Machine, r.Rounds)
 			if r.Duration != "" {
-				how = fmt.Sprintf("%s; `-duration %s`", r.Machine, r.Duration)
+				how = fmt.Sprintf("Release %d; %s; `-duration %s`", r.Release, r.Machine, r.Duration)
 			}
 			taken[how] = append(taken[how], "`"+m.name+"`")
 		}

@@ -9,14 +9,21 @@ import (
 
 const resultsFile = "performance.json"
 
+// release is the one that this code becomes. Raising it makes the page mark every saved figure as an earlier release's.
+const release = 2
+
 // result is what the last full-scale run of a measure found.
 type result struct {
+	Release  int    `json:"release"`
 	Machine  string `json:"machine"`
 	Rounds   int    `json:"rounds"`
 	Duration string `json:"duration,omitempty"`
-	// Medians are in seconds, bytes or writes a second, by series.
+	// Medians are in seconds, bytes or writes a second, or are counts, by series.
 	Medians map[string]float64 `json:"medians"`
 }
+
+// isEarlier reports whether the result was taken, and on an earlier release than this code.
+func (r result) isEarlier() bool { return r.Release != 0 && r.Release < release }
 
 // loadResults returns the saved results by the name of their measure.
 func loadResults(docs string) (map[string]result, error) {

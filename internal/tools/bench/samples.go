@@ -17,20 +17,27 @@ const (
 	seconds unit = iota
 	bytes
 	perSecond
+	number
 )
 
 // quantity is something that is sampled.
 type quantity struct {
 	name string
 	unit unit
+	// label tells apart the quantities of a measure's several changes.
+	label string
 }
 
-// of tells apart the quantities of a measure's several changes.
 func (q quantity) of(label string) quantity {
-	if label != "" {
-		q.name = label + ", " + q.name
-	}
+	q.label = label
 	return q
+}
+
+func (q quantity) String() string {
+	if q.label == "" {
+		return q.name
+	}
+	return q.label + ", " + q.name
 }
 
 // series is one quantity of one entrant.
@@ -39,7 +46,7 @@ type series struct {
 	what quantity
 }
 
-func (s series) String() string { return s.who + ": " + s.what.name }
+func (s series) String() string { return s.who + ": " + s.what.String() }
 
 type samples map[series][]float64
 
@@ -55,11 +62,11 @@ func (all samples) medians() map[string]float64 {
 func (all samples) print(out io.Writer) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	byQuantity := func(a, b series) int {
-		return cmp.Or(cmp.Compare(a.what.name, b.what.name), cmp.Compare(a.who, b.who))
+		return cmp.Or(cmp.Compare(a.what.String(), b.what.String()), cmp.Compare(a.who, b.who))
 	}
 	for _, s := range slices.SortedFunc(maps.Keys(all), byQuantity) {
 		at := func(q float64) string { return s.what.unit.format(quantile(all[s], q)) }
-		fmt.Fprintf(w, "      %s\t%s\t%s\tquartiles %s to %s of %d\n", s.what.name, s.who, at(0.5), at(0.25), at(0.75), len(all[s]))
+		fmt.Fprintf(w, "      %s\t%s\t%s\tquartiles %s to %s of %d\n", s.what, s.who, at(0.5), at(0.25), at(0.75), len(all[s]))
 	}
 	w.Flush()
 }
@@ -87,6 +94,8 @@ func (u unit) format(value float64) string {
 	switch u {
 	case seconds:
 		value, names = value*1e6, []string{" µs", " ms", " s"}
+	case number:
+		names = []string{""}
 	case bytes:
 		names = []string{" B", " kB", " MB", " GB"}
 	}

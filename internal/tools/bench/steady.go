@@ -17,7 +17,7 @@ var (
 )
 
 var (
-	pageTime = quantity{"page time", seconds}
+	pageTime = quantity{name: "page time", unit: seconds}
 	quarters = [...]string{"quarter 1", "quarter 2", "quarter 3", "quarter 4"}
 )
 
@@ -98,6 +98,9 @@ func (e *entrant) watch(ctx context.Context, rt *runtime.Runtime) error {
 				}
 			}
 			if err := e.recordSizes(ctx, quarter); err != nil {
+				return err
+			}
+			if err := e.noteBuilds(ctx, quarter); err != nil {
 				return err
 			}
 		}
