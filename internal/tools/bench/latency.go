@@ -51,19 +51,19 @@ func (e *entrant) delays(ctx context.Context, round int) error {
 	// A view that never shows a write must not hang the run.
 	ctx, cancel := context.WithTimeout(ctx, length+time.Minute)
 	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
+	group, running := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		began := time.Now()
 		committed, err = load{length: length, paced: true, next: func(serial int) write {
 			return write{insertOrder, []any{scatter(round, serial, e.customers/e.regions)*e.regions + serial%writers}}
-		}}.run(ctx, conns)
+		}}.run(running, conns)
 		rate = float64(count(committed)) / time.Since(began).Seconds()
 		written <- count(committed)
 		return err
 	})
 	group.Go(func() error {
 		for total := -1; total < 0 || count(visible) < total; time.Sleep(2 * pace) {
-			counts, err := regionCounts(ctx, reader)
+			counts, err := regionCounts(running, reader)
 			if err != nil {
 				return err
 			}
