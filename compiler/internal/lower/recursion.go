@@ -172,17 +172,17 @@ func (g *recursing) keepColumns(d demand) {
 }
 
 // checkSpellings refuses a UNION whose step can tell equal rows apart. PostgreSQL goes on from whichever it meets first.
+// Text taken out of jsonb or char is let through, since that is how a step reads such a column at all.
 func (g *recursing) checkSpellings() {
 	loose := scalar.Set{}
 	for _, column := range g.columns {
-		loose[column] = g.Distinct && column.Result.Is("numeric", "float4", "float8", "interval") && !column.Result.EqualMeansIdentical()
+		loose[column] = g.Distinct && !column.Result.EqualMeansIdentical() && !column.Result.Is("jsonb", "bpchar")
 	}
+	isLoose := func(e ir.Expr) bool { return !e.Type().EqualMeansIdentical() && loose.ReadBy(e) }
 	spells := false
 	g.mapStep(func(e ir.Expr) ir.Expr {
 		spells = spells || ir.Contains(e, func(part ir.Expr) bool {
-			return scalar.IsText(part.Type()) && slices.ContainsFunc(ir.Args(part), func(arg ir.Expr) bool {
-				return !scalar.IsText(arg.Type()) && !arg.Type().Is("bool") && !arg.Type().EqualMeansIdentical() && loose.ReadBy(arg)
-			})
+			return scalar.IsText(part.Type()) && part.Type().EqualMeansIdentical() && slices.ContainsFunc(ir.Args(part), isLoose)
 		})
 		return e
 	})

@@ -146,7 +146,7 @@ func (s *step) gather() {
 		}
 		tables = append(tables, m)
 	}
-	s.members = append(tables, others...)
+	s.members = slices.Concat(tables, others)
 }
 
 // exprs returns what a member's join evaluates.

@@ -1,17 +1,17 @@
 package sqlgen
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/trellisc/trellisc/emit/internal/sql"
 	"github.com/trellisc/trellisc/ir"
 )
 
-// The limits of one recursion. PostgreSQL has none, and follows a cycle under UNION ALL until its disk is full.
+// The default limits of one recursion. PostgreSQL has none, and follows a cycle under UNION ALL until its disk is full.
 const (
-	maxRecursionDepth     = 100_000
+	maxRecursionLevels    = 100_000
 	maxRecursionRows      = 10_000_000
+	maxDistinctRows       = 2_000_000 // UNION keeps them all in memory
 	maxRecursionMegabytes = 1000
 )
 
@@ -89,7 +89,7 @@ WITH RECURSIVE _found {columns} AS (
 {limited}`, sql.Args{
 		"columns": sql.Parens(append(sql.Map(r.row.keyColumns(), r.row.name), "_n", "_depth")),
 		"seed":    term(r.seeded(cells(r.Seed).text), "0"), "step": term(r.derived("_found", cells), "p._depth + 1"),
-		"limited": r.limited("sum(f._n)", "_depth"),
+		"limited": r.limited("sum(f._n)"),
 	}))+" AS r", "r", "")}
 }
 
@@ -129,31 +129,30 @@ _found {columns} AS (
 {counted}`, sql.Args{
 		"cells": sql.Lines(ctes...), "columns": sql.Parens(columns), "seed": term(seed), "step": term(r.derived("_found", named)),
 		// OFFSET 0 has the limits tested before the step's conditions drop any row.
-		"counted": r.row.flat(seed, r.derived(sql.Block(sql.Lines(r.limited("count(*)", ""), "OFFSET 0")), named)),
+		"counted": r.row.flat(seed, r.derived(sql.Block(sql.Lines(r.limited("count(*)"), "OFFSET 0")), named)),
 	})
 }
 
 // limited selects the rows of _found as they come, and stops the view at the first that passes a limit.
-func (r recurser) limited(rows, depth sql.Text) sql.Text {
+func (r recurser) limited(rows sql.Text) sql.Text {
+	maxRows := maxRecursionRows
+	if r.Distinct {
+		maxRows = maxDistinctRows
+	}
 	return sql.Fill(`
 SELECT * FROM (
-  SELECT f.*, {rows} OVER so_far AS _rows, sum(pg_column_size(f.*)) OVER so_far AS _bytes
+  SELECT f.*, {rows} OVER so_far AS _rows, sum(pg_column_size(f.*)) OVER so_far / 1000000 AS _megabytes
   FROM _found AS f WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
 ) AS f
-WHERE CASE WHEN {within} THEN true ELSE {stop} IS NULL END`, sql.Args{
-		"rows": rows, "stop": r.stop(), "within": sql.And([]sql.Text{
-			sql.If(depth != "", depth+" <= "+sql.Int(maxRecursionDepth)),
-			"_rows <= " + sql.Int(maxRecursionRows), "_bytes <= " + sql.Int(maxRecursionMegabytes*1_000_000),
-		}),
-	})
+WHERE {within}`, sql.Args{"rows": rows, "within": sql.And([]sql.Text{
+		sql.If(!r.Distinct, r.within("levels", "_depth", maxRecursionLevels)),
+		r.within("rows", "_rows", maxRows), r.within("megabytes", "_megabytes", maxRecursionMegabytes),
+	})})
 }
 
-// stop returns the call that stops the view.
-func (r recurser) stop() sql.Text {
-	limits := fmt.Sprintf("%d rows or %d MB", maxRecursionRows, maxRecursionMegabytes)
-	if !r.Distinct {
-		limits = fmt.Sprintf("%d levels, %s", maxRecursionDepth, limits)
-	}
-	return "trellis.stop(" + sql.Literal(fmt.Sprintf("recursive query %s passes its limit of %s; its tables may hold a cycle that it does not guard against",
-		ir.QuoteIdent(r.Query), limits)) + ")"
+// within returns a condition that is true, or stops the view if a value is past its limit.
+func (r recurser) within(unit string, value sql.Text, byDefault int) sql.Text {
+	name, limit := sql.Literal(unit), sql.Int(byDefault)
+	return "(" + value + " <= (SELECT trellis.recursion_limit(" + name + ", " + limit + ")) OR trellis.stop_recursion(" +
+		sql.Commas([]sql.Text{sql.Literal(r.Query), name, limit}) + "))"
 }

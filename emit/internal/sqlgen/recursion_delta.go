@@ -174,7 +174,7 @@ func (r recurser) moveFunction() sql.Text {
 	empty := func(name sql.Text) sql.Text { return name + " " + r.rows(r.Recursion) + "[] := '{}'" }
 	declare := []sql.Text{
 		sql.If(len(r.Joins()) > 0, empty("_touched")), empty("_front"), empty("_doubted"), empty("_lost"), empty("_moves"),
-		sql.If(r.Distinct, empty("_followed")), "_spent bigint := 0", "_depth integer := 0",
+		sql.If(r.Distinct, empty("_followed")), "_spent bigint := 0", sql.If(!r.Distinct, "_depth integer := 0"),
 	}
 	var unseen sql.Text
 	kept := []sql.Text{"_moves"}
@@ -208,11 +208,9 @@ LOOP
   {follow}
   _front := {newStep};
   _moves := _moves || _front;
-  _depth := _depth + 1;
+  {deepen}
   {chargeGains}
-  IF _depth > {depth} + 1 OR _spent > {bytes} THEN
-    PERFORM {stop};
-  END IF;
+  PERFORM {within};
 END LOOP;
 RETURN {result};`, sql.Args{
 			"touched": r.touched(), "losses": r.losses(), "undoubted": r.stored("_front", r.notAmong("_doubted")),
@@ -220,6 +218,9 @@ RETURN {result};`, sql.Args{
 			"moves": r.sum(r.in("_moves", ""), r.in("_lost", "-"), r.seeded(unnest(delta(r.Seed)))),
 			"left":  r.sum(r.in("_doubted || _moves", "")), "unseen": unseen, "follow": sql.If(r.Distinct, "_followed := _followed || _front;"),
 			"newStep": r.newStep("_front"), "chargeGains": r.charge(kept...), "result": r.sum(r.in("_moves", "")),
-			"depth": sql.Int(maxRecursionDepth), "bytes": sql.Int(maxRecursionMegabytes * 1_000_000), "stop": r.stop(),
+			"within": sql.And([]sql.Text{
+				sql.If(!r.Distinct, r.within("levels", "_depth - 1", maxRecursionLevels)), r.within("megabytes", "_spent / 1000000", maxRecursionMegabytes),
+			}),
+			"deepen": sql.If(!r.Distinct, "_depth := _depth + 1;"),
 		})).Text()
 }

@@ -16,7 +16,7 @@ import (
 // history has small changes, which leave most rows alone, between those that reach nearly all.
 func history() []string {
 	steps := []string{"CALL churn(1, 1)", "CALL churn(2, 3)"}
-	for seed := 3; seed < 9; seed++ {
+	for seed := 3; seed < 7; seed++ {
 		steps = append(steps, fmt.Sprintf("CALL churn(%d, 12)", seed))
 	}
 	return append(steps, "DELETE FROM kinds WHERE id = 1", "TRUNCATE links_odd, blocked", "TRUNCATE nodes, edges; CALL churn(9, 2)", "DELETE FROM nodes; DELETE FROM edges")

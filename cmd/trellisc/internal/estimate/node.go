@@ -34,12 +34,8 @@ func (e *estimator) node(n ir.Node) relation {
 		rows = e.extremes(n)
 	case *ir.Timed:
 		rows = e.timed(n)
-	default:
-		for _, side := range ir.Sides(n) {
-			if cells := e.side(side); cells.rows >= rows.rows {
-				rows = cells
-			}
-		}
+	case *ir.Recursion:
+		rows = e.recursion(n)
 	}
 	e.relations[n] = rows
 	if results := ir.Results(n); results != nil {
@@ -185,6 +181,30 @@ func (e *estimator) timed(t *ir.Timed) relation {
 	}
 	for _, reading := range t.Readings {
 		rows.values[reading.Column] = unknown(reading.Result, 1)
+	}
+	return rows
+}
+
+// typicalLevels is how deep a recursion is taken to go, of which statistics say nothing.
+const typicalLevels = 5
+
+// recursion expects a few seeds to reach each cell that the step joins once, and many seeds to reach one cell per level each.
+func (e *estimator) recursion(r *ir.Recursion) relation {
+	seed := e.side(r.Seed)
+	rows := relation{rows: seed.rows * typicalLevels, values: map[*ir.Column]value{}}
+	for _, hop := range r.Joins() {
+		rows.rows = max(rows.rows, e.side(hop.Cells).rows)
+	}
+	for i, key := range r.Results.Keys {
+		first := seed.value(r.Seed.Keys[i].Column)
+		if rows.values[key.Column] = first; r.Next[i] != ir.Expr(key.Column) {
+			rows.values[key.Column] = unknown(key.Result, rows.rows)
+		}
+	}
+	rows.reach = scaled(seed.reach, rows.rows/seed.rows, rows.rows)
+	for _, hop := range r.Joins() {
+		cells := e.side(hop.Cells)
+		rows.reach = addReach(rows.reach, scaled(cells.reach, typicalLevels*rows.rows/cells.rows, rows.rows))
 	}
 	return rows
 }
