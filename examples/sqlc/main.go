@@ -34,7 +34,7 @@ func run(ctx context.Context, url string, out io.Writer) error {
 	}
 	defer pool.Close()
 	// The migration has installed the view, so there is no call to Install.
-	rt, err := runtime.New(pool, runtime.Config{Views: views.All})
+	rt, err := runtime.New(pool, runtime.Config{Views: views.All, Rolling: true})
 	if err != nil {
 		return err
 	}
