@@ -54,11 +54,18 @@ func (a *Assessor) measure(ctx context.Context, report *Report, view *ir.View, e
 	}
 	report.Verdict, report.Reason = Doubtful, doubt(*report, view, e)
 	if report.Reason == "" {
-		report.Verdict = Adopt
-		report.Reason = fmt.Sprintf("a change touches about %.0f rows, where the query reads %.0f", max(1, typical(e).Rows), sourceRows(e))
+		report.Verdict, report.Reason = Adopt, gain(max(1, typical(e).Rows), sourceRows(e))
 	} else if saved > max(noticeableBytes, e.StateBytes/2) {
 		report.Remedy = "most of its state would go with the indexes that are listed; create them and assess it again"
 	}
+}
+
+// gain is the reason for adopting a view, from the rows that a change touches and those that the query reads.
+func gain(touched, read float64) string {
+	if read <= touched && read < noticeableRows {
+		return fmt.Sprintf("a change touches about %.0f rows, which costs little, but its sources are still too small to show a gain", touched)
+	}
+	return fmt.Sprintf("a change touches about %.0f rows, where the query reads %.0f", touched, read)
 }
 
 // doubt says why a view would probably cost more than it saves. It is empty if it would not.
