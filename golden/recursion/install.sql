@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_depths', '1076238944ddb2bc') THEN
+IF trellis.is_installed('trellis_depths', '5c844c71c8be0ceb') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_depths', 'public.depths', ARRAY['public.staff']::text[],
@@ -84,7 +84,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_depths');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_depths', 'public.depths', fingerprint => '1076238944ddb2bc', state_fingerprint => 'c3eff27e104f59f9', key => '{depth}',
+    'trellis_depths', 'public.depths', fingerprint => '5c844c71c8be0ceb', state_fingerprint => 'c3eff27e104f59f9', key => '{depth}',
     concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_depths', 'staff', declared => 'public.staff', key => '{id}');
@@ -193,10 +193,12 @@ FROM (
       FROM _found AS p
       JOIN trellis_depths.chain_staff_cells AS _chain_staff ON p.id = _chain_staff.manager_id)
     SELECT * FROM (
-      SELECT f.*, sum(f._n) OVER so_far AS _rows, sum(pg_column_size(f.*)) OVER so_far AS _bytes
+      SELECT f.*, sum(f._n) OVER so_far AS _rows, sum(pg_column_size(f.*)) OVER so_far / 1000000 AS _megabytes
       FROM _found AS f WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
     ) AS f
-    WHERE CASE WHEN _depth <= 100000 AND _rows <= 10000000 AND _bytes <= 1000000000 THEN true ELSE trellis.stop('recursive query chain passes its limit of 100000 levels, 10000000 rows or 1000 MB; its tables may hold a cycle that it does not guard against') IS NULL END
+    WHERE (_depth <= (SELECT trellis.recursion_limit('levels', 100000)) OR trellis.stop_recursion('chain', 'levels', 100000))
+      AND (_rows <= (SELECT trellis.recursion_limit('rows', 10000000)) OR trellis.stop_recursion('chain', 'rows', 10000000))
+      AND (_megabytes <= (SELECT trellis.recursion_limit('megabytes', 1000)) OR trellis.stop_recursion('chain', 'megabytes', 1000))
   ) AS r
   GROUP BY 1, 2
 ) AS c
@@ -402,9 +404,8 @@ BEGIN
     _spent := _spent + 1000 + cardinality(_moves) + cardinality(_chain_staff_delta)
       + (SELECT coalesce(sum(pg_column_size(d.*) + d._n), 0) FROM unnest(_front) AS d);
     PERFORM trellis.affords(_batch, _spent, (SELECT trellis.budget(_batch)));
-    IF _depth > 100000 + 1 OR _spent > 1000000000 THEN
-      PERFORM trellis.stop('recursive query chain passes its limit of 100000 levels, 10000000 rows or 1000 MB; its tables may hold a cycle that it does not guard against');
-    END IF;
+    PERFORM (_depth - 1 <= (SELECT trellis.recursion_limit('levels', 100000)) OR trellis.stop_recursion('chain', 'levels', 100000))
+      AND (_spent / 1000000 <= (SELECT trellis.recursion_limit('megabytes', 1000)) OR trellis.stop_recursion('chain', 'megabytes', 1000));
   END LOOP;
   RETURN ARRAY(
     SELECT ROW(c.*)::trellis_depths.chain_cells
@@ -755,10 +756,12 @@ BEGIN
           FROM _found AS p
           JOIN chain_staff_cells AS _chain_staff ON p.id = _chain_staff.manager_id)
         SELECT * FROM (
-          SELECT f.*, sum(f._n) OVER so_far AS _rows, sum(pg_column_size(f.*)) OVER so_far AS _bytes
+          SELECT f.*, sum(f._n) OVER so_far AS _rows, sum(pg_column_size(f.*)) OVER so_far / 1000000 AS _megabytes
           FROM _found AS f WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
         ) AS f
-        WHERE CASE WHEN _depth <= 100000 AND _rows <= 10000000 AND _bytes <= 1000000000 THEN true ELSE trellis.stop('recursive query chain passes its limit of 100000 levels, 10000000 rows or 1000 MB; its tables may hold a cycle that it does not guard against') IS NULL END
+        WHERE (_depth <= (SELECT trellis.recursion_limit('levels', 100000)) OR trellis.stop_recursion('chain', 'levels', 100000))
+          AND (_rows <= (SELECT trellis.recursion_limit('rows', 10000000)) OR trellis.stop_recursion('chain', 'rows', 10000000))
+          AND (_megabytes <= (SELECT trellis.recursion_limit('megabytes', 1000)) OR trellis.stop_recursion('chain', 'megabytes', 1000))
       ) AS r
       GROUP BY 1, 2
     ) AS c
