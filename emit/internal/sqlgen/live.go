@@ -196,6 +196,6 @@ END IF;`, sql.Args{
 		sql.Lines(
 			sql.Comment("Whoever may read the view may call this."),
 			"CREATE FUNCTION "+name+sql.Parens(declared)+" RETURNS TABLE "+sql.Parens(outputs)+" LANGUAGE sql STABLE",
-			atomic("SELECT * FROM "+t.object("get")+"("+sql.Commas(append([]sql.Text{"current_user"}, given...))+")")+";",
+			atomic("SELECT * FROM "+t.object("get")+"("+sql.Commas(append([]sql.Text{"current_user" + plainCollation}, given...))+")")+";",
 			"GRANT EXECUTE ON FUNCTION "+name+sql.Parens(declared)+" TO PUBLIC;"))
 }

@@ -157,7 +157,7 @@ func maySeeSettings(e ir.Expr) bool {
 	default:
 		return false
 	}
-	if isUsers(name) || strings.HasPrefix(name.Name, "to_") || strings.HasPrefix(name.Name, "quote_") || name.Name == "format" {
+	if isUsers(name) || strings.HasPrefix(name.Name, "to_") || strings.HasPrefix(name.Name, "quote_") || name.Name == "format" || name.Name == "@@" {
 		return true
 	}
 	types := []ir.Type{e.Type()}

@@ -30,9 +30,15 @@ func (g *generator) lookupFunctions() sql.Text {
 	return sql.Paragraphs(append(sql.Map(g.readSources(), g.unappliedFunction), sql.Map(g.view.Lookups, g.lookupFunction)...)...)
 }
 
+// plainCollation follows an argument that has a collation of its own, as a name does. PL/pgSQL would give
+// that to all its parameters, and a comparison with a column of another would then miss the index, or fail.
+const plainCollation = ` COLLATE pg_catalog."default"`
+
 // find returns the call of a lookup for the keys of some rows. value gives a key's value in such a row.
 func (g *generator) find(lookup *ir.Lookup, from sql.Text, value func(*ir.Column) sql.Text, more ...sql.Text) sql.Text {
-	keys := sql.Map(lookup.By, func(key ir.LookupKey) sql.Text { return "array_agg(" + value(key.Column) + ")" })
+	keys := sql.Map(lookup.By, func(key ir.LookupKey) sql.Text {
+		return "array_agg(" + value(key.Column) + ")" + sql.If(key.Result.Collation != ir.Name{} || key.Result.Is("name"), plainCollation)
+	})
 	if len(keys) == 0 {
 		return "(SELECT " + g.call(lookup, more...) + " WHERE EXISTS (SELECT FROM " + from + "))"
 	}
@@ -149,6 +155,14 @@ func (f finder) matches(values []sql.Text) sql.Text {
 	if f.Match == ir.MatchBetween {
 		return sql.And(within(values[0]))
 	}
+	if len(f.By) == 0 {
+		return "true"
+	}
+	return "EXISTS (SELECT FROM " + f.given() + " WHERE " + f.isKey(values) + ")"
+}
+
+// isKey returns the condition that some values are the key k.
+func (f finder) isKey(values []sql.Text) sql.Text {
 	var same []sql.Text
 	for i, key := range f.By {
 		value, wanted := values[i], "k."+f.shape(f.Of).name(key.Column)
@@ -158,10 +172,18 @@ func (f finder) matches(values []sql.Text) sql.Text {
 			same = append(same, sameGroup(key.Sought, "("+value+")::"+typeName(key.Sought), wanted))
 		}
 	}
-	if same == nil {
-		return "true"
+	return allOf(same)
+}
+
+// arrivals returns the join that gives each key k the number of its rows that are not applied yet, as _arrived._n.
+func (f finder) arrivals(alias sql.Text, values []sql.Text) sql.Text {
+	query := sql.Select{From: "_unapplied AS " + alias, Where: []sql.Text{"_n > 0"}}
+	names := sql.Map(f.keys, f.shape(f.Of).name)
+	for i, name := range names {
+		query.Items, query.GroupBy = append(query.Items, sql.As(values[i], name)), append(query.GroupBy, sql.Int(i+1))
 	}
-	return "EXISTS (SELECT FROM " + f.given() + " WHERE " + sql.And(same) + ")"
+	query.Items = append(query.Items, "sum(_n) AS _n")
+	return "LEFT JOIN " + sql.Block(query.Text()) + " AS _arrived ON " + f.isKey(qualify("_arrived", names))
 }
 
 func (f finder) inTable(side *ir.Side) sql.Text {
@@ -216,7 +238,11 @@ func (f finder) inSource() sql.Text {
 	side := f.Of.(*ir.Side)
 	source, feed := side.Source(), side.Feeds[0]
 	alias, all, needed := sql.Ident(source.Label()), f.shape(source), ir.Columns(feed.Exprs()...)
-	in := f.scope().see(alias, all)
+	searched := alias
+	if alias == "k" {
+		searched = "source" // k is the keys
+	}
+	in := f.scope().see(searched, all)
 	read := &shape{names: all.names, keys: slices.DeleteFunc(slices.Clone(all.keys), func(key ir.Key) bool { return !slices.Contains(needed, key.Column) })}
 	keyOf := func(column *ir.Column) ir.Expr {
 		return feed.Keys[slices.IndexFunc(side.Keys, func(key ir.Key) bool { return key.Column == column })]
@@ -229,21 +255,23 @@ func (f finder) inSource() sql.Text {
 		return "(" + in.value(keyOf(key)) + ")"
 	})
 
-	present := search{Select: sql.Select{From: f.object(source.Label(), "source") + " AS " + alias}, nulls: f.Match == ir.MatchAlike}
+	present := search{Select: sql.Select{From: f.object(source.Label(), "source") + " AS " + searched}, nulls: f.Match == ir.MatchAlike}
 	for _, column := range read.keyColumns() {
 		present.Items = append(present.Items, sql.As(in.value(column), all.name(column)))
 	}
 	present.Items = append(present.Items, "1 AS _n")
 	f.seek(&present, values, keyOf)
 	present.Where = append(present.Where, in.conditions(f.Where)...)
+	given := f.given()
 	if f.Prefix {
+		given = sql.Lines(given, f.arrivals(searched, values))
 		present.OrderBy = sql.Map(f.First, func(order ir.Order) sql.Text {
 			return in.atom(keyOf(order.Expr.(*ir.Column))) + sql.Text(order.Direction())
 		})
-		present.Limit = firstRows("_wanted + (SELECT coalesce(sum(_n), 0) FROM _unapplied WHERE _n > 0)", f.WithTies)
+		present.Limit = firstRows("_wanted + coalesce(_arrived._n, 0)", f.WithTies)
 	}
 	unapplied := sql.Select{
-		Items: append(all.of(alias, read.keyColumns()), alias+"._n"), From: f.object(source.Label(), "unapplied") + "(_batch) AS " + alias,
+		Items: append(all.of(searched, read.keyColumns()), searched+"._n"), From: f.object(source.Label(), "unapplied") + "(_batch) AS " + searched,
 		Where: append([]sql.Text{f.matches(values)}, in.conditions(f.Where)...),
 	}
 	rows := withinBudget("*", sql.Fill(`
@@ -251,7 +279,7 @@ WITH _unapplied AS {unapplied}
 SELECT r.* FROM {given}
 CROSS JOIN LATERAL {present} AS r
 UNION ALL SELECT {negated} FROM _unapplied`, sql.Args{
-		"unapplied": sql.Block(unapplied.Text()), "given": f.given(), "present": present.text(),
+		"unapplied": sql.Block(unapplied.Text()), "given": given, "present": present.text(),
 		"negated": sql.Commas(append(sql.Map(read.keyColumns(), all.name), "-_n")),
 	}), "r")
 
