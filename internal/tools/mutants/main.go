@@ -12,9 +12,6 @@ import (
 	"strings"
 )
 
-// control must pass under every mutant. Otherwise SQL that does not even run would count as caught.
-const control = "TestOneAtATime"
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:])
@@ -36,21 +33,23 @@ func run(ctx context.Context, names []string) error {
 	}
 	defer os.RemoveAll(w.scratch)
 
-	if err := w.checkUnmutated(ctx, chosen); err != nil {
-		return fmt.Errorf("without a mutation: %w", err)
-	}
-	fmt.Println("passed  the tests without a mutation")
 	var failed []string
-	for _, m := range chosen {
-		evidence, err := w.catch(ctx, m)
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil:
-			fmt.Printf("FAILED  %-31s %v\n", m.name, err)
-			failed = append(failed, m.name)
-		default:
-			fmt.Printf("caught  %-31s %s\n", m.name, evidence)
+	for _, w.suite = range chosen {
+		if err := w.checkUnmutated(ctx); err != nil {
+			return fmt.Errorf("%s without a mutation: %w", w.suite.name, err)
+		}
+		fmt.Printf("passed  %s without a mutation\n", w.suite.name)
+		for _, m := range w.suite.mutants {
+			evidence, err := w.catch(ctx, m)
+			switch {
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case err != nil:
+				fmt.Printf("FAILED  %-31s %v\n", m.name, err)
+				failed = append(failed, m.name)
+			default:
+				fmt.Printf("caught  %-31s %s\n", m.name, evidence)
+			}
 		}
 	}
 	if len(failed) > 0 {
@@ -59,27 +58,34 @@ func run(ctx context.Context, names []string) error {
 	return nil
 }
 
-func choose(names []string) ([]mutant, error) {
+// choose returns the suites that have mutants of these names, with only those.
+func choose(names []string) ([]suite, error) {
 	if len(names) == 0 {
-		return mutants, nil
+		return suites, nil
 	}
-	var chosen []mutant
-	for _, name := range names {
-		at := slices.IndexFunc(mutants, func(m mutant) bool { return m.name == name })
-		if at < 0 {
-			return nil, fmt.Errorf("there is no mutant %q", name)
+	var chosen []suite
+	unknown := slices.Clone(names)
+	for _, s := range suites {
+		s.mutants = slices.DeleteFunc(slices.Clone(s.mutants), func(m mutant) bool { return !slices.Contains(names, m.name) })
+		for _, m := range s.mutants {
+			unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == m.name })
 		}
-		chosen = append(chosen, mutants[at])
+		if len(s.mutants) > 0 {
+			chosen = append(chosen, s)
+		}
+	}
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("there is no mutant %q", unknown[0])
 	}
 	return chosen, nil
 }
 
-func (w workshop) checkUnmutated(ctx context.Context, chosen []mutant) error {
+func (w workshop) checkUnmutated(ctx context.Context) error {
 	if err := w.build(ctx, nil); err != nil {
 		return err
 	}
-	patterns := []string{control}
-	for _, m := range chosen {
+	patterns := []string{w.suite.control}
+	for _, m := range w.suite.mutants {
 		patterns = append(patterns, m.catcher)
 	}
 	failure, err := w.test(ctx, strings.Join(patterns, "|"))
@@ -98,7 +104,7 @@ func (w workshop) catch(ctx context.Context, m mutant) (string, error) {
 	if err := w.build(ctx, mutated); err != nil {
 		return "", err
 	}
-	if failure, err := w.test(ctx, control); err != nil {
+	if failure, err := w.test(ctx, w.suite.control); err != nil {
 		return "", err
 	} else if failure != "" {
 		return "", fmt.Errorf("it breaks more than its rule: %s", failure)

@@ -37,8 +37,11 @@ func (m mutant) apply(root string) (*mutation, error) {
 	return mutated, nil
 }
 
-// A workshop builds the tests of the module at root into a scratch folder, and runs them.
-type workshop struct{ root, scratch string }
+// A workshop builds a suite of the module at root into a scratch folder, and runs it.
+type workshop struct {
+	root, scratch string
+	suite         suite
+}
 
 func newWorkshop(ctx context.Context) (workshop, error) {
 	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
@@ -46,10 +49,10 @@ func newWorkshop(ctx context.Context) (workshop, error) {
 		return workshop{}, fmt.Errorf("find the module: %w", err)
 	}
 	scratch, err := os.MkdirTemp("", "trellisc-mutants-")
-	return workshop{filepath.Dir(strings.TrimSpace(string(module))), scratch}, err
+	return workshop{root: filepath.Dir(strings.TrimSpace(string(module))), scratch: scratch}, err
 }
 
-func (w workshop) binary() string { return filepath.Join(w.scratch, "interleave.test") }
+func (w workshop) binary() string { return filepath.Join(w.scratch, w.suite.name+".test") }
 
 func (w workshop) build(ctx context.Context, mutated *mutation) error {
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
@@ -68,7 +71,7 @@ func (w workshop) build(ctx context.Context, mutated *mutation) error {
 	if err := os.WriteFile(overlayFile, encoded, 0o600); err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay", overlayFile, "-o", w.binary(), "./internal/suites/interleave")
+	command := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay", overlayFile, "-o", w.binary(), "./internal/suites/"+w.suite.name)
 	command.Dir = w.root
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the tests: %w\n%s", err, output)
@@ -84,7 +87,7 @@ var (
 
 // test runs the tests that match a pattern, and returns in one line how one of them failed, if any did.
 func (w workshop) test(ctx context.Context, pattern string) (failure string, err error) {
-	output, err := exec.CommandContext(ctx, w.binary(), "-test.run", pattern).CombinedOutput()
+	output, err := exec.CommandContext(ctx, w.binary(), append([]string{"-test.run", pattern}, w.suite.flags...)...).CombinedOutput()
 	failures, message := failedTest.FindAllSubmatch(output, -1), lastMessage.FindSubmatch(output)
 	switch {
 	case strings.Contains(string(output), "no tests to run"):
