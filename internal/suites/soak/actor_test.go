@@ -33,6 +33,7 @@ func (s *soak) actors() []*actor {
 		{name: "serializable", rest: writerRest, act: writer{2, "SERIALIZABLE"}.write},
 		{name: "serializable inserts", rest: 4 * writerRest, act: appendPair},
 		{name: "serializable inserts", rest: 4 * writerRest, act: appendPair},
+		{name: "live reader", rest: 100 * time.Millisecond, act: readLive},
 		{name: "operator", rest: 200 * time.Millisecond, act: operate},
 		{name: "partitioner", rest: time.Second, act: partition},
 		{name: "installer", rest: 3 * time.Second, act: install},

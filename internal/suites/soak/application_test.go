@@ -180,7 +180,8 @@ func read(a *actor) (string, error) {
 		      UNION ALL SELECT 'by_order_count', total FROM by_order_count UNION ALL SELECT 'extremes', total FROM extremes
 		      UNION ALL SELECT 'listing', total FROM listing UNION ALL SELECT 'over_by_tier', total FROM over_by_tier
 		      UNION ALL SELECT 'net', total FROM net UNION ALL SELECT 'net_mixed', total FROM net_mixed
-		      UNION ALL SELECT 'by_part', total FROM by_part) AS v (view, total)
+		      UNION ALL SELECT 'by_part', total FROM by_part UNION ALL SELECT 'by_customer', total FROM by_customer
+		      UNION ALL SELECT 'statements', total FROM statements) AS v (view, total)
 		GROUP BY view HAVING sum(total) <> 0
 		UNION ALL SELECT 'by_tier has an order before its customer' FROM by_tier WHERE status = 'tied' AND tier IS NULL
 		UNION ALL SELECT 'listing has an order before its customer' FROM listing WHERE status = 'tied' AND tier IS NULL`)

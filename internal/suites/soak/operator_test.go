@@ -47,7 +47,7 @@ func operate(a *actor) (string, error) {
 // verify checks a view under load, unless it is unbuilt or has yet to hear of a write with capture off.
 func (a *actor) verify(view string) (bool, error) {
 	waiting, err := a.texts(fmt.Sprintf(
-		"SELECT name FROM trellis.view AS v WHERE target = '%s'::regclass AND (NOT built OR v.id IN (SELECT view FROM trellis.request))", view))
+		"SELECT name FROM trellis.view AS v WHERE coalesce(live_view, target) = '%s'::regclass AND (NOT built OR v.id IN (SELECT view FROM trellis.request))", view))
 	if err != nil || len(waiting) > 0 {
 		return false, err
 	}

@@ -191,7 +191,7 @@ func (s *soak) checkCoverage() {
 		s.t.Error("the trigger on a target never fired")
 	}
 	s.calm = false
-	wanted := []string{"crash", "kill", "dumper: parallel dump"}
+	wanted := []string{"crash", "kill", "dumper: parallel dump", "live reader: " + fromChanges}
 	for _, a := range s.actors() {
 		wanted = append(wanted, a.name)
 	}

@@ -1,5 +1,7 @@
 -- A row whose divisor is 0 is bad for the views that divide by it.
 
+SET trellis.store = 'orders';
+
 CREATE VIEW by_tier AS
 SELECT o.status, c.tier, count(*) AS n, sum(o.amount) AS total, sum(100 / o.divisor) AS o_share, sum(100 / c.divisor) AS c_share
 FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer
@@ -51,3 +53,25 @@ FROM (SELECT tier, count(*) AS n FROM customers GROUP BY 1) AS c
   LEFT JOIN (SELECT tier, count(*) AS notices FROM notices GROUP BY 1) AS seen USING (tier);
 
 CREATE VIEW by_part AS SELECT part, count(*) AS n, sum(amount) AS total FROM events GROUP BY 1;
+
+-- From here on, pages may look orders up.
+RESET trellis.store;
+
+CREATE VIEW by_customer AS
+SELECT o.customer, c.tier, o.total, o.least, o.most, o.o_share
+FROM (SELECT customer, sum(amount) AS total, min(amount) AS least, max(amount) AS most, sum(100 / divisor) AS o_share FROM orders GROUP BY 1) AS o
+  LEFT JOIN customers AS c ON c.id = o.customer;
+
+CREATE VIEW statements AS
+SELECT o.id, c.tier, o.amount AS total
+FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer
+WHERE 100 / o.divisor > 0;
+
+-- One live view has lookups, and the pages of the other run side by side. Neither divides, as a read of a bad row fails.
+SET trellis.live = on;
+
+CREATE VIEW live_listing AS
+SELECT o.id, c.tier, o.amount FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer;
+
+CREATE VIEW live_by_tier AS
+SELECT c.tier, count(*) AS n, sum(o.amount) AS total FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer GROUP BY 1;
