@@ -7,11 +7,13 @@ func (o *outline) costs(v *View, source *Source) {
 	o.line(2, "a change to %s touches", source.Table)
 	reached := map[Node]bool{source: true}
 	for _, n := range v.Nodes {
+		said := ""
 		for _, side := range Sides(n) {
 			if slices.ContainsFunc(side.Feeds, func(f Feed) bool { return reached[f.From] }) {
 				reached[n] = true
-				if touched := touch(n, side); touched != "" {
+				if touched := touch(n, side); touched != "" && touched != said {
 					o.line(3, "%s", touched)
+					said = touched
 				}
 			}
 		}

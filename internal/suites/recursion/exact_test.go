@@ -22,7 +22,7 @@ func history() []string {
 	return append(steps, "DELETE FROM kinds WHERE id = 1", "TRUNCATE links_odd, blocked", "TRUNCATE nodes, edges; CALL churn(9, 2)", "DELETE FROM nodes; DELETE FROM edges")
 }
 
-func TestViewsStayExact(t *testing.T) {
+func TestRecursiveViewsStayExact(t *testing.T) {
 	files, err := filepath.Glob("testdata/views/*.sql")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no views: %v", err)
