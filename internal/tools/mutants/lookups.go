@@ -15,7 +15,7 @@ var lookupMutants = []mutant{
 		"FROM {staged} WHERE (_id < _batch.first_id) IS NOT TRUE;", "FROM {staged};",
 		"TestBisectionWithLookups/looked_up"},
 	{"prefix_has_no_margin", sqlgen,
-		"FROM _unapplied WHERE _n > 0)", "FROM _unapplied WHERE false)",
+		"_wanted + coalesce(_arrived._n, 0)", "_wanted",
 		"TestEndsLieBehindHeldRows/looked_up"},
 	{"sources_are_not_locked", sqlgen,
 		`"LOCK"+sql.List(anchors)+" IN ACCESS SHARE MODE NOWAIT;",`, `sql.If(false, sql.List(anchors)),`,
