@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_balances', 'a9960259dd94b276') THEN
+IF trellis.is_installed('trellis_balances', '44642259b6c17c32') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_balances', 'public.balances', ARRAY['public.accounts', 'public.entries']::text[],
@@ -82,7 +82,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_balances');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_balances', 'public.balances', fingerprint => 'a9960259dd94b276', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
+    'trellis_balances', 'public.balances', fingerprint => '44642259b6c17c32', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
     concurrent => false, repeatable => true, live => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_balances', 'accounts', declared => 'public.accounts', key => '{id}');
@@ -1126,7 +1126,7 @@ $$;
 -- Whoever may read the view may call this.
 CREATE FUNCTION public.balances_get(id bigint) RETURNS TABLE (id bigint, owner text, cents bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT * FROM trellis_balances.get(current_user, $1);
+  SELECT * FROM trellis_balances.get(current_user COLLATE pg_catalog."default", $1);
 END;
 GRANT EXECUTE ON FUNCTION public.balances_get(id bigint) TO PUBLIC;
 

@@ -17,7 +17,7 @@ import (
 //	GROUP BY a.id
 var Balances = runtime.View{
 	Name:        "public.balances",
-	Fingerprint: "a9960259dd94b276",
+	Fingerprint: "44642259b6c17c32",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"cents": "bigint",
