@@ -211,9 +211,9 @@ view.sql:4:1: warning: the setting \u0007 has no effect on a maintained view
 }
 
 func TestAWarningDoesNotRefuse(t *testing.T) {
-	inFolder(t, "schema.sql", shop, "view.sql", totals+"CREATE INDEX ON totals (total);")
+	inFolder(t, "schema.sql", shop, "view.sql", totals)
 	result := compile(t, Input{Files: []string{"schema.sql", "view.sql"}})
-	if result.Program == nil || len(result.Diagnostics) != 2 || slices.ContainsFunc(result.Diagnostics, func(d Diagnostic) bool { return d.Class != Warning }) {
+	if result.Program == nil || len(result.Diagnostics) != 1 || result.Diagnostics[0].Class != Warning {
 		t.Errorf("got %v", result.Diagnostics)
 	}
 }

@@ -72,7 +72,7 @@ func (e *expansion) pieces(text string, start int) []piece {
 			continue
 		}
 		if value, known := e.valueOf(v); known {
-			lex.pos, e.spent = token.Start+len(v.written), e.spent+len(value)+1
+			lex.pos, e.spent = token.Start+len(v.written), e.spent+max(len(value), minExpanded)
 			if v.isPlain() {
 				value = e.within(v.name, value)
 			}

@@ -6,6 +6,8 @@ const (
 	MaxStatementSize = 1 << 20
 	// maxExpanded bounds the text that the psql variables of a file stand for, which could otherwise grow exponentially.
 	maxExpanded = 16 << 20
+	// minExpanded is the least that one use of a variable counts for, so that the limit also bounds the time.
+	minExpanded = 64
 	// MaxDepth bounds the height of a parse tree. The parser's C code recurses
 	// over the tree, and takes the process down when it runs out of stack.
 	MaxDepth = 1000

@@ -87,6 +87,11 @@ CREATE OR REPLACE FUNCTION trellis.whole_bound(bound numeric) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN abs(bound) < 9e18 THEN bound::bigint END;
 
+-- A text that is the same exactly for equal documents: numbers lose their trailing zeros, and strings stay whole.
+CREATE OR REPLACE FUNCTION trellis.spelling(value jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN regexp_replace(value::text, E'("(?:[^"\\\\]|\\\\.)*")|([.][0-9]*[1-9])0*|[.]0+', E'\\1\\2', 'g');
+
 -- What tells a long key from others that start with the same 128 characters. Indexes hold it.
 CREATE OR REPLACE FUNCTION trellis.tail(value bytea) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -5,23 +5,38 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// A join key may be a text of any length. An index holds its head, and a digest only of the rare value that is longer.
+// A key may be a value of any length. An index holds its head, and a digest only of the rare value that is longer.
 
-func isCut(t ir.Type) bool {
-	return !t.Short() && t.EqualMeansIdentical() && t.Is("text", "varchar", "bytea")
+func isCitext(t ir.Type) bool {
+	return isExtension(t) && t.Base().Name.Name == "citext" && !t.Nondeterministic
 }
 
-func head(value sql.Text) sql.Text { return "substr(" + value + ", 1, 128)" }
+func isCut(t ir.Type) bool {
+	return isCitext(t) || t.Is("jsonb") || (!t.Short() && t.EqualMeansIdentical() && t.Is("text", "varchar", "bytea"))
+}
+
+// spelled returns a text that is the same exactly for equal values.
+func spelled(t ir.Type, value sql.Text) sql.Text {
+	switch {
+	case isCitext(t):
+		return "lower(" + value + `::text COLLATE "default")`
+	case t.Is("jsonb"):
+		return "trellis.spelling(" + value + ")"
+	}
+	return value
+}
+
+func head(t ir.Type, value sql.Text) sql.Text { return "substr(" + spelled(t, value) + ", 1, 128)" }
 
 // indexed returns what an index holds for a key.
 func indexed(t ir.Type, value sql.Text) sql.Text {
 	if !isCut(t) {
 		return value
 	}
-	return head(value) + ", trellis.tail(" + value + ")"
+	return head(t, value) + ", trellis.tail(" + spelled(t, value) + ")"
 }
 
 // sameHead returns the condition, if any, that lets such an index serve an equality.
 func sameHead(t ir.Type, left, right sql.Text) sql.Text {
-	return sql.If(isCut(t), head(left)+" = "+head(right))
+	return sql.If(isCut(t), head(t, left)+" = "+head(t, right))
 }

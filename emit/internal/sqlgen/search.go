@@ -78,24 +78,35 @@ func (g *generator) cellSearch(side *ir.Side, keys []*ir.Column, values []sql.Te
 		ordered = s.keysWhere(func(key ir.Key) bool { return !lacks(key.Column) })
 	}
 	for _, key := range ordered {
-		value := wanted(key)
-		if isCut(key.Result) && slices.ContainsFunc(side.Keys, func(k ir.Key) bool { return k.Column == key && k.Indexed }) {
-			found.keys = append(found.keys, sought{key.Result, head(value.have), head(value.want)})
-			found.Where = append(found.Where, sql.If(nulls, value.alike())+sql.If(!nulls, value.equal()))
-			continue
+		if slices.ContainsFunc(side.Keys, func(k ir.Key) bool { return k.Column == key && k.Indexed }) {
+			found.addIndexed(wanted(key))
+		} else {
+			found.keys = append(found.keys, wanted(key))
 		}
-		found.keys = append(found.keys, value)
 	}
 	return found
+}
+
+// addIndexed seeks a key of a side's unique index, which of a long key holds only the head.
+func (s *search) addIndexed(key sought) {
+	if !isCut(key.kind) {
+		s.keys = append(s.keys, key)
+		return
+	}
+	s.keys = append(s.keys, sought{ir.Text, head(key.kind, key.have), head(key.kind, key.want)})
+	s.Where = append(s.Where, sql.If(s.nulls, key.alike())+sql.If(!s.nulls, key.equal()))
 }
 
 // sameCellSearch finds, under the alias c, the stored cell that the delta d belongs to.
 func (g *generator) sameCellSearch(side *ir.Side) search {
 	found := search{Select: sql.Select{Items: []sql.Text{"c.*"}, From: g.rows(side) + " AS c"}, nulls: true}
 	for _, entry := range g.shape(side).index() {
-		if entry.key == nil {
+		switch {
+		case entry.key == nil:
 			found.Where = append(found.Where, "c."+entry.name+" = d."+entry.name)
-		} else {
+		case entry.order.Expr == nil:
+			found.addIndexed(sought{entry.key.Result, "c." + entry.name, "d." + entry.name})
+		default:
 			found.keys = append(found.keys, sought{entry.key.Result, "c." + entry.name, "d." + entry.name})
 		}
 	}
