@@ -18,7 +18,7 @@ APIDIFF = $(GO) run golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c
 RELEASED_PACKAGES = compiler emit ir runtime runtime/viewtest
 
 # Tests that take long and rarely fail. One that needs more than PostgreSQL is named TestSlow… and has the build tag slow.
-SLOW_TESTS = ^Test(Slow.*|PgUpgrade|RestoreIntoAnotherCluster|LogicalReplication|MeasuresOnATinyShop)$$
+SLOW_TESTS = ^Test(Slow.*|PgUpgrade|RestoreIntoAnotherCluster|LogicalReplication|MeasuresOnATinyShop|CasesAsLiveViews|Joins)$$
 SLOW_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(patsubst ^%$$,%,$(SLOW_TESTS))\b' .)))
 
 WITHDB = $(GO) run ./internal/tools/withdb $(if $(PG),-version $(PG))
@@ -44,8 +44,8 @@ test: ## Run all but the slow tests (PG=17, PACKAGES=./runtime, TESTFLAGS='-run 
 test-slow: ## Run the tests that take long and rarely fail
 	$(WITHDB) $(GO) test -count=1 -timeout 30m -tags slow -run '$(SLOW_TESTS)' $(SLOW_PACKAGES) $(TESTFLAGS)
 
-test-short: ## Run a quick pass of the conformance and golden cases
-	$(WITHDB) $(GO) test -count=1 -short ./internal/suites/conformance ./golden
+test-short: ## Run only the conformance and golden cases
+	$(WITHDB) $(GO) test -count=1 -skip '$(SLOW_TESTS)' ./internal/suites/conformance ./golden
 
 test-matrix: ## Run all tests on each supported PostgreSQL
 	@for version in $(PG_VERSIONS); do $(MAKE) test test-slow PG=$$version || exit 1; done

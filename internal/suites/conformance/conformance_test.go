@@ -19,8 +19,29 @@ import (
 
 var position = regexp.MustCompile(`view\.sql:\d+:\d+`)
 
-// TestCases names each case TIER/FILE, so -run Cases/core picks a tier.
 func TestCases(t *testing.T) {
+	eachCase(t, func(t *testing.T, c casefile.Case) {
+		if word, refused := c.Headers["refuse"]; refused {
+			checkRefusal(t, c, word)
+			return
+		}
+		runMaintained(t, c, viewtest.Compile(t, c.Schema, c.View), runPlain(t, c), false)
+	})
+}
+
+func TestCasesAsLiveViews(t *testing.T) {
+	eachCase(t, func(t *testing.T, c casefile.Case) {
+		c.View = "SET trellis.live = on;\n" + c.View
+		if word, refused := c.Headers["refuse"]; refused {
+			checkRefusal(t, c, word)
+			return
+		}
+		runMaintained(t, c, viewtest.Compile(t, c.Schema, c.View), runPlain(t, c), true)
+	})
+}
+
+// eachCase names each case TIER/FILE, so -run Cases/core picks a tier.
+func eachCase(t *testing.T, run func(*testing.T, casefile.Case)) {
 	paths, err := filepath.Glob("testdata/*.sql")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no cases: %v", err)
@@ -32,16 +53,7 @@ func TestCases(t *testing.T) {
 		must(t, path, err)
 		t.Run(c.Headers["needs"]+"/"+strings.TrimSuffix(filepath.Base(path), ".sql"), func(t *testing.T) {
 			t.Parallel()
-			if word, refused := c.Headers["refuse"]; refused {
-				checkRefusal(t, c, word)
-				return
-			}
-			want := runPlain(t, c)
-			output := viewtest.Compile(t, c.Schema, c.View)
-			runMaintained(t, c, output, want, false)
-			if !testing.Short() {
-				runMaintained(t, c, viewtest.Compile(t, c.Schema, "SET trellis.live = on;\n"+c.View), want, true)
-			}
+			run(t, c)
 		})
 	}
 }
