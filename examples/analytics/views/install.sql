@@ -5373,6 +5373,13 @@ DECLARE
   side trellis.side;
 BEGIN
   PERFORM trellis.require_verifiable(v);
+  -- Rows that were looked up in a truncated source are nowhere to be found, and the next page builds the view.
+  IF EXISTS (
+    SELECT FROM trellis.lookup AS l
+    WHERE l.view = v.id AND (l.source = ANY (repartitioned) OR l.source IN (SELECT m.source FROM trellis.pending_markers(v.id) AS m))
+  ) THEN
+    RETURN;
+  END IF;
   -- The cells of a truncated source or a dropped partition are about to go, and nothing is left to compare them with.
   FOR side IN
     SELECT * FROM trellis.side AS s

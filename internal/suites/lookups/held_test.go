@@ -1,6 +1,10 @@
 package lookups
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/trellisc/trellisc/internal/testkit/oracle"
+)
 
 const withoutBad = "DELETE FROM orders WHERE divisor = 0; DELETE FROM customers WHERE divisor = 0"
 
@@ -101,5 +105,14 @@ func TestFirstRowsLieBehindPendingRows(t *testing.T) {
 			s.page(t, writes)
 			s.Check(t)
 		}
+	})
+}
+
+func TestVerifyAllowsForAPendingTruncate(t *testing.T) {
+	inEachForm(t, listing, func(t *testing.T, s *shop) {
+		s.Exec(t, "TRUNCATE orders; INSERT INTO orders VALUES (21, 1, 5)")
+		must(t, oracle.Verified(t.Context(), s.Pool, "listing"))
+		s.drain(t)
+		s.Check(t)
 	})
 }
