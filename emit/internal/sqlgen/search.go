@@ -69,7 +69,7 @@ func (g *generator) cellSearch(side *ir.Side, keys []*ir.Column, values []sql.Te
 		part := partHash(side.Partition, sql.Map(side.Partition, func(column *ir.Column) sql.Text { return wanted(column).want }))
 		found.Where = []sql.Text{"c._part = " + part}
 		for _, key := range keys {
-			found.Where = append(found.Where, sql.If(nulls, wanted(key).alike())+sql.If(!nulls, wanted(key).equal()))
+			found.addFilter(wanted(key))
 		}
 		return found
 	}
@@ -94,7 +94,16 @@ func (s *search) addIndexed(key sought) {
 		return
 	}
 	s.keys = append(s.keys, sought{ir.Text, head(key.kind, key.have), head(key.kind, key.want)})
-	s.Where = append(s.Where, sql.If(s.nulls, key.alike())+sql.If(!s.nulls, key.equal()))
+	s.addFilter(key)
+}
+
+// addFilter seeks a key that the index does not settle.
+func (s *search) addFilter(key sought) {
+	condition := key.equal()
+	if s.nulls {
+		condition = key.alike()
+	}
+	s.Where = append(s.Where, condition)
 }
 
 // sameCellSearch finds, under the alias c, the stored cell that the delta d belongs to.
