@@ -29,6 +29,9 @@ type Input struct {
 	// Schemas are DDL files, dumps or migration folders, read in order. Without
 	// any, schema.sql beside the first file is read if there is one.
 	Schemas []string
+	// Migrations, when set, is a folder that is read as the schema if there is no
+	// other: no Schemas, no schema.sql and no server. It may be empty or missing.
+	Migrations string
 	// DatabaseURL, when set, is a server whose catalog is read too.
 	DatabaseURL string
 	// Server, when set, is a catalog that has been read already. DatabaseURL is then not used.

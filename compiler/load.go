@@ -18,13 +18,22 @@ import (
 // maxIncludeDepth bounds \i within \i.
 const maxIncludeDepth = 8
 
-func (c *compilation) readSchemas(in Input) error {
-	schemas := in.Schemas
+// schemas returns the paths that were given, or else the default.
+func (in Input) schemas() []string {
 	_, given := in.Texts[in.Files[0]]
-	if beside := filepath.Join(filepath.Dir(in.Files[0]), "schema.sql"); len(schemas) == 0 && !given && isFile(beside) {
-		schemas = []string{beside}
+	switch beside := filepath.Join(filepath.Dir(in.Files[0]), "schema.sql"); {
+	case len(in.Schemas) > 0:
+		return in.Schemas
+	case !given && isFile(beside):
+		return []string{beside}
+	case in.Migrations != "" && in.Server == nil && in.DatabaseURL == "" && migrate.HasScripts(in.Migrations):
+		return []string{in.Migrations}
 	}
-	for _, schema := range schemas {
+	return nil
+}
+
+func (c *compilation) readSchemas(in Input) error {
+	for _, schema := range in.schemas() {
 		paths, err := c.schemaFiles(schema)
 		if err != nil {
 			return err

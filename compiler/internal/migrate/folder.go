@@ -52,7 +52,7 @@ func Read(dir string) (Folder, error) {
 	var folder Folder
 	for _, name := range l.names {
 		switch base := path.Base(name); {
-		case strings.EqualFold(path.Ext(base), ".sql"):
+		case isSQL(base):
 			if !l.undoes(name) && !otherDialectPattern.MatchString(base) {
 				l.scripts = append(l.scripts, name)
 			}
@@ -71,6 +71,15 @@ func Read(dir string) (Folder, error) {
 	folder.Doubts = l.doubts
 	return folder, err
 }
+
+// HasScripts reports whether dir is a folder with a SQL file in it.
+func HasScripts(dir string) bool {
+	l := &listing{dir: dir}
+	_ = l.list() // Read reports what is unreadable
+	return slices.ContainsFunc(l.names, isSQL)
+}
+
+func isSQL(name string) bool { return strings.EqualFold(path.Ext(name), ".sql") }
 
 func (l *listing) list() error {
 	err := fs.WalkDir(os.DirFS(l.dir), ".", func(name string, entry fs.DirEntry, err error) error {

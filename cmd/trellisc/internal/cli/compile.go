@@ -41,7 +41,10 @@ var emitAll = []string{emitViews, emitInstall, emitGo}
 // migrationFlags have no meaning without --migration.
 var migrationFlags = []string{"migrations-dir", "no-build", "build-wait", "reinstall", "keep"}
 
-const defaultBuildWait = 30 * time.Second
+const (
+	defaultBuildWait = 30 * time.Second
+	schemaUsage      = "`PATH` of a DDL file, a dump or a migrations folder; repeatable"
+)
 
 type compileResult struct {
 	Views       []string              `json:"views"`
@@ -85,6 +88,7 @@ A failed compile writes nothing. No database is needed.`,
 	}
 	a.inputFlags(command, &o.input)
 	flags := command.Flags()
+	flags.Lookup("schema").Usage = schemaUsage + " (default: schema.sql, beside the first FILE, else the folder that --migration writes to)"
 	flags.StringVar(&o.out, "out", "", "write to `DIR` (default: views, beside the first FILE)")
 	flags.StringVar(&o.goPackage, "package", "", "`NAME` of the Go package (default: that of your files in --out, else from its name)")
 	flags.StringSliceVar(&o.emit, "emit", emitAll, "`LIST` of what to write to --out: views (each one's SQL and plan), install, go")
@@ -110,8 +114,7 @@ func (a *app) inputFlags(command *cobra.Command, input *compiler.Input) {
 		return nil
 	}
 	command.ValidArgsFunction = cobra.FixedCompletions([]string{"sql"}, cobra.ShellCompDirectiveFilterFileExt)
-	command.Flags().StringArrayVar(&input.Schemas, "schema", nil,
-		"`PATH` of a DDL file, a dump or a migrations folder; repeatable (default: schema.sql, beside the first FILE)")
+	command.Flags().StringArrayVar(&input.Schemas, "schema", nil, schemaUsage+" (default: schema.sql, beside the first FILE)")
 	command.Flags().StringVar(&input.DatabaseURL, "database-url", "", "also read the catalog of the server at `URL`")
 	variablesFlag(command, input)
 	a.jsonFlag(command)
@@ -218,6 +221,7 @@ func (o *compileOptions) complete() (*migration.Folder, error) {
 	if out == "." {
 		return nil, errors.New("--out and --migrations-dir must differ, or the tool would find install.sql among its migrations")
 	}
+	o.input.Migrations = dir
 	return &migration.Folder{Tool: tool, Dir: dir, Package: o.goPackage, Out: out}, nil
 }
 

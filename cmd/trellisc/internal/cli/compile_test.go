@@ -63,6 +63,38 @@ func TestAMigrationJoinsTheSchemaFolder(t *testing.T) {
 	trellisc(t, 0, append(line, "--check")...)
 }
 
+func TestTheMigrationsAreTheSchemaIfNothingElseIs(t *testing.T) {
+	project(t, shares)
+	line := []string{"compile", "view.sql", "--migration", "goose"}
+	writeFile(t, "migrations/001_orders.sql", "-- +goose Up\nCREATE TABLE orders ();")
+	trellisc(t, 0, line...).prints("created migrations/002_trellisc_views.sql")
+
+	if err := os.Remove("schema.sql"); err != nil {
+		t.Fatal(err)
+	}
+	trellisc(t, 1, line...).says("does not exist")
+	writeFile(t, "migrations/001_orders.sql", "-- +goose Up\n"+schema)
+	trellisc(t, 0, append(line, "--check")...)
+	trellisc(t, 1, "compile", "view.sql").says("orders does not exist")
+
+	writeFile(t, "db/001_orders.sql", "-- +goose Up\n"+schema)
+	trellisc(t, 0, append(line, "--migrations-dir", "db")...).prints("created db/002_trellisc_views.sql")
+}
+
+func TestAViewFileWithItsOwnTablesNeedsNoMigrations(t *testing.T) {
+	project(t, schema+";"+shares)
+	if err := os.Remove("schema.sql"); err != nil {
+		t.Fatal(err)
+	}
+	writeFile(t, "empty/README", "")
+	writeFile(t, "older/001_orders.sql", "CREATE TABLE orders ();")
+	for _, dir := range []string{"missing", "empty", "older"} {
+		line := []string{"compile", "view.sql", "--migration", "sql", "--migrations-dir", dir}
+		trellisc(t, 0, line...).prints("created " + dir)
+		trellisc(t, 0, append(line, "--check")...)
+	}
+}
+
 func TestPackageNames(t *testing.T) {
 	for folder, want := range map[string]string{
 		"views": "views", "My-Views": "myviews", "2024": "views2024", "type": "viewstype", "main": "viewsmain", "_": "views", "/": "views",
