@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"embed"
+	"io/fs"
 	"maps"
 	"slices"
 )
@@ -16,6 +17,12 @@ type Extension struct {
 	Types     []*Type
 	Functions []*Function
 	Operators []*Operator
+}
+
+// IsExtension reports whether the objects of an extension of that name are known.
+func IsExtension(name string) bool {
+	_, err := fs.Stat(extensionFiles, "extensions/"+name+".txt")
+	return err == nil
 }
 
 // AddExtension puts the objects of an extension into s. It returns nil if they are not known.

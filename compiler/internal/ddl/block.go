@@ -15,12 +15,28 @@ const maxBlockDepth = 4
 
 // block follows the control flow of a DO block just far enough to know the
 // guards that make DDL repeatable: IF NOT EXISTS (…) THEN, and a handler for duplicates.
+// It also knows DDL that every branch of an IF ends with.
 type block struct {
 	*Replayer
 	guards []string // the condition of each open IF NOT EXISTS, or "" for any other branch or loop
 	// wary is set where a statement may not run, or may fail unseen, for reasons that guards do not show.
-	wary bool
-	gap  string
+	wary  bool
+	gap   string
+	steps []step
+	forks []fork // one for each of guards
+}
+
+// step is a statement of DDL, with the guards and the wariness at its place.
+type step struct {
+	source.Statement
+	guards []string
+	wary   bool
+}
+
+// fork is an open IF, CASE or loop.
+type fork struct {
+	starts  []int // the first step of each branch
+	hasElse bool
 }
 
 func (r *Replayer) doBlock() {
@@ -38,8 +54,11 @@ func (r *Replayer) doBlock() {
 	for _, statement := range do.File.Split(body.Start+quote, body.End()-quote) {
 		if rest := b.skipControl(statement.Tokens()); len(rest) > 0 {
 			statement.Start = rest[0].Start
-			b.run(statement, rest)
+			b.add(statement, rest[0])
 		}
+	}
+	for _, step := range b.steps {
+		b.run(step)
 	}
 	r.blockDepth--
 }
@@ -59,8 +78,16 @@ func isWary(tokens []source.Token) bool {
 // skipControl passes the words of PL/pgSQL that come before a statement.
 func (b *block) skipControl(tokens []source.Token) []source.Token {
 	upTo := func(word string) int {
-		if i := slices.IndexFunc(tokens, func(t source.Token) bool { return t.Is(word) }); i >= 0 {
-			return i + 1
+		cases := 0 // a CASE in a condition has a THEN of its own
+		for i, token := range tokens {
+			switch {
+			case token.Is(word) && cases == 0:
+				return i + 1
+			case token.Is("case") && i > 0:
+				cases++
+			case token.Is("end") && cases > 0:
+				cases--
+			}
 		}
 		return len(tokens)
 	}
@@ -70,12 +97,12 @@ func (b *block) skipControl(tokens []source.Token) []source.Token {
 		case first.Is("begin", "declare"):
 		case first.Is("if"):
 			length = upTo("then")
-			b.guards = append(b.guards, guard(tokens[1:length]))
+			b.open(guard(tokens[1:length]))
 		case first.Is("case", "for", "foreach", "while", "loop"):
 			length = min(upTo("then"), upTo("loop"))
-			b.guards = append(b.guards, "")
+			b.open("")
 		case first.Is("else", "elsif", "elseif", "when") && len(b.guards) > 0:
-			if b.guards[len(b.guards)-1] = ""; !first.Is("else") {
+			if b.branch(first.Is("else")); !first.Is("else") {
 				length = upTo("then")
 			}
 		case first.Is("exception", "when"):
@@ -84,7 +111,7 @@ func (b *block) skipControl(tokens []source.Token) []source.Token {
 			b.wary = true
 		case first.Is("end"):
 			if len(tokens) > 1 && tokens[1].Is("if", "loop", "case") && len(b.guards) > 0 {
-				b.guards = b.guards[:len(b.guards)-1]
+				b.close()
 			}
 			return nil
 		default:
@@ -93,6 +120,51 @@ func (b *block) skipControl(tokens []source.Token) []source.Token {
 		tokens = tokens[length:]
 	}
 	return nil
+}
+
+func (b *block) open(guard string) {
+	b.guards, b.forks = append(b.guards, guard), append(b.forks, fork{starts: []int{len(b.steps)}})
+}
+
+func (b *block) branch(isElse bool) {
+	last := len(b.forks) - 1
+	b.guards[last], b.forks[last] = "", fork{starts: append(b.forks[last].starts, len(b.steps)), hasElse: isElse}
+}
+
+// close ends a fork. The steps that all of its branches end with run in any case, so they move behind it.
+func (b *block) close() {
+	last := len(b.forks) - 1
+	f := b.forks[last]
+	if b.guards, b.forks = b.guards[:last], b.forks[:last]; !f.hasElse {
+		return
+	}
+	branches := make([][]step, len(f.starts))
+	for i, start := range slices.Backward(f.starts) {
+		branches[i], b.steps = b.steps[start:], b.steps[:start]
+	}
+	var shared []step
+	for endAlike(branches, last+1) {
+		moved := step{guards: slices.Clone(b.guards)}
+		for i, steps := range branches {
+			end := steps[len(steps)-1]
+			moved.Statement, moved.wary, branches[i] = end.Statement, moved.wary || end.wary, steps[:len(steps)-1]
+		}
+		shared = append(shared, moved)
+	}
+	slices.Reverse(shared)
+	b.steps = append(b.steps, slices.Concat(append(branches, shared)...)...)
+}
+
+// endAlike reports whether all branches end with the same step, under no more than depth guards.
+func endAlike(branches [][]step, depth int) bool {
+	var words []string
+	for _, steps := range branches {
+		if len(steps) == 0 || len(steps[len(steps)-1].guards) > depth {
+			return false
+		}
+		words = append(words, source.Words(steps[len(steps)-1].Text()))
+	}
+	return len(slices.Compact(words)) == 1
 }
 
 // guard returns the strings in a condition of the form NOT EXISTS (…) THEN, or "" for any other.
@@ -110,26 +182,29 @@ func guard(tokens []source.Token) string {
 	return strings.Join(texts, " ")
 }
 
-func (b *block) run(statement source.Statement, tokens []source.Token) {
-	b.statement = statement
-	if tokens[0].Is("execute") {
+func (b *block) add(statement source.Statement, first source.Token) {
+	if first.Is("execute") {
 		b.AddGap(b.gap)
 	}
-	if !tokens[0].Is("create", "alter", "drop") || isIrrelevant(statement) {
-		return
+	if first.Is("create", "alter", "drop") && !isIrrelevant(statement) {
+		b.steps = append(b.steps, step{statement, slices.Clone(b.guards), b.wary})
 	}
-	node, problem := Parse(statement)
+}
+
+func (b *block) run(s step) {
+	b.statement = s.Statement
+	node, problem := Parse(s.Statement)
 	if problem != nil {
 		b.unparsed(problem)
 		return
 	}
 	name, exists := b.addition(node)
-	guarded := !slices.ContainsFunc(b.guards, func(guard string) bool {
+	guarded := !slices.ContainsFunc(s.guards, func(guard string) bool {
 		return name == "" || !strings.Contains(guard, ir.QuoteLiteral(name))
 	})
 	switch {
 	case exists:
-	case guarded && !b.wary:
+	case guarded && !s.wary:
 		b.apply(node)
 	default:
 		b.AddGap(b.gap)

@@ -160,6 +160,37 @@ func TestWhatCannotBeFollowedIsMarked(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatEveryBranchEndsWithIsCertain(t *testing.T) {
+	words := strings.NewReplacer("retype", "ALTER TABLE t ALTER a TYPE text;", "other", "ALTER TABLE t ALTER a TYPE date;")
+	for body, known := range map[string]bool{
+		"IF x THEN other retype ELSE retype END IF;":                            true,
+		"IF x THEN retype other ELSE retype END IF;":                            false,
+		"IF x THEN retype ELSE other END IF;":                                   false,
+		"IF x THEN retype ELSIF y THEN retype END IF;":                          false,
+		"IF x THEN retype ELSIF y THEN NULL; ELSE retype END IF;":               false,
+		"IF x THEN IF y THEN retype END IF; ELSE retype END IF;":                false,
+		"WHILE x LOOP IF y THEN retype ELSE retype END IF; END LOOP;":           false,
+		"IF x THEN RETURN; retype ELSE retype END IF;":                          false,
+		"LOOP retype END LOOP;":                                                 false,
+		"IF (CASE WHEN x THEN y END) THEN retype END IF;":                       false,
+		"IF x THEN retype ELSE retype END IF; EXCEPTION WHEN OTHERS THEN NULL;": false,
+	} {
+		cat := replay("CREATE TABLE t (a int); DO $$ BEGIN " + words.Replace(body) + " END $$")
+		if a := relation(t, cat, "t").Column("a"); (a.Unknown == "") != known || (known && a.Type.Name != "text") {
+			t.Errorf("%s leaves %q", body, describeRelation(relation(t, cat, "t")))
+		}
+	}
+}
+
+func TestAMissingTypeNamesItsExtension(t *testing.T) {
+	table := relation(t, replay("CREATE TABLE t (a public.ltree, b other)"), "t")
+	for column, named := range map[string]bool{"a": true, "b": false} {
+		if why := table.Column(column).Type.Unknown; strings.Contains(why, "CREATE EXTENSION") != named {
+			t.Errorf("the type of %s is unknown because %s", column, why)
+		}
+	}
+}
+
 func TestAnUncertainBlockNeverAddsAPromise(t *testing.T) {
 	cat := replay(`CREATE TABLE t (id int PRIMARY KEY, a int, b int NOT NULL, c int, d int);
 		DO $$ BEGIN

@@ -47,8 +47,12 @@ func (r *Replayer) typeOf(name *pg.TypeName) *catalog.Type {
 func (r *Replayer) missingType(name ir.Name) *catalog.Type {
 	key := ir.Name{Schema: cmp.Or(name.Schema, CreationSchema(r.cat, r.path)), Name: name.Name}
 	if r.missing[key] == nil {
-		r.missing[key] = catalog.UnknownType(name.Name,
-			fmt.Sprintf("type %s, used at %s, is not defined in the schema", name, r.place()))
+		why := fmt.Sprintf("type %s, used at %s, is not defined in the schema", name, r.place())
+		// Migrations often leave extensions to an administrator.
+		if catalog.IsExtension(name.Name) && r.extensions[name.Name] == nil {
+			why += ", which has no CREATE EXTENSION " + ir.QuoteIdent(name.Name) + " before it"
+		}
+		r.missing[key] = catalog.UnknownType(name.Name, why)
 	}
 	return r.missing[key]
 }

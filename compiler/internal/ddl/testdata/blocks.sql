@@ -22,3 +22,20 @@ BEGIN
     END IF;
     ALTER TABLE users RENAME role TO rank;
 END $body$;
+CREATE TABLE notes (id int, title varchar(20), body varchar(20));
+DO $$ BEGIN
+    IF (CASE WHEN random() > 0.5 THEN true END) THEN
+        ALTER TABLE notes ALTER title TYPE text;
+        ALTER TABLE notes RENAME title TO heading;
+        RAISE NOTICE 'first';
+    ELSIF random() > 0.5 THEN
+        alter table notes alter title type text;
+        CASE WHEN random() > 0.5 THEN ALTER TABLE notes RENAME title TO heading;
+        ELSE ALTER TABLE notes RENAME title TO heading;
+        END CASE;
+    ELSE
+        ALTER TABLE notes ALTER title TYPE text;
+        ALTER TABLE notes RENAME title TO heading;
+    END IF;
+    ALTER TABLE notes ALTER heading SET NOT NULL;
+END $$;
