@@ -66,3 +66,22 @@ func TestEstimatesAreWithinThreeTimesTheTruth(t *testing.T) {
 		t.Errorf("a change reaches %+v of a sum, and %+v of a ranking", narrow.Changes, wide.Changes)
 	}
 }
+
+func TestEstimatesNeedNoInstall(t *testing.T) {
+	db := pgtest.Database(t)
+	db.Exec(t, schema+data)
+	output := viewtest.Compile(t, schema,
+		"CREATE VIEW v AS SELECT * FROM sales s WHERE id IN (SELECT max(id) FROM sales WHERE shop = s.shop)")
+	figures := func() [3]float64 {
+		e, err := estimate.NewServer(estimate.Session{Pool: db.Pool}).View(t.Context(), output.Program.Views[0], nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return [...]float64{e.Rows, e.StateBytes, e.Changes[0].Rows}
+	}
+	before := figures()
+	db.Exec(t, output.Install)
+	if after := figures(); before != after {
+		t.Errorf("rows, bytes and rows per change are %.1f before the install, and %.1f after", before, after)
+	}
+}

@@ -103,6 +103,9 @@ FROM (SELECT `+trial.expr+`::text AS v, count(DISTINCT x::text) AS n FROM sample
 func (e *estimator) selectivity(t *table, conditions []ir.Expr) float64 {
 	share, where := 1.0, ""
 	for _, condition := range conditions {
+		if testsDigest(condition) {
+			continue
+		}
 		if trial, ok := t.try(condition); ok && hidesColumn(condition) {
 			passed, err := AskOne(e.ctx, e.session, pgx.RowTo[float64], trial.with+"SELECT coalesce(sum(share), 0) FROM sample WHERE "+trial.expr, trial.args...)
 			if err == nil && passed > 0 {
@@ -120,6 +123,17 @@ func (e *estimator) selectivity(t *table, conditions []ir.Expr) float64 {
 		return share * unknownSelectivity
 	}
 	return share * min(1, planned.Rows/t.rows)
+}
+
+// testsDigest reports whether a condition only asks that a digest is there, as it always is.
+// The server could not plan it, since the function is not installed yet.
+func testsDigest(condition ir.Expr) bool {
+	form, ok := condition.(*ir.Form)
+	if !ok || form.Kind != ir.IsNotNull {
+		return false
+	}
+	call, ok := form.Args[0].(*ir.Call)
+	return ok && call.Func == ir.Name{Schema: "trellis", Name: "digest"}
 }
 
 // hidesColumn reports whether a condition tests something computed from a column, rather than the column.
