@@ -28,10 +28,13 @@ type dueView struct {
 	Built   bool
 	// Ticking is set if its clock advances so often that a second's delay would show.
 	Ticking bool
+	// Live is set if its readers compute whatever is pending.
+	Live bool
 }
 
+// dueSQL goes through JSON for the column that format 1 lacks.
 const dueSQL = `
-SELECT id, d.name, d.workers, d.due, v.built, coalesce(v.clock_tick < '10 seconds', false)
+SELECT id, d.name, d.workers, d.due, v.built, coalesce(v.clock_tick < '10 seconds', false), to_jsonb(v) @> '{"live": true}'
 FROM trellis.due() AS d JOIN trellis.view AS v USING (id)`
 
 const snapshotSQL = "SELECT pg_catalog.pg_current_snapshot()::pg_catalog.text"

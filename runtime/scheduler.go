@@ -11,6 +11,7 @@ import (
 const auditSpacing = 500 * time.Millisecond
 
 // A larger page costs less per change, so a view whose pages are not quick rests between them.
+// A live view does not, as each of its readers would pay for the backlog.
 const (
 	quickPage   = 4 * time.Millisecond
 	restFactor  = 4
@@ -173,7 +174,7 @@ func (s *scheduler) settle(ctx context.Context, ended report) {
 	l.Built = l.Built || ended.result == built
 	// After an audit the view may need a build, which the next poll tells.
 	l.Due = ended.result == advanced
-	if ended.result == applied {
+	if ended.result == applied && !l.Live {
 		l.notBefore = now.Add(min(restFactor*(ended.took-quickPage), maxPageRest))
 	}
 	if ended.result == applied || ended.result.more() {
