@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_ranges', '3f3d121688ecd0b6') THEN
+IF trellis.is_installed('trellis_order_ranges', 'fd8b08f70f30e16e') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_order_ranges', 'public.order_ranges', ARRAY['public.orders']::text[],
@@ -103,7 +103,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_order_ranges');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_ranges', 'public.order_ranges', fingerprint => '3f3d121688ecd0b6', state_fingerprint => 'c285e7b6c5652dd2',
+    'trellis_order_ranges', 'public.order_ranges', fingerprint => 'fd8b08f70f30e16e', state_fingerprint => 'c285e7b6c5652dd2',
     key => '{customer_id}', concurrent => false, repeatable => false);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_order_ranges', 'orders', declared => 'public.orders', key => '{id}');
@@ -920,10 +920,9 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_distinct_amount_cell trellis_order_ranges.orders_distinct_amount_cells;
@@ -935,11 +934,7 @@ DECLARE
   _orders_id_values_cell trellis_order_ranges.orders_id_values_cells;
   _orders_id_values_delta trellis_order_ranges.orders_id_values_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _orders_distinct_amount_cell IN SELECT * FROM trellis_order_ranges.read_orders_distinct_amount(_batch) ORDER BY _n LOOP
@@ -1073,7 +1068,8 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.customer_id, t.largest, t.prices, t.ids), ROW(w.customer_id, w.largest, w.prices, w.ids)) THEN 'keep'
+      WHEN (t.prices, t.ids) IS NOT DISTINCT FROM (w.prices, w.ids)
+        AND record_image_eq(ROW(t.largest), ROW(w.largest)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_order_ranges.target AS t FULL JOIN wanted AS w ON ARRAY[t.customer_id] = ARRAY[w.customer_id]
     WHERE NOT _empty

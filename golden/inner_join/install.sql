@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_revenue_by_region', 'abfbd96870ee67b2') THEN
+IF trellis.is_installed('trellis_revenue_by_region', 'b2956922c09e7912') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_revenue_by_region', 'public.revenue_by_region', ARRAY['public.orders', 'public.customers']::text[],
@@ -113,7 +113,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_revenue_by_region');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => 'abfbd96870ee67b2', state_fingerprint => '8a4b7d714e6917cf',
+    'trellis_revenue_by_region', 'public.revenue_by_region', fingerprint => 'b2956922c09e7912', state_fingerprint => '8a4b7d714e6917cf',
     key => '{region}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_revenue_by_region', 'orders', declared => 'public.orders', key => '{}');
@@ -729,10 +729,9 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_cell trellis_revenue_by_region.orders_cells;
@@ -740,11 +739,7 @@ DECLARE
   _customers_cell trellis_revenue_by_region.customers_cells;
   _customers_delta trellis_revenue_by_region.customers_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _orders_cell IN SELECT * FROM trellis_revenue_by_region.read_orders(_batch) ORDER BY _n LOOP
@@ -835,7 +830,8 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.region, t.orders, t.revenue), ROW(w.region, w.orders, w.revenue)) THEN 'keep'
+      WHEN (t.orders) IS NOT DISTINCT FROM (w.orders)
+        AND record_image_eq(ROW(t.revenue), ROW(w.revenue)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_revenue_by_region.target AS t FULL JOIN wanted AS w ON ARRAY[t.region] = ARRAY[w.region]
     WHERE NOT _empty

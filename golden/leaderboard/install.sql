@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_top_customers', '38d4020d3b292e1e') THEN
+IF trellis.is_installed('trellis_top_customers', '9ec14c2267115950') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_top_customers', 'public.top_customers', ARRAY['public.orders']::text[],
@@ -124,7 +124,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_top_customers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_top_customers', 'public.top_customers', fingerprint => '38d4020d3b292e1e', state_fingerprint => 'e2efa089f59fa0fa',
+    'trellis_top_customers', 'public.top_customers', fingerprint => '9ec14c2267115950', state_fingerprint => 'e2efa089f59fa0fa',
     key => '{customer_id}', concurrent => false, repeatable => false);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_top_customers', 'orders', declared => 'public.orders', key => '{}');
@@ -995,20 +995,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_totals_cell trellis_top_customers.orders_totals_cells;
   _orders_totals_delta trellis_top_customers.orders_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _orders_totals_cell IN SELECT * FROM trellis_top_customers.read_orders_totals(_batch) ORDER BY _n LOOP
@@ -1069,7 +1064,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.customer_id, t.spent, t.place), ROW(w.customer_id, w.spent, w.place)) THEN 'keep'
+      WHEN (t.place) IS NOT DISTINCT FROM (w.place) AND record_image_eq(ROW(t.spent), ROW(w.spent)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_top_customers.target AS t FULL JOIN wanted AS w ON ARRAY[t.customer_id] = ARRAY[w.customer_id]
     WHERE NOT _empty

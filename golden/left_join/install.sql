@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_customer_totals', '48ca27961eaa2e08') THEN
+IF trellis.is_installed('trellis_customer_totals', '8ec9de64b159758e') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_customer_totals', 'public.customer_totals', ARRAY['public.customers', 'public.orders']::text[],
@@ -87,7 +87,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_customer_totals');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_customer_totals', 'public.customer_totals', fingerprint => '48ca27961eaa2e08', state_fingerprint => 'bfd747a9eb5581c8',
+    'trellis_customer_totals', 'public.customer_totals', fingerprint => '8ec9de64b159758e', state_fingerprint => 'bfd747a9eb5581c8',
     key => '{id}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -794,19 +794,14 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _customers_delta trellis_customer_totals.customers_cells[] := '{}';
   _orders_delta trellis_customer_totals.orders_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_customer_totals.customers_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);
@@ -919,7 +914,8 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.id, t.region, t.orders, t.spent), ROW(w.id, w.region, w.orders, w.spent)) THEN 'keep'
+      WHEN (t.region, t.orders) IS NOT DISTINCT FROM (w.region, w.orders)
+        AND record_image_eq(ROW(t.spent), ROW(w.spent)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_customer_totals.target AS t FULL JOIN wanted AS w ON t.id = w.id
     WHERE NOT _empty

@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_idle_customers', 'bae53d1c3753b233') THEN
+IF trellis.is_installed('trellis_idle_customers', 'e4c74f7e8e4fb632') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_idle_customers', 'public.idle_customers', ARRAY['public.customers', 'public.orders']::text[],
@@ -89,7 +89,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_idle_customers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_idle_customers', 'public.idle_customers', fingerprint => 'bae53d1c3753b233', state_fingerprint => 'a4990fa150c7714c',
+    'trellis_idle_customers', 'public.idle_customers', fingerprint => 'e4c74f7e8e4fb632', state_fingerprint => 'a4990fa150c7714c',
     key => '{region}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -583,19 +583,14 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _customers_delta trellis_idle_customers.customers_cells[] := '{}';
   _orders_delta trellis_idle_customers.orders_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_idle_customers.customers_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);
@@ -662,7 +657,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.region, t.customers), ROW(w.region, w.customers)) THEN 'keep'
+      WHEN (t.customers) IS NOT DISTINCT FROM (w.customers) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_idle_customers.target AS t FULL JOIN wanted AS w ON ARRAY[t.region] = ARRAY[w.region]
     WHERE NOT _empty

@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_page_stats', 'a1e875b9278c5ce1') THEN
+IF trellis.is_installed('trellis_page_stats', '02c65f9816ee6f53') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_page_stats', 'public.page_stats', ARRAY['public.visits']::text[],
@@ -80,7 +80,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_page_stats');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_page_stats', 'public.page_stats', fingerprint => 'a1e875b9278c5ce1', state_fingerprint => '3a76a1c0094d167b', key => '{page}',
+    'trellis_page_stats', 'public.page_stats', fingerprint => '02c65f9816ee6f53', state_fingerprint => '3a76a1c0094d167b', key => '{page}',
     concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_page_stats', 'visits', declared => 'public.visits', key => '{}');
@@ -384,20 +384,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _visits_totals_cell trellis_page_stats.visits_totals_cells;
   _visits_totals_delta trellis_page_stats.visits_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'visits' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _visits_totals_cell IN SELECT * FROM trellis_page_stats.read_visits_totals(_batch) ORDER BY _n LOOP
@@ -459,7 +454,8 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.page, t.visits, t.mean_seconds, t.bounces), ROW(w.page, w.visits, w.mean_seconds, w.bounces)) THEN 'keep'
+      WHEN (t.visits, t.bounces) IS NOT DISTINCT FROM (w.visits, w.bounces)
+        AND record_image_eq(ROW(t.mean_seconds), ROW(w.mean_seconds)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_page_stats.target AS t FULL JOIN wanted AS w ON ARRAY[t.page] = ARRAY[w.page]
     WHERE NOT _empty

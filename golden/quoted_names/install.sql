@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_by_size__447088f3', '9d77e9dbad687572') THEN
+IF trellis.is_installed('trellis_by_size__447088f3', 'a425bd1dda1983b0') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_by_size__447088f3', '"Field Notes"."By `size`"', ARRAY['"Field Notes"."group"']::text[],
@@ -76,7 +76,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_by_size__447088f3');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_by_size__447088f3', '"Field Notes"."By `size`"', fingerprint => '9d77e9dbad687572', state_fingerprint => 'c34dc4a89d475b7c',
+    'trellis_by_size__447088f3', '"Field Notes"."By `size`"', fingerprint => 'a425bd1dda1983b0', state_fingerprint => 'c34dc4a89d475b7c',
     key => '{"größe $$ %s"}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -363,20 +363,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _group_totals_cell trellis_by_size__447088f3.group_totals_cells;
   _group_totals_delta trellis_by_size__447088f3.group_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'group' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _group_totals_cell IN SELECT * FROM trellis_by_size__447088f3.read_group_totals(_batch) ORDER BY _n LOOP
@@ -436,7 +431,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t."größe $$ %s", t.func), ROW(w."größe $$ %s", w.func)) THEN 'keep'
+      WHEN (t.func) IS NOT DISTINCT FROM (w.func) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_by_size__447088f3.target AS t FULL JOIN wanted AS w ON ARRAY[t."größe $$ %s"] = ARRAY[w."größe $$ %s"]
     WHERE NOT _empty

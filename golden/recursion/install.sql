@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_depths', '5c844c71c8be0ceb') THEN
+IF trellis.is_installed('trellis_depths', '4b442789841d1748') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_depths', 'public.depths', ARRAY['public.staff']::text[],
@@ -84,7 +84,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_depths');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_depths', 'public.depths', fingerprint => '5c844c71c8be0ceb', state_fingerprint => 'c3eff27e104f59f9', key => '{depth}',
+    'trellis_depths', 'public.depths', fingerprint => '4b442789841d1748', state_fingerprint => 'c3eff27e104f59f9', key => '{depth}',
     concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_depths', 'staff', declared => 'public.staff', key => '{id}');
@@ -686,19 +686,14 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _chain_seed_delta trellis_depths.chain_seed_cells[] := '{}';
   _chain_staff_delta trellis_depths.chain_staff_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_depths.staff_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);
@@ -791,7 +786,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.depth, t.count), ROW(w.depth, w.count)) THEN 'keep'
+      WHEN (t.count) IS NOT DISTINCT FROM (w.count) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_depths.target AS t FULL JOIN wanted AS w ON t.depth = w.depth
     WHERE NOT _empty

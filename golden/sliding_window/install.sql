@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_revenue', '282b2e59f7686705') THEN
+IF trellis.is_installed('trellis_recent_revenue', 'b24711341d089188') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_recent_revenue', 'public.recent_revenue', ARRAY['public.orders']::text[],
@@ -89,7 +89,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_recent_revenue');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_recent_revenue', 'public.recent_revenue', fingerprint => '282b2e59f7686705', state_fingerprint => '323fa03ea7050f0b',
+    'trellis_recent_revenue', 'public.recent_revenue', fingerprint => 'b24711341d089188', state_fingerprint => '323fa03ea7050f0b',
     key => '{day}', concurrent => false, repeatable => false, clock_tick => '1 second');
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_recent_revenue', 'orders', declared => 'public.orders', key => '{}');
@@ -523,20 +523,16 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'Europe/Paris' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1'
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default'
-SET xmloption = 'content' SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on'
-SET backslash_quote = 'on' SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content'
+SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
+SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
 SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_by_time_cell trellis_recent_revenue.orders_by_time_cells;
   _orders_by_time_delta trellis_recent_revenue.orders_by_time_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _orders_by_time_cell IN SELECT * FROM trellis_recent_revenue.read_orders_by_time(_batch) ORDER BY _n LOOP
@@ -599,7 +595,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.day, t.revenue), ROW(w.day, w.revenue)) THEN 'keep'
+      WHEN record_image_eq(ROW(t.revenue), ROW(w.revenue)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_recent_revenue.target AS t FULL JOIN wanted AS w ON t.day = w.day
     WHERE NOT _empty

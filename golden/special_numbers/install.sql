@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_totals', 'a90597d9e58cc720') THEN
+IF trellis.is_installed('trellis_totals', '5b473c8c14390129') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_totals', 'public.totals', ARRAY['public.readings']::text[],
@@ -89,7 +89,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_totals');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_totals', 'public.totals', fingerprint => 'a90597d9e58cc720', state_fingerprint => '62c5b97a652e71b6', key => '{}',
+    'trellis_totals', 'public.totals', fingerprint => '5b473c8c14390129', state_fingerprint => '62c5b97a652e71b6', key => '{}',
     concurrent => true, repeatable => false);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -596,20 +596,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _readings_totals_cell trellis_totals.readings_totals_cells;
   _readings_totals_delta trellis_totals.readings_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'readings' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _readings_totals_cell IN SELECT * FROM trellis_totals.read_readings_totals(_batch) ORDER BY _n LOOP

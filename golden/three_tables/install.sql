@@ -9,7 +9,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_category_sales', 'af54caa588eb72eb') THEN
+IF trellis.is_installed('trellis_category_sales', '4e700b6e677468bb') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_category_sales', 'public.category_sales', ARRAY['public.lines', 'public.products', 'public.categories']::text[],
@@ -112,7 +112,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_category_sales');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_category_sales', 'public.category_sales', fingerprint => 'af54caa588eb72eb', state_fingerprint => 'f05dc947b0f9101a',
+    'trellis_category_sales', 'public.category_sales', fingerprint => '4e700b6e677468bb', state_fingerprint => 'f05dc947b0f9101a',
     key => '{name}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_category_sales', 'lines', declared => 'public.lines', key => '{}');
@@ -936,20 +936,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _lines_delta trellis_category_sales.lines_cells[] := '{}';
   _products_delta trellis_category_sales.products_cells[] := '{}';
   _categories_delta trellis_category_sales.categories_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_category_sales.products_source, trellis_category_sales.categories_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);
@@ -1030,7 +1025,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.name, t.sales), ROW(w.name, w.sales)) THEN 'keep'
+      WHEN record_image_eq(ROW(t.sales), ROW(w.sales)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_category_sales.target AS t FULL JOIN wanted AS w ON t.name = w.name
     WHERE NOT _empty

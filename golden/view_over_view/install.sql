@@ -11,13 +11,13 @@ BEGIN
   PERFORM trellis.expect_install(
     'trellis_order_counts',
     'public.order_counts',
-    'fed68bb5fbedc123',
+    '3a5ab92bb275cbf2',
     ARRAY['public.orders']::text[]
   );
   PERFORM trellis.expect_install(
     'trellis_order_histogram',
     'public.order_histogram',
-    '8a8f3a5cc2fbc17d',
+    'fe7ff4facc700eb0',
     ARRAY['public.order_counts']::text[]
   );
   PERFORM trellis.begin_installs();
@@ -29,7 +29,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_counts', 'fed68bb5fbedc123') THEN
+IF trellis.is_installed('trellis_order_counts', '3a5ab92bb275cbf2') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_order_counts', 'public.order_counts', ARRAY['public.orders']::text[],
@@ -91,7 +91,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_order_counts');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_counts', 'public.order_counts', fingerprint => 'fed68bb5fbedc123', state_fingerprint => 'b2e645bc794029c0',
+    'trellis_order_counts', 'public.order_counts', fingerprint => '3a5ab92bb275cbf2', state_fingerprint => 'b2e645bc794029c0',
     key => '{customer_id}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_order_counts', 'orders', declared => 'public.orders', key => '{}');
@@ -335,20 +335,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _orders_totals_cell trellis_order_counts.orders_totals_cells;
   _orders_totals_delta trellis_order_counts.orders_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'orders' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _orders_totals_cell IN SELECT * FROM trellis_order_counts.read_orders_totals(_batch) ORDER BY _n LOOP
@@ -404,7 +399,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.customer_id, t.orders), ROW(w.customer_id, w.orders)) THEN 'keep'
+      WHEN (t.orders) IS NOT DISTINCT FROM (w.orders) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_order_counts.target AS t FULL JOIN wanted AS w ON ARRAY[t.customer_id] = ARRAY[w.customer_id]
     WHERE NOT _empty
@@ -521,7 +516,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_order_histogram', '8a8f3a5cc2fbc17d') THEN
+IF trellis.is_installed('trellis_order_histogram', 'fe7ff4facc700eb0') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_order_histogram', 'public.order_histogram', ARRAY['public.order_counts']::text[],
@@ -583,7 +578,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_order_histogram');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_order_histogram', 'public.order_histogram', fingerprint => '8a8f3a5cc2fbc17d', state_fingerprint => '3dfbe929564c637e',
+    'trellis_order_histogram', 'public.order_histogram', fingerprint => 'fe7ff4facc700eb0', state_fingerprint => '3dfbe929564c637e',
     key => '{orders}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -831,20 +826,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _order_counts_totals_cell trellis_order_histogram.order_counts_totals_cells;
   _order_counts_totals_delta trellis_order_histogram.order_counts_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'order_counts' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _order_counts_totals_cell IN SELECT * FROM trellis_order_histogram.read_order_counts_totals(_batch) ORDER BY _n LOOP
@@ -900,7 +890,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.orders, t.customers), ROW(w.orders, w.customers)) THEN 'keep'
+      WHEN (t.customers) IS NOT DISTINCT FROM (w.customers) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_order_histogram.target AS t FULL JOIN wanted AS w ON t.orders = w.orders
     WHERE NOT _empty

@@ -1,5 +1,10 @@
 -- What a log holds between two snapshots.
 
+-- The most images of a small batch.
+CREATE OR REPLACE FUNCTION trellis.few() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 500;
+
 -- How many images a log has between two snapshots. It stops counting when there are enough.
 CREATE OR REPLACE FUNCTION trellis.count_changes(stem name, since pg_snapshot, until pg_snapshot, enough integer) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$

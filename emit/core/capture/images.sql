@@ -60,7 +60,7 @@ DECLARE
   changes constant oid := to_regprocedure(trellis.hidden(v, label, 'changes') || '(trellis.batch)');
 BEGIN
   RETURN to_regclass(trellis.hidden(v, label, 'applied')) IS NOT NULL AND to_regproc(trellis.hidden(v, label, 'batched')) IS NOT NULL
-    AND (NOT v.live OR to_regproc(format('%I.is_trusted', v.home)) IS NOT NULL)
+    AND to_regproc(format('%I.quick_batch', v.home)) IS NOT NULL
     AND EXISTS (SELECT FROM pg_proc AS p JOIN pg_language AS l ON l.oid = p.prolang WHERE p.oid = changes AND l.lanname = 'sql');
 END $$;
 
@@ -133,9 +133,7 @@ END$body$, staged));
     (SELECT string_agg(format(', %I::%s', attname, trellis.bare_type(anchor, attnum)), '' ORDER BY attnum)
      FROM pg_attribute WHERE attrelid = anchor),
     anchor, net.groups);
-  IF v.live THEN
-    PERFORM trellis.write_shortcut(v);
-  END IF;
+  PERFORM trellis.write_shortcut(v);
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.floor_of(view_id integer, source_label name) RETURNS pg_lsn

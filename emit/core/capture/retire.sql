@@ -95,17 +95,17 @@ DECLARE
   sizes bigint[];
   empty integer;
 BEGIN
-  active := trellis.active_slot(stem) + 1;
   FOR slot IN 1..3 LOOP
-    slots[slot] := format('trellis_log.%I', stem || '_log_' || slot - 1);
+    slots[slot] := trellis.log_object(stem, 'log_' || slot - 1);
     sizes[slot] := CASE WHEN pg_relation_size(slots[slot]) > 0 THEN pg_table_size(slots[slot]) ELSE 0 END;
   END LOOP;
-  IF sizes[active] < 1024 * 1024 AND sizes[active] = sizes[1] + sizes[2] + sizes[3] THEN
+  IF greatest(sizes[1], sizes[2], sizes[3]) < 1024 * 1024 AND greatest(sizes[1], sizes[2], sizes[3]) = sizes[1] + sizes[2] + sizes[3] THEN
     RETURN false;
   END IF;
-  IF trellis.is_abandoned(stem) OR NOT trellis.try_lock_slots(stem) OR active <> trellis.active_slot(stem) + 1 THEN
+  IF NOT trellis.try_lock_slots(stem) OR trellis.is_abandoned(stem) THEN
     RETURN false;
   END IF;
+  active := trellis.active_slot(stem) + 1;
   PERFORM trellis.bound_log(stem);
   FOR slot IN 1..3 LOOP
     CONTINUE WHEN slot = active;

@@ -31,7 +31,8 @@ BEGIN
   FOR read IN
     SELECT s, k, p.drained, EXISTS (
       SELECT FROM trellis.marker AS m
-      WHERE m.stem = s.stem AND m.xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(m.xid, p.drained)) AS marked
+      WHERE m.stem = s.stem AND m.xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(m.xid, p.drained)) AS marked,
+      (SELECT max(f.position) FROM trellis.floor AS f WHERE f.view = s.view AND f.source = s.label) AS floor
     FROM trellis.source AS s JOIN trellis.capture AS k USING (stem) JOIN trellis.progress AS p USING (view) WHERE s.view = v.id
   LOOP
     c := read.k;
@@ -42,6 +43,7 @@ BEGIN
       WHEN NOT trellis.try_lock_log(c.stem) THEN 'the log of %s is locked'
       WHEN NOT trellis.is_as_stamped(c, reading => true) THEN '%s or its capture has changed since the last audit, or since this snapshot'
       WHEN trellis.has_lost_images(c.stem, read.drained) THEN 'the log of %s was emptied after this snapshot'
+      WHEN read.floor > pg_lsn(trellis.log_sequence(c.stem, 'position')) THEN 'the positions in the log of %s were set back'
     END;
     -- A partition that was attached after the snapshot has no entry in it, and the query reads it all the same.
     IF reason IS NULL AND '_leaf' = ANY ((read.s).columns) AND current_setting('transaction_isolation') <> 'read committed' THEN
@@ -62,17 +64,9 @@ END $$;
 -- one subtransaction, and rolls that back.
 CREATE OR REPLACE FUNCTION trellis.distrust(v trellis.view) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  shortcut constant regproc := to_regproc(quote_ident(v.home) || '.is_trusted');
-  trusted boolean;
 BEGIN
   IF NOT trellis.is_as_watched(v, reading => true) THEN
     RETURN 'something that its query uses has changed since the last audit';
-  ELSIF shortcut IS NOT NULL THEN
-    EXECUTE 'SELECT ' || shortcut || '($1)' INTO trusted USING v.id;
-  END IF;
-  IF trusted THEN
-    RETURN NULL;
   END IF;
   RETURN trellis.distrust_captures(v);
 END $$;

@@ -58,15 +58,16 @@ BEGIN
   RETURN coalesce(stamp, 0);
 END $$;
 
--- Whether nothing that a view's meaning rests on has been written since the audit last looked.
-CREATE OR REPLACE FUNCTION trellis.is_as_watched(v trellis.view, reading boolean DEFAULT false) RETURNS boolean
+CREATE OR REPLACE FUNCTION trellis.has_watched_stamps(view_id integer, reading boolean) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF v.read_through IS NULL AND v.definitions IS NULL AND v.relied_on = 0 THEN
-    RETURN true;
-  END IF;
-  RETURN (SELECT bool_and(stamp = trellis.watch_stamp(catalog, key, objects, reading)) IS TRUE FROM trellis.watch WHERE view = v.id);
+  RETURN (SELECT bool_and(stamp = trellis.watch_stamp(catalog, key, objects, reading)) IS TRUE FROM trellis.watch WHERE view = view_id);
 END $$;
+
+-- Whether nothing that a view's meaning rests on has been written since the audit last looked.
+CREATE OR REPLACE FUNCTION trellis.is_as_watched(v trellis.view, reading boolean DEFAULT false) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (v.read_through IS NULL AND v.definitions IS NULL AND v.relied_on = 0) OR trellis.has_watched_stamps(v.id, reading);
 
 -- The audit does this before it judges, so that a change in between is seen by the next one. The view's own
 -- query is always watched, which ends the stamp with a new version of the view and with a restore.

@@ -74,10 +74,19 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.warn(view_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
-  held constant bigint := trellis.held_count(view_id);
+  v trellis.view;
+  held bigint;
   waiting text;
 BEGIN
+  IF NOT EXISTS (
+    SELECT FROM trellis.view WHERE detached OR paused OR error IS NOT NULL
+    UNION ALL SELECT FROM trellis.source WHERE view = view_id AND source.held > 0
+    UNION ALL SELECT FROM trellis.quarantine WHERE view = view_id
+  ) THEN
+    RETURN;
+  END IF;
+  SELECT * INTO v FROM trellis.view WHERE id = view_id;
+  held := trellis.held_count(view_id);
   IF EXISTS (SELECT FROM trellis.view AS other WHERE trellis.hindrance(other) <> 'building') THEN
     waiting := trellis.waiting_note(v);
   END IF;

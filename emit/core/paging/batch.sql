@@ -16,8 +16,16 @@ END $$;
 
 CREATE OR REPLACE FUNCTION trellis.apply(v trellis.view, batch trellis.batch) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+  abbreviations constant text := current_setting('timezone_abbreviations');
 BEGIN
+  IF NOT batch.small AND v.state_fingerprint IS NOT NULL THEN
+    PERFORM trellis.weigh(batch);
+  END IF;
   EXECUTE format('SELECT %I.apply($1)', v.home) USING batch;
+  IF current_setting('timezone_abbreviations') <> abbreviations THEN
+    PERFORM set_config('timezone_abbreviations', abbreviations, true);
+  END IF;
 END $$;
 
 -- The batch of a view's logged changes between two snapshots.
@@ -38,4 +46,19 @@ BEGIN
   batch.finished := trellis.finished(since, until);
   batch.small := total <= trellis.few();
   RETURN batch;
+END $$;
+
+-- The batch of all that is pending, if the view's shortcut finds nothing else to do. Otherwise it is NULL, and no lock is kept.
+CREATE OR REPLACE FUNCTION trellis.quick_batch(v trellis.view) RETURNS trellis.batch
+LANGUAGE plpgsql AS $$
+DECLARE
+  answer record;
+BEGIN
+  EXECUTE format('SELECT %I.quick_batch() AS batch', v.home) INTO answer;
+  IF (answer.batch).view IS NULL THEN
+    RAISE SQLSTATE 'TR002';  -- only a rollback releases a lock
+  END IF;
+  RETURN answer.batch;
+EXCEPTION WHEN OTHERS THEN
+  RETURN NULL;
 END $$;

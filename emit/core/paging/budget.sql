@@ -81,7 +81,7 @@ RETURN bytes <= 262144 OR bytes <= budget OR trellis.overrun(batch);
 
 -- Gives way if a batch has more than one image for every two rows of the sources, as reading the log then takes longer than reading them.
 CREATE OR REPLACE FUNCTION trellis.weigh(batch trellis.batch) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
   free constant integer := 20000;
   room bigint;

@@ -72,7 +72,7 @@ BEGIN
   batch.small := total <= trellis.few();
 END $$;
 
--- What a live view's generated SQL calls. It returns NULL where the query has to run.
+-- What a live view's generated SQL calls when its shortcut gives no small batch. It returns NULL where the query has to run.
 CREATE OR REPLACE FUNCTION trellis.unapplied_batch(view_home name) RETURNS trellis.batch
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -91,6 +91,19 @@ BEGIN
   END IF;
   answer := trellis.live_batch(v);
   RETURN CASE WHEN answer.obstacle IS NULL THEN answer.batch END;
+END $$;
+
+-- Sets one of 8,192 bits for each place. Testing a row's bit takes half as long as looking for it among the places, and spares most rows that.
+CREATE OR REPLACE FUNCTION trellis.sieve(places tid[]) RETURNS bytea
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+  bits bytea := decode(repeat('00', 1024), 'hex');
+  place tid;
+BEGIN
+  FOREACH place IN ARRAY places LOOP
+    bits := set_bit(bits, hashtid(place) & 8191, 1);
+  END LOOP;
+  RETURN bits;
 END $$;
 
 -- Why a read of a live view would run its query now, or NULL. It keeps no lock.

@@ -2,10 +2,6 @@
 -- plans that are kept. Those are made for a few rows and for the tables' sizes at
 -- the time, so a larger page plans each statement anew, and a table that grows is analyzed.
 
-CREATE OR REPLACE FUNCTION trellis.few() RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 100;
-
 -- Raises work_mem to four rounds of deltas for the rest of the transaction, as hashing a backlog into cells would spill at the default.
 CREATE OR REPLACE FUNCTION trellis.make_room(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -19,7 +15,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.mind_fan_out(deltas integer) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF deltas > 4 * trellis.few() THEN
+  IF deltas > trellis.few() THEN
     SET LOCAL plan_cache_mode = force_custom_plan;
   END IF;
 END $$;
@@ -39,11 +35,21 @@ BEGIN
   END LOOP;
 END $$;
 
--- Has the caller use kept plans for a small batch. It is for a STABLE function, which cannot SET.
-CREATE OR REPLACE FUNCTION trellis.choose_plans(batch trellis.batch) RETURNS void
+-- glibc hands a backend's memory back after each transaction, and faulting it in again is a quarter of a small page's time.
+-- Once a block has been freed, it keeps up to twice that much. This frees one, and is marked IMMUTABLE to do so once per plan.
+CREATE OR REPLACE FUNCTION trellis.keep_memory() RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN repeat('        ', 131072) IS NOT NULL;
+
+-- Makes the settings for a batch that SET clauses should not: kept plans if it is small, and timezone_abbreviations,
+-- whose file PostgreSQL would read at every call. trellis.apply takes the latter back, as a live read's rollback does.
+CREATE OR REPLACE FUNCTION trellis.begin_batch(batch trellis.batch) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF batch.small THEN
+  IF batch.small AND trellis.keep_memory() THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  END IF;
+  IF current_setting('timezone_abbreviations') <> 'Default' THEN
+    SET LOCAL timezone_abbreviations = 'Default';
   END IF;
 END $$;

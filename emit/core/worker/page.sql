@@ -64,6 +64,32 @@ BEGIN
   END IF;
 END $$;
 
+-- The time to which a page advances the view's clock, or NULL if that is late enough.
+CREATE OR REPLACE FUNCTION trellis.next_clock(v trellis.view, clock timestamptz, as_of timestamptz) RETURNS timestamptz
+LANGUAGE sql
+RETURN CASE WHEN clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN greatest(clock_timestamp(), as_of) END;
+
+CREATE OR REPLACE FUNCTION trellis.apply_alone(v trellis.view, batch trellis.batch) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  started constant timestamptz := clock_timestamp();
+BEGIN
+  PERFORM trellis.apply_or_isolate(v, batch);
+  -- A quick page cannot have added much, and looking at every table would be a good part of its time. So one in eight does.
+  IF clock_timestamp() - started > interval '3 ms' OR hashtext(batch.until::text) % 8 = 0 THEN
+    PERFORM trellis.analyze_outgrown(v);
+  END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.note_applied(batch trellis.batch) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE trellis.progress
+  SET drained = batch.until, sealed = batch.until, clock = coalesce(batch.clock, clock),
+      shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
+  WHERE view = batch.view;
+END $$;
+
 -- A page that holds the lock row FOR UPDATE. It applies the oldest segment, or with
 -- none stored everything that until sees, so readers go from one snapshot to the next.
 CREATE OR REPLACE FUNCTION trellis.exclusive_page(v trellis.view, until pg_snapshot, as_of timestamptz) RETURNS trellis.outcome
@@ -74,7 +100,6 @@ DECLARE
   batch trellis.batch;
   marked boolean;
   lost text;
-  started constant timestamptz := clock_timestamp();
 BEGIN
   SELECT * INTO oldest FROM trellis.segment WHERE view = v.id ORDER BY drained, id LIMIT 1;
   IF oldest.drained THEN
@@ -83,9 +108,7 @@ BEGIN
   END IF;
   SELECT * INTO p FROM trellis.progress WHERE view = v.id;
   batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, until));
-  IF p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
-    batch.clock := greatest(clock_timestamp(), as_of);
-  END IF;
+  batch.clock := trellis.next_clock(v, p.clock, as_of);
 
   SELECT count(*) > 0, min(gap) INTO marked, lost FROM trellis.markers(v.id, batch.since, batch.until);
   IF lost IS NOT NULL THEN
@@ -95,19 +118,13 @@ BEGIN
   IF marked THEN
     batch := trellis.with_truncates(v, batch);
   END IF;
-  PERFORM trellis.apply_or_isolate(v, batch);
-  -- A quick page cannot have added much, and looking at every table would be a good part of its time. So one in eight does.
-  IF clock_timestamp() - started > interval '3 ms' OR hashtext(until::text) % 8 = 0 THEN
-    PERFORM trellis.analyze_outgrown(v);
-  END IF;
+  PERFORM trellis.apply_alone(v, batch);
 
   IF oldest.id IS NOT NULL THEN
     UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
     RETURN 'advanced';
   END IF;
-  UPDATE trellis.progress
-  SET drained = until, sealed = until, clock = coalesce(batch.clock, clock), shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
-  WHERE view = v.id;
+  PERFORM trellis.note_applied(batch);
   IF NOT trellis.has_repairs(v.id, batch.until, as_of) THEN
     RETURN 'applied';
   END IF;
@@ -117,6 +134,30 @@ BEGIN
   IF EXISTS (SELECT FROM trellis.request WHERE view = v.id) AND NOT trellis.serve_requests(v) THEN
     RETURN 'busy';
   END IF;
+  RETURN 'applied';
+END $$;
+
+-- Takes the lock row, and applies a batch that the shortcut found before. Returns NULL if someone else has been at the view in between.
+CREATE OR REPLACE FUNCTION trellis.quick_page(v trellis.view, batch trellis.batch, cut pg_snapshot, as_of timestamptz) RETURNS trellis.outcome
+LANGUAGE plpgsql AS $$
+DECLARE
+  covered constant boolean := pg_snapshot_xmax(cut) <= pg_snapshot_xmax(batch.since) AND trellis.covers(batch.since, cut);
+BEGIN
+  IF v.clock_tick IS NOT NULL THEN
+    SELECT trellis.next_clock(v, clock, as_of) INTO batch.clock FROM trellis.progress WHERE view = v.id;
+  END IF;
+  IF batch.clock IS NULL AND (batch.sources = '{}' OR covered) THEN
+    RETURN 'idle';
+  ELSIF NOT trellis.lock_view(v.id, exclusive => true, wait => cut IS NOT NULL) THEN
+    RETURN 'busy';
+  END IF;
+  IF NOT EXISTS (
+    SELECT FROM trellis.view AS seen JOIN trellis.progress AS p ON p.view = seen.id
+    WHERE seen.id = v.id AND seen IS NOT DISTINCT FROM v AND p.sealed::text = batch.since::text
+  ) THEN
+    RETURN NULL;
+  END IF;
+  PERFORM trellis.make_room(v), trellis.apply_alone(v, batch), trellis.note_applied(batch);
   RETURN 'applied';
 END $$;
 

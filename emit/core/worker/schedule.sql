@@ -10,6 +10,9 @@ BEGIN
   IF view IS NOT NULL THEN
     top := (trellis.find_view(view)).id;
   END IF;
+  IF NOT EXISTS (SELECT FROM trellis.view AS v WHERE EXISTS (SELECT FROM trellis.capture WHERE relation IN (v.target, v.successor))) THEN
+    RETURN ARRAY(SELECT id FROM trellis.view WHERE top IS NULL OR id = top ORDER BY id);
+  END IF;
   RETURN ARRAY(
     SELECT s.id FROM trellis.view AS v, trellis.stack(v.id, in_step => false) AS s WHERE top IS NULL OR v.id = top
     GROUP BY s.id ORDER BY max(s.depth) DESC, s.id);

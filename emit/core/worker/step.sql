@@ -56,11 +56,22 @@ DECLARE
   may_have_written constant boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
   stacked boolean;
   exclusive boolean;
+  quick trellis.batch;
+  outcome trellis.outcome;
 BEGIN
-  IF trellis.audit(v) OR trellis.audit_guard(v) THEN
+  IF v.built AND NOT may_have_written AND NOT trellis.is_parallel(v) THEN
+    quick := trellis.quick_batch(v);
+  END IF;
+  IF quick.view IS NULL AND (trellis.audit(v) OR trellis.audit_guard(v)) THEN
     RETURN 'audited';
   END IF;
   stacked := NOT trellis.is_parallel(v) AND trellis.is_stacked(v);
+  IF quick.view IS NOT NULL AND NOT stacked THEN
+    outcome := trellis.quick_page(v, quick, cut, as_of);
+    IF outcome IS NOT NULL THEN
+      RETURN outcome;
+    END IF;
+  END IF;
   IF NOT trellis.is_behind(v, coalesce(cut, pg_current_snapshot()), as_of) AND (NOT stacked OR (trellis.next_cut(v.id)).view IS NULL) THEN
     RETURN 'idle';
   ELSIF may_have_written AND (NOT v.built OR (stacked AND trellis.is_meeting(v))) AND trellis.has_written(v.id) THEN

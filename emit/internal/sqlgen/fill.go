@@ -1,6 +1,7 @@
 package sqlgen
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -104,11 +105,11 @@ func (t targetWriter) keyedDifferences(f *fresh) sql.Text {
 	f.with("paired", sql.Fill(`
 SELECT t._row, w.*, CASE
   WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-  WHEN record_image_eq({old}, {fresh}) THEN 'keep'
+  WHEN {unchanged} THEN 'keep'
   WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
 FROM {target} AS t FULL JOIN wanted AS w ON {same}
 WHERE {differing}`, sql.Args{
-		"old": "ROW" + sql.Parens(old), "fresh": "ROW" + sql.Parens(fresh), "target": t.object("target"), "same": sql.And(same), "differing": t.differing(),
+		"unchanged": t.unchanged(old, fresh), "target": t.object("target"), "same": sql.And(same), "differing": t.differing(),
 	}))
 	f.with("pairing", "SELECT count(_row) AS paired, bool_or(_fate = 'replace') AS replacing FROM paired")
 	f.with("removed", "DELETE FROM "+t.object("target")+
@@ -117,6 +118,23 @@ WHERE {differing}`, sql.Args{
 		t.update(), "FROM paired AS c WHERE t._row = c._row AND c._fate = 'update' AND (SELECT count(*) FROM removed) >= 0 RETURNING 1"))
 	f.with("added", t.insert("paired", false, "c._fate = 'replace'", "(SELECT replacing AND (SELECT count(*) FROM updated) >= 0 FROM pairing)"))
 	return "_empty" + sql.If(t.fallible(), " OR _careful") + " OR (SELECT paired FROM pairing) = (SELECT count(*) FROM " + t.object("target") + ")"
+}
+
+// unchanged compares two rows with equal keys. It goes by their bytes only where equal values can differ, as that is slower.
+func (t targetWriter) unchanged(old, fresh []sql.Text) sql.Text {
+	var byValue, byBytes [2][]sql.Text
+	for i, column := range t.Columns {
+		switch {
+		case !column.Type.EqualMeansIdentical():
+			byBytes = [2][]sql.Text{append(byBytes[0], old[i]), append(byBytes[1], fresh[i])}
+		case !slices.Contains(t.Key, i):
+			byValue = [2][]sql.Text{append(byValue[0], old[i]), append(byValue[1], fresh[i])}
+		}
+	}
+	return cmp.Or(sql.And([]sql.Text{
+		sql.If(byValue[0] != nil, sql.Parens(byValue[0])+" IS NOT DISTINCT FROM "+sql.Parens(byValue[1])),
+		sql.If(byBytes[0] != nil, "record_image_eq(ROW"+sql.Parens(byBytes[0])+", ROW"+sql.Parens(byBytes[1])+")"),
+	}), "true")
 }
 
 // keylessDifferences adds the CTEs that delete and insert as many copies of each row as it is off by.

@@ -38,20 +38,15 @@ func (t targetWriter) keyDeclarations(rest sql.Text) []sql.Text {
 
 func (t targetWriter) liveChangesFunction() sql.Text {
 	declare, passes := t.passes("now()")
-	statements, pinned := []sql.Text{"PERFORM trellis.choose_plans(_batch);"}, t.pinnedKeys()
+	statements, pinned := []sql.Text{beginBatch}, t.pinnedKeys()
 	for _, side := range t.sourceSides() {
-		cells := sql.Select{Items: []sql.Text{"c.*::" + t.rows(side)}, From: t.object("read", side.Label()) + "(_batch) AS c"}
-		for i, keys := range pinned[side] {
-			for _, key := range keys {
-				cells.Where = append(cells.Where, "("+t.keyParams()[i]+" IS NULL OR c."+t.shape(side).name(key)+" = "+t.keyParams()[i]+")")
-			}
-		}
+		cells := sql.Select{Items: []sql.Text{"c.*::" + t.rows(side)}, From: t.object("read", side.Label()) + "(_batch) AS c", Where: t.withKey(side, pinned[side])}
 		declare = append(declare, t.deltaParam(side)+" := '{}'")
 		statements = append(statements, when(sql.Literal(side.Source().Label())+" = ANY (_batch.sources)",
 			sql.Lines(delta(side)+" := "+boundedArray(cells.Text())+";", sql.If(expands(side), mindFanOut(side)))))
 	}
 	for _, p := range passes {
-		statements = append(statements, p.gather, p.move)
+		statements = append(statements, p.gather, p.move, t.narrow(p.node, pinned))
 	}
 	if len(ir.Sides(t.From)) > 0 {
 		statements = append(statements, when("cardinality("+delta(t.From)+") > 0", t.liveRows()))
@@ -61,9 +56,36 @@ func (t targetWriter) liveChangesFunction() sql.Text {
 			sql.If(len(t.Key) > 0, " Given a key, it is right for that key alone, and skips the changes that cannot reach it."),
 		Name:    t.object("live", "changes"),
 		Params:  slices.Concat([]sql.Text{batchParam}, t.keyDeclarations(""), []sql.Text{"OUT _removed tid[]", "OUT _added " + t.object("query") + "[]"}),
-		Returns: "record", Options: " STABLE" + t.pinned(),
+		Returns: "record", Options: " STABLE" + t.pinnedForBatch(),
 		Declare: append(declare, "_changes "+t.object("target", "expected")+"[]", "_missing boolean"), Body: sql.Lines(statements...),
 	}.Text()
+}
+
+// withKey returns the conditions that a delta c of n can reach the key asked for, if one was.
+func (t targetWriter) withKey(n ir.Node, pinned pins) (conditions []sql.Text) {
+	for i, keys := range pinned {
+		for _, key := range keys {
+			conditions = append(conditions, "("+t.keyParams()[i]+" IS NULL OR c."+t.shape(n).name(key)+" = "+t.keyParams()[i]+")")
+		}
+	}
+	return conditions
+}
+
+// narrow returns the statement that drops a product's deltas for other keys, where only the join tells which those are.
+func (t targetWriter) narrow(n ir.Node, pinned map[ir.Node]pins) sql.Text {
+	product, joins := n.(*ir.Product)
+	if !joins {
+		return ""
+	}
+	var given []sql.Text
+	learnt := make(pins, len(t.Key))
+	for i, keys := range pinned[n] {
+		if len(keys) > 0 && (len(pinned[product.A][i]) == 0 || len(pinned[product.B][i]) == 0) {
+			learnt[i], given = keys, append(given, t.keyParams()[i]+" IS NOT NULL")
+		}
+	}
+	kept := sql.Select{Items: []sql.Text{"c.*::" + t.rows(n)}, From: unnest(delta(n)) + " AS c", Where: t.withKey(n, learnt)}
+	return sql.If(len(given) > 0, when(sql.Join(given, " OR "), delta(n)+" := ARRAY"+sql.Block(kept.Text())+";"))
 }
 
 // liveRows returns the statements that turn the last node's deltas into _removed and _added. A value that fails is left to the query to report.
@@ -84,7 +106,7 @@ _added := ARRAY(SELECT {row}::{query} FROM unnest(_changes) AS c, generate_serie
 
 func (t targetWriter) pendingFunction() sql.Text {
 	call := t.object("live", "changes") + "(" + sql.Commas(append([]sql.Text{"_batch"}, t.keyParams()...)) + ")"
-	compute := "SELECT * INTO _removed, _added FROM " + call + ";"
+	compute := "SELECT * INTO _removed, _added FROM " + call + ";\n_sieve := trellis.sieve(_removed);"
 	if !t.readsClock() {
 		compute = when("_batch.sources <> '{}'", compute)
 	}
@@ -97,15 +119,18 @@ func (t targetWriter) pendingFunction() sql.Text {
 		Comment: "How the target differs from the view in the reader's snapshot, if that is _known. Whatever goes wrong, the query is run instead.",
 		Name:    t.object("pending"), Returns: "record",
 		Params: slices.Concat(t.keyDeclarations(" DEFAULT NULL"),
-			[]sql.Text{"OUT _known boolean", "OUT _removed tid[]", "OUT _added " + t.object("query") + "[]"}),
+			[]sql.Text{"OUT _known boolean", "OUT _removed tid[]", "OUT _added " + t.object("query") + "[]", "OUT _sieve bytea"}),
 		Options: " STABLE" + asOwner, Declare: []sql.Text{"_batch trellis.batch"},
 		Body: sql.Fill(`
 {lock}
-_batch := trellis.unapplied_batch({home});
+_batch := {quick}();
+IF _batch.small IS NOT TRUE THEN
+  _batch := trellis.unapplied_batch({home});
+END IF;
 {compute}
 _known := _batch.view IS NOT NULL;
 RAISE SQLSTATE 'TR002';  -- only a rollback lets go of the logs`, sql.Args{
-			"lock": lock, "home": sql.Literal(t.home), "compute": when("_batch.view IS NOT NULL", compute),
+			"lock": lock, "quick": t.object("quick", "batch"), "home": sql.Literal(t.home), "compute": when("_batch.view IS NOT NULL", compute),
 		}),
 		Handlers: sql.Fill(`
 WHEN SQLSTATE 'TR002' THEN
@@ -134,7 +159,8 @@ func (t targetWriter) liveView() sql.Text {
 	return sql.Paragraphs(helper, createView("What readers of "+sql.Name(t.view.Name)+" get.", t.object("live")+" ("+t.columnList()+")", sql.Fill(`
 WITH pending AS MATERIALIZED ({pending})
 SELECT {stored} FROM {target} AS t
-WHERE (SELECT _known FROM pending) AND t._row NOT IN (SELECT unnest(_removed) FROM pending)
+WHERE (SELECT _known FROM pending)
+  AND (get_bit((SELECT _sieve FROM pending), hashtid(t._row) & 8191) IS DISTINCT FROM 1 OR t._row NOT IN (SELECT unnest(_removed) FROM pending))
 UNION ALL
 SELECT * FROM unnest((SELECT _added FROM pending))
 UNION ALL

@@ -9,6 +9,8 @@ import (
 
 // pass is the statements that take deltas through one node.
 type pass struct {
+	node ir.Node
+
 	gather, lock, move, write sql.Text
 }
 
@@ -18,7 +20,7 @@ func (g *generator) passes(now sql.Text) (declare []sql.Text, passes []pass) {
 		declare = append(declare, "_was constant timestamptz := "+g.storedClock())
 	}
 	for _, n := range g.view.Nodes {
-		var p pass
+		p := pass{node: n}
 		args := []sql.Text{"_batch"}
 		for _, side := range ir.Sides(n) {
 			args, p.write = append(args, delta(side)), sql.Lines(g.write(side, delta(side)), p.write)
@@ -103,8 +105,8 @@ func (g *generator) propagateFunction() sql.Text {
 
 // applyFunction returns the entry point of a page.
 func (g *generator) applyFunction() sql.Text {
-	f := sql.Function{Name: g.object("apply"), Params: []sql.Text{batchParam}, Returns: "void", Options: g.pinned()}
-	statements := []sql.Text{keepPlans}
+	f := sql.Function{Name: g.object("apply"), Params: []sql.Text{batchParam}, Returns: "void", Options: g.pinnedForBatch()}
+	statements := []sql.Text{beginBatch}
 	read := g.inRounds
 	if sources := g.readSources(); len(sources) > 0 {
 		f.Comment = "Applies a batch in one round, as lookups see the sources as they were before all of it. "
@@ -152,12 +154,6 @@ FOR {cell} IN SELECT * FROM {read}(_batch) ORDER BY _n LOOP
   _bytes := _bytes + pg_column_size({cell});
 END LOOP;`, sql.Args{"cell": cell, "delta": delta(side), "read": g.object("read", side.Label()), "propagate": g.object("propagate")})
 }
-
-const keepPlans = `IF _batch.small THEN
-  SET LOCAL plan_cache_mode = force_generic_plan;
-ELSE
-  PERFORM trellis.weigh(_batch);
-END IF;`
 
 // mindFanOut returns the statement that stops a small page from using its kept plans on many deltas of n.
 func mindFanOut(n ir.Node) sql.Text {

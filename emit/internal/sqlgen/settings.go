@@ -60,22 +60,30 @@ func (g *generator) withUsersPath(statements sql.Text) sql.Text {
 // pinned returns the SET clauses of an entry point. A plan made for one size of batch can be ruinous for another, so
 // none is kept unless the function says so. Cells are looked up by key, and are mostly in memory.
 func (g *generator) pinned() sql.Text {
-	clauses := sql.Text("\nSET search_path = " + ownPath + " SET row_security = off" +
-		"\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off")
-	return clauses + "\n" + wrapped(g.declaredSettings(), " ")
+	return entryClauses + wrapped(g.declaredSettings(), " ")
 }
+
+const entryClauses = "\nSET search_path = " + ownPath + " SET row_security = off" +
+	"\nSET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off\n"
+
+// pinnedForBatch is pinned for a function that starts with beginBatch, which sets the abbreviations more cheaply.
+func (g *generator) pinnedForBatch() sql.Text {
+	settings := slices.DeleteFunc(g.settings(), func(s ir.Setting) bool { return s.Name == "timezone_abbreviations" })
+	return entryClauses + wrapped(sql.Map(settings, setClause), " ")
+}
+
+const beginBatch = "PERFORM trellis.begin_batch(_batch);"
 
 // declaredSettings returns the SET clauses under which the view's expressions have their values.
 func (g *generator) declaredSettings() []sql.Text {
-	var declared []sql.Text
-	for _, setting := range g.settings() {
-		value := " = " + sql.Literal(setting.Value)
-		if setting.Value == "" {
-			value = " FROM CURRENT"
-		}
-		declared = append(declared, "SET "+sql.Text(setting.Name)+value)
+	return sql.Map(g.settings(), setClause)
+}
+
+func setClause(setting ir.Setting) sql.Text {
+	if setting.Value == "" {
+		return "SET " + sql.Text(setting.Name) + " FROM CURRENT"
 	}
-	return declared
+	return "SET " + sql.Text(setting.Name) + " = " + sql.Literal(setting.Value)
 }
 
 // installSettings returns the settings under which names and literals are read at install, as a JSON object.

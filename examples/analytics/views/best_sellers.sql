@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_best_sellers', '6b496746b430e35b') THEN
+IF trellis.is_installed('trellis_best_sellers', 'c310b0f79dc82670') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_best_sellers', 'public.best_sellers', ARRAY['public.recent_sales', 'public.products']::text[],
@@ -97,7 +97,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_best_sellers');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_best_sellers', 'public.best_sellers', fingerprint => '6b496746b430e35b', state_fingerprint => 'd23ff08c46972f31', key => NULL,
+    'trellis_best_sellers', 'public.best_sellers', fingerprint => 'c310b0f79dc82670', state_fingerprint => 'd23ff08c46972f31', key => NULL,
     concurrent => false, repeatable => false);
   IF NOT _kept THEN
     PERFORM trellis.add_source(
@@ -834,19 +834,14 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _recent_sales_delta trellis_best_sellers.recent_sales_cells[] := '{}';
   _products_delta trellis_best_sellers.products_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_best_sellers.recent_sales_source, trellis_best_sellers.products_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);

@@ -21,7 +21,7 @@ import (
 //	WHERE place <= 3
 var BestSellers = runtime.View{
 	Name:        "public.best_sellers",
-	Fingerprint: "6b496746b430e35b",
+	Fingerprint: "c310b0f79dc82670",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"place": "bigint",

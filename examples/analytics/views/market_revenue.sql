@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_market_revenue', '09419a1b2510399e') THEN
+IF trellis.is_installed('trellis_market_revenue', 'ed947d6f66a5b312') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_market_revenue', 'public.market_revenue', ARRAY['public.sales', 'public.stores', 'public.countries', 'public.products', 'public.categories']::text[],
@@ -142,7 +142,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_market_revenue');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_market_revenue', 'public.market_revenue', fingerprint => '09419a1b2510399e', state_fingerprint => '7b2864700b4c1a37',
+    'trellis_market_revenue', 'public.market_revenue', fingerprint => 'ed947d6f66a5b312', state_fingerprint => '7b2864700b4c1a37',
     key => '{country,category}', concurrent => false, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_market_revenue', 'sales', declared => 'public.sales', key => '{}');
@@ -1720,10 +1720,9 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _stores_delta trellis_market_revenue.stores_cells[] := '{}';
   _countries_delta trellis_market_revenue.countries_cells[] := '{}';
@@ -1731,11 +1730,7 @@ DECLARE
   _products_delta trellis_market_revenue.products_cells[] := '{}';
   _categories_delta trellis_market_revenue.categories_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_market_revenue.countries_source, trellis_market_revenue.categories_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);
@@ -1879,7 +1874,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.country, t.category, t.revenue), ROW(w.country, w.category, w.revenue)) THEN 'keep'
+      WHEN record_image_eq(ROW(t.revenue), ROW(w.revenue)) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_market_revenue.target AS t FULL JOIN wanted AS w ON t.country = w.country AND t.category = w.category
     WHERE NOT _empty

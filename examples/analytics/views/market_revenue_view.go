@@ -22,7 +22,7 @@ import (
 //	GROUP BY countries.name, categories.name
 var MarketRevenue = runtime.View{
 	Name:        "public.market_revenue",
-	Fingerprint: "09419a1b2510399e",
+	Fingerprint: "ed947d6f66a5b312",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"category": "text",

@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_recent_sales', '4a69e4c6186ec630') THEN
+IF trellis.is_installed('trellis_recent_sales', '24e5b227d5667321') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_recent_sales', 'public.recent_sales', ARRAY['public.sales']::text[],
@@ -85,7 +85,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_recent_sales');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_recent_sales', 'public.recent_sales', fingerprint => '4a69e4c6186ec630', state_fingerprint => '35b06b68e90a0e9c',
+    'trellis_recent_sales', 'public.recent_sales', fingerprint => '24e5b227d5667321', state_fingerprint => '35b06b68e90a0e9c',
     key => '{product_id}', concurrent => false, repeatable => false, clock_tick => '1 second');
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_recent_sales', 'sales', declared => 'public.sales', key => '{}');
@@ -501,20 +501,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _sales_by_time_cell trellis_recent_sales.sales_by_time_cells;
   _sales_by_time_delta trellis_recent_sales.sales_by_time_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'sales' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _sales_by_time_cell IN SELECT * FROM trellis_recent_sales.read_sales_by_time(_batch) ORDER BY _n LOOP
@@ -576,7 +571,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.product_id, t.units), ROW(w.product_id, w.units)) THEN 'keep'
+      WHEN (t.units) IS NOT DISTINCT FROM (w.units) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_recent_sales.target AS t FULL JOIN wanted AS w ON t.product_id = w.product_id
     WHERE NOT _empty

@@ -17,7 +17,7 @@ import (
 //	GROUP BY product_id
 var RecentSales = runtime.View{
 	Name:        "public.recent_sales",
-	Fingerprint: "4a69e4c6186ec630",
+	Fingerprint: "24e5b227d5667321",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"product_id": "integer",

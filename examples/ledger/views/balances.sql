@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_balances', '44642259b6c17c32') THEN
+IF trellis.is_installed('trellis_balances', '4e8a68712f844cfd') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_balances', 'public.balances', ARRAY['public.accounts', 'public.entries']::text[],
@@ -82,7 +82,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_balances');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_balances', 'public.balances', fingerprint => '44642259b6c17c32', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
+    'trellis_balances', 'public.balances', fingerprint => '4e8a68712f844cfd', state_fingerprint => 'a6296dbebe7126b9', key => '{id}',
     concurrent => false, repeatable => true, live => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_balances', 'accounts', declared => 'public.accounts', key => '{id}');
@@ -727,19 +727,14 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _accounts_delta trellis_balances.accounts_cells[] := '{}';
   _entries_delta trellis_balances.entries_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   -- Waiting for one table while holding another could deadlock a TRUNCATE of both.
   LOCK trellis_balances.accounts_source IN ACCESS SHARE MODE NOWAIT;
   PERFORM trellis.require_past(_batch);
@@ -841,7 +836,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.id, t.owner, t.cents), ROW(w.id, w.owner, w.cents)) THEN 'keep'
+      WHEN (t.owner, t.cents) IS NOT DISTINCT FROM (w.owner, w.cents) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_balances.target AS t FULL JOIN wanted AS w ON t.id = w.id
     WHERE NOT _empty
@@ -956,10 +951,9 @@ RETURNS record LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _join_entries_changes trellis_balances.join_entries_rows[];
   _accounts_totals_delta trellis_balances.accounts_totals_cells[] := '{}';
@@ -969,7 +963,7 @@ DECLARE
   _changes trellis_balances.target_expected[];
   _missing boolean;
 BEGIN
-  PERFORM trellis.choose_plans(_batch);
+  PERFORM trellis.begin_batch(_batch);
   IF 'accounts' = ANY (_batch.sources) THEN
     _accounts_delta := ARRAY(
       SELECT r._cell FROM (
@@ -1030,17 +1024,22 @@ CREATE FUNCTION trellis_balances.pending(
   _key1 bigint DEFAULT NULL,
   OUT _known boolean,
   OUT _removed tid[],
-  OUT _added trellis_balances.query[]
+  OUT _added trellis_balances.query[],
+  OUT _sieve bytea
 )
 RETURNS record LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   _batch trellis.batch;
 BEGIN
-  _batch := trellis.unapplied_batch('trellis_balances');
+  _batch := trellis_balances.quick_batch();
+  IF _batch.small IS NOT TRUE THEN
+    _batch := trellis.unapplied_batch('trellis_balances');
+  END IF;
   IF _batch.view IS NOT NULL THEN
     IF _batch.sources <> '{}' THEN
       SELECT * INTO _removed, _added FROM trellis_balances.live_changes(_batch, _key1);
+      _sieve := trellis.sieve(_removed);
     END IF;
   END IF;
   _known := _batch.view IS NOT NULL;
@@ -1066,7 +1065,8 @@ $$;
 CREATE VIEW trellis_balances.live (id, owner, cents) AS
 WITH pending AS MATERIALIZED (SELECT * FROM trellis_balances.pending() WHERE trellis_balances.without_jit())
 SELECT t.id, t.owner, t.cents FROM trellis_balances.target AS t
-WHERE (SELECT _known FROM pending) AND t._row NOT IN (SELECT unnest(_removed) FROM pending)
+WHERE (SELECT _known FROM pending)
+  AND (get_bit((SELECT _sieve FROM pending), hashtid(t._row) & 8191) IS DISTINCT FROM 1 OR t._row NOT IN (SELECT unnest(_removed) FROM pending))
 UNION ALL
 SELECT * FROM unnest((SELECT _added FROM pending))
 UNION ALL

@@ -17,7 +17,7 @@ import (
 //	GROUP BY a.id
 var Balances = runtime.View{
 	Name:        "public.balances",
-	Fingerprint: "44642259b6c17c32",
+	Fingerprint: "4e8a68712f844cfd",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"cents": "bigint",

@@ -19,7 +19,7 @@ import (
 //	GROUP BY c.region
 var RevenueByRegion = runtime.View{
 	Name:        "public.revenue_by_region",
-	Fingerprint: "5352e32a393a274a",
+	Fingerprint: "29abe0ea794da5b5",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"orders": "bigint",

@@ -2041,6 +2041,11 @@ $file$;
 EXECUTE $file$
 -- What a log holds between two snapshots.
 
+-- The most images of a small batch.
+CREATE OR REPLACE FUNCTION trellis.few() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 500;
+
 -- How many images a log has between two snapshots. It stops counting when there are enough.
 CREATE OR REPLACE FUNCTION trellis.count_changes(stem name, since pg_snapshot, until pg_snapshot, enough integer) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
@@ -2097,61 +2102,135 @@ END;
 $file$;
 
 EXECUTE $file$
--- The quick way to trust a live view's captures. Reading the catalogs is most of what trellis.distrust costs, so each
--- live view has a function is_trusted whose plan holds its captures' stamps as constants. PostgreSQL ends that plan
--- when one of the tables or trigger functions is altered. The function only ever spares the full check, which decides the rest.
+-- The shortcut past the audit. Reading the catalogs would be most of a live read's time, and much of a small page's. So each
+-- view has a function quick_batch, whose plan holds the stamps of its tables as constants. PostgreSQL ends that plan when one
+-- of those tables or their trigger functions is altered. It returns the pending batch if all is in order.
+-- Otherwise it returns NULL or fails, and the full checks decide.
+--
+-- The functions named planned_… are marked IMMUTABLE, so that they run once per plan. A snapshot that is older than some DDL sees the
+-- catalog's entries as replaced, and gets a stamp that matches none. That is never NULL, which could fold the tables out of the plan.
 
--- A capture's stamp for a reader, marked IMMUTABLE so that it is taken once per plan. A snapshot that is older than some DDL sees
--- the entries as replaced, and gets a stamp that matches none. So does a table of which more can change without ending the plan.
+-- A table of which more can change without ending the plan has no such stamp. Nor has a target, as views over views take turns.
 CREATE OR REPLACE FUNCTION trellis.planned_stamp(log_stem name) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN coalesce((
-    SELECT trellis.capture_stamp(c, reading => true) FROM trellis.capture AS c
-    WHERE stem = log_stem AND live AND cardinality(members) = 1 AND NOT row_security AND NOT unlogged), 1);
+    SELECT trellis.capture_stamp(c, reading => true) FROM trellis.capture AS c JOIN pg_class AS t ON t.oid = c.relation
+    WHERE stem = log_stem AND NOT (t.relhassubclass OR row_security OR unlogged OR trellis.is_target(relation))), 1);
 END $$;
 
--- The condition that one capture is in order for a view whose progress is p.
-CREATE OR REPLACE FUNCTION trellis.trust_condition(c trellis.capture) RETURNS text
-LANGUAGE sql STABLE
-RETURN format($sql$
-      AND EXISTS (SELECT FROM trellis.capture WHERE stem = %1$L AND relation = %2$s() AND stamp = trellis.planned_stamp(%1$L))
-      -- Never called. Naming them has the plan end when one is replaced.
-      AND CASE WHEN false THEN num_nulls(%3$s) = 0 ELSE true END
-      AND pg_sequence_last_value(%4$L) <> 3 AND NOT trellis.has_lost_images(%1$L, p.drained)$sql$,
-  c.stem, trellis.log_object(c.stem, 'table'),
-  trellis.each(CASE WHEN trellis.is_captured_by_row(c.relation) THEN '{row,truncate}' ELSE '{begin,insert,update,delete,row,truncate}'::name[] END,
-    trellis.log_object(c.stem, '%s()'), ', '),
-  trellis.log_object(c.stem, 'slot'));
+CREATE OR REPLACE FUNCTION trellis.planned_table(anchor regclass) RETURNS regclass
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  RETURN coalesce(trellis.anchored_table(anchor), anchor);
+END $$;
 
+CREATE OR REPLACE FUNCTION trellis.planned_guard(relation regclass) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  RETURN CASE WHEN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND xmax <> '0'::xid AND trellis.is_recent(xmax))
+    THEN '' ELSE trellis.guard_state(relation) END;
+END $$;
+
+-- Formats pattern for each of a view's sources, and joins the results. %1 is the source's label, %2 its
+-- log's stem, %3 the start of the names of that log's objects, and %4 the setting that counts unlogged writes.
+CREATE OR REPLACE FUNCTION trellis.each_source(view_id integer, pattern text, separator text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT string_agg(format(pattern, label, stem, trellis.log_object(stem, ''), trellis.unlogged_writes(stem)), separator ORDER BY label)
+    FROM trellis.source WHERE view = view_id);
+END $$;
+
+-- Expressions for the objects that have to be there, and whose replacement has to end the plan.
+CREATE OR REPLACE FUNCTION trellis.shortcut_dependencies(v trellis.view) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT string_agg(format('%L::regclass, %s', trellis.hidden(v, s.label, 'source'), trellis.each(
+      CASE WHEN trellis.is_captured_by_row(c.relation) THEN '{row,truncate}'
+           ELSE '{insert,update,delete,row,truncate}'::name[] || CASE WHEN v.live THEN '{begin}'::name[] END END,
+      trellis.log_object(c.stem, '%s()'), ', ')), E',\n      ' ORDER BY s.label)
+    FROM trellis.source AS s JOIN trellis.capture AS c USING (stem) WHERE s.view = v.id);
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.shortcut_body(v trellis.view) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN format($body$
+#variable_conflict use_column
+DECLARE
+  batch trellis.batch;
+  retired xid8;
+  images bigint;
+  total bigint := 0;
+BEGIN
+  IF current_setting('transaction_isolation') = 'serializable'%2$s
+     OR NOT %1$I.pass_gates() THEN
+    RETURN NULL;
+  END IF;
+  SELECT v.id, 'changes', '{}', p.drained, pg_current_snapshot(), false, v.page_bytes
+  INTO batch.view, batch.kind, batch.sources, batch.since, batch.until, batch.concurrent, batch.page_bytes
+  FROM trellis.view AS v JOIN trellis.progress AS p ON p.view = v.id
+  WHERE v.home = %1$L AND v.built AND v.error IS NULL AND v.successor IS NULL AND v.live = %3$L
+    AND p.sealed::text = p.drained::text AND v.target = trellis.planned_table(%4$L) AND trellis.is_as_watched(v, reading => true)
+    -- An old snapshot has neither a later version's objects, nor the rows that a later TRUNCATE took away.
+    AND (SELECT count(*) FROM pg_class WHERE oid = ANY (ARRAY[v.target, %5$L::regclass]) AND relfilenode = coalesce(pg_relation_filenode(oid), 0)) = 2
+    AND EXISTS (SELECT FROM trellis.guard WHERE relation = v.target AND triggers = trellis.planned_guard(trellis.planned_table(%4$L)))
+    AND NOT EXISTS (
+      SELECT FROM trellis.capture WHERE stem = ANY (%6$L) AND (live >= v.live AND CASE stem%7$s END) IS NOT TRUE
+      UNION ALL SELECT FROM trellis.marker
+        WHERE stem = ANY (%6$L) AND xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(xid, p.drained)
+      UNION ALL SELECT FROM trellis.floor WHERE view = v.id AND position > pg_lsn(CASE source%10$s END)
+      UNION ALL SELECT FROM trellis.edit WHERE relation = v.target
+      UNION ALL SELECT FROM trellis.source WHERE view = v.id AND (held > 0 OR retry_at IS NOT NULL)
+      UNION ALL SELECT FROM trellis.quarantine WHERE view = v.id
+      UNION ALL SELECT FROM trellis.request WHERE view = v.id)
+    -- Never evaluated.
+    AND CASE WHEN false THEN num_nulls(
+      %8$s) = 0 ELSE true END;
+  IF NOT FOUND THEN
+    RETURN NULL;
+  END IF;
+  batch.finished := trellis.finished_or_own(batch.since);%9$s
+  batch.small := total <= trellis.few();
+  RETURN batch;
+END$body$,
+    v.home, trellis.each_source(v.id, $sql$
+     OR coalesce(current_setting(%4$L, true), '') NOT IN ('', '0')$sql$, ''), v.live,
+    format('%I.target', v.home), format('%I.%I', v.home, CASE WHEN v.live THEN 'live' ELSE 'query' END),
+    ARRAY(SELECT stem FROM trellis.source WHERE view = v.id ORDER BY label),
+    trellis.each_source(v.id, E'\n        WHEN %2$L THEN relation = %3$stable() AND stamp = trellis.planned_stamp(%2$L)', ''),
+    trellis.shortcut_dependencies(v),
+    trellis.each_source(v.id, $sql$
+  images := %3$sprobe(batch.since, batch.until, batch.finished, trellis.few() + 1);
+  total := total + images;
+  retired := coalesce(pg_sequence_last_value('%3$sretired'), 0)::text::xid8;
+  IF (pg_sequence_last_value('%3$sslot') <> 3 AND pg_sequence_last_value('%3$sposition') >= trellis.first_position()
+      AND retired < pg_snapshot_xmax(batch.since) AND retired < ALL (batch.finished)) IS NOT TRUE THEN
+    RETURN NULL;
+  ELSIF images > 0 THEN
+    batch.sources := batch.sources || %1$L::name;
+  END IF;$sql$, ''),
+    trellis.each_source(v.id, E'\n        WHEN %1$L THEN pg_sequence_last_value(''%3$sposition'')', ''));
+END $$;
+
+-- Makes quick_batch, and pass_gates for it, as a STABLE function cannot LOCK.
 CREATE OR REPLACE FUNCTION trellis.write_shortcut(v trellis.view) RETURNS void
 LANGUAGE plpgsql SET check_function_bodies = off AS $$
 DECLARE
-  routine constant text := format('%I.is_trusted', v.home);
-  body text;
+  possible constant boolean := (SELECT NOT bool_or(whole_row OR '_leaf' = ANY (columns)) FROM trellis.source WHERE view = v.id);
+  routines regprocedure[];
 BEGIN
-  -- Taking the locks has this session learn of any DDL, so that comes in a statement before the plan is used.
-  SELECT CASE WHEN bool_or(s.whole_row OR '_leaf' = ANY (s.columns)) IS NOT FALSE THEN 'BEGIN RETURN false; END' ELSE format($body$
-BEGIN
-  IF NOT (%s) THEN
-    RETURN false;
-  END IF;
-  RETURN EXISTS (
-    SELECT FROM trellis.progress AS p
-    WHERE p.view = view_id
-      AND NOT EXISTS (
-        SELECT FROM trellis.marker AS m
-        WHERE m.stem = ANY (%L) AND m.xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(m.xid, p.drained))%s);
-EXCEPTION WHEN undefined_function OR undefined_table THEN
-  RETURN false;
-END$body$,
-    string_agg(format('coalesce(current_setting(%L, true), %L) IN (%2$L, %L) AND trellis.try_lock_log(%L)', trellis.unlogged_writes(s.stem), '', '0', s.stem),
-      E'\n    AND ' ORDER BY s.label),
-    array_agg(s.stem ORDER BY s.label), string_agg(trellis.trust_condition(c), '' ORDER BY s.label)) END
-  INTO body FROM trellis.source AS s JOIN trellis.capture AS c USING (stem) WHERE s.view = v.id;
-  EXECUTE format('CREATE OR REPLACE FUNCTION %s(view_id integer) RETURNS boolean LANGUAGE plpgsql STABLE '
-    'SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS %L', routine, body);
-  PERFORM trellis.revoke_all('ROUTINE', routine, coalesce(proacl, acldefault('f', proowner)), proowner) FROM pg_proc WHERE oid = routine::regproc;
+  EXECUTE format('CREATE OR REPLACE FUNCTION %I.pass_gates() RETURNS boolean LANGUAGE plpgsql AS %L',
+    v.home, format('BEGIN %s RETURN true; END', 'LOCK ' || trellis.each_source(v.id, 'ONLY %3$slog', ', ') || ' IN ROW SHARE MODE;'));
+  EXECUTE format($sql$
+    CREATE OR REPLACE FUNCTION %I.quick_batch() RETURNS trellis.batch LANGUAGE plpgsql STABLE
+    SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '20ms' AS %L$sql$,
+    v.home, CASE WHEN possible THEN trellis.shortcut_body(v) ELSE 'BEGIN RETURN NULL; END' END);
+  routines := ARRAY[format('%I.pass_gates()', v.home), format('%I.quick_batch()', v.home)];
+  PERFORM trellis.revoke_all('ROUTINE', oid::regprocedure::text, coalesce(proacl, acldefault('f', proowner)), proowner)
+  FROM pg_proc WHERE oid = ANY (routines);
 END $$;
 $file$;
 
@@ -2218,7 +2297,7 @@ DECLARE
   changes constant oid := to_regprocedure(trellis.hidden(v, label, 'changes') || '(trellis.batch)');
 BEGIN
   RETURN to_regclass(trellis.hidden(v, label, 'applied')) IS NOT NULL AND to_regproc(trellis.hidden(v, label, 'batched')) IS NOT NULL
-    AND (NOT v.live OR to_regproc(format('%I.is_trusted', v.home)) IS NOT NULL)
+    AND to_regproc(format('%I.quick_batch', v.home)) IS NOT NULL
     AND EXISTS (SELECT FROM pg_proc AS p JOIN pg_language AS l ON l.oid = p.prolang WHERE p.oid = changes AND l.lanname = 'sql');
 END $$;
 
@@ -2291,9 +2370,7 @@ END$body$, staged));
     (SELECT string_agg(format(', %I::%s', attname, trellis.bare_type(anchor, attnum)), '' ORDER BY attnum)
      FROM pg_attribute WHERE attrelid = anchor),
     anchor, net.groups);
-  IF v.live THEN
-    PERFORM trellis.write_shortcut(v);
-  END IF;
+  PERFORM trellis.write_shortcut(v);
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.floor_of(view_id integer, source_label name) RETURNS pg_lsn
@@ -3149,15 +3226,16 @@ BEGIN
   RETURN coalesce(stamp, 0);
 END $$;
 
--- Whether nothing that a view's meaning rests on has been written since the audit last looked.
-CREATE OR REPLACE FUNCTION trellis.is_as_watched(v trellis.view, reading boolean DEFAULT false) RETURNS boolean
+CREATE OR REPLACE FUNCTION trellis.has_watched_stamps(view_id integer, reading boolean) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF v.read_through IS NULL AND v.definitions IS NULL AND v.relied_on = 0 THEN
-    RETURN true;
-  END IF;
-  RETURN (SELECT bool_and(stamp = trellis.watch_stamp(catalog, key, objects, reading)) IS TRUE FROM trellis.watch WHERE view = v.id);
+  RETURN (SELECT bool_and(stamp = trellis.watch_stamp(catalog, key, objects, reading)) IS TRUE FROM trellis.watch WHERE view = view_id);
 END $$;
+
+-- Whether nothing that a view's meaning rests on has been written since the audit last looked.
+CREATE OR REPLACE FUNCTION trellis.is_as_watched(v trellis.view, reading boolean DEFAULT false) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (v.read_through IS NULL AND v.definitions IS NULL AND v.relied_on = 0) OR trellis.has_watched_stamps(v.id, reading);
 
 -- The audit does this before it judges, so that a change in between is seen by the next one. The view's own
 -- query is always watched, which ends the stamp with a new version of the view and with a restore.
@@ -3319,7 +3397,8 @@ BEGIN
   FOR read IN
     SELECT s, k, p.drained, EXISTS (
       SELECT FROM trellis.marker AS m
-      WHERE m.stem = s.stem AND m.xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(m.xid, p.drained)) AS marked
+      WHERE m.stem = s.stem AND m.xid >= pg_snapshot_xmin(p.drained) AND NOT pg_visible_in_snapshot(m.xid, p.drained)) AS marked,
+      (SELECT max(f.position) FROM trellis.floor AS f WHERE f.view = s.view AND f.source = s.label) AS floor
     FROM trellis.source AS s JOIN trellis.capture AS k USING (stem) JOIN trellis.progress AS p USING (view) WHERE s.view = v.id
   LOOP
     c := read.k;
@@ -3330,6 +3409,7 @@ BEGIN
       WHEN NOT trellis.try_lock_log(c.stem) THEN 'the log of %s is locked'
       WHEN NOT trellis.is_as_stamped(c, reading => true) THEN '%s or its capture has changed since the last audit, or since this snapshot'
       WHEN trellis.has_lost_images(c.stem, read.drained) THEN 'the log of %s was emptied after this snapshot'
+      WHEN read.floor > pg_lsn(trellis.log_sequence(c.stem, 'position')) THEN 'the positions in the log of %s were set back'
     END;
     -- A partition that was attached after the snapshot has no entry in it, and the query reads it all the same.
     IF reason IS NULL AND '_leaf' = ANY ((read.s).columns) AND current_setting('transaction_isolation') <> 'read committed' THEN
@@ -3350,17 +3430,9 @@ END $$;
 -- one subtransaction, and rolls that back.
 CREATE OR REPLACE FUNCTION trellis.distrust(v trellis.view) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  shortcut constant regproc := to_regproc(quote_ident(v.home) || '.is_trusted');
-  trusted boolean;
 BEGIN
   IF NOT trellis.is_as_watched(v, reading => true) THEN
     RETURN 'something that its query uses has changed since the last audit';
-  ELSIF shortcut IS NOT NULL THEN
-    EXECUTE 'SELECT ' || shortcut || '($1)' INTO trusted USING v.id;
-  END IF;
-  IF trusted THEN
-    RETURN NULL;
   END IF;
   RETURN trellis.distrust_captures(v);
 END $$;
@@ -3464,17 +3536,17 @@ DECLARE
   sizes bigint[];
   empty integer;
 BEGIN
-  active := trellis.active_slot(stem) + 1;
   FOR slot IN 1..3 LOOP
-    slots[slot] := format('trellis_log.%I', stem || '_log_' || slot - 1);
+    slots[slot] := trellis.log_object(stem, 'log_' || slot - 1);
     sizes[slot] := CASE WHEN pg_relation_size(slots[slot]) > 0 THEN pg_table_size(slots[slot]) ELSE 0 END;
   END LOOP;
-  IF sizes[active] < 1024 * 1024 AND sizes[active] = sizes[1] + sizes[2] + sizes[3] THEN
+  IF greatest(sizes[1], sizes[2], sizes[3]) < 1024 * 1024 AND greatest(sizes[1], sizes[2], sizes[3]) = sizes[1] + sizes[2] + sizes[3] THEN
     RETURN false;
   END IF;
-  IF trellis.is_abandoned(stem) OR NOT trellis.try_lock_slots(stem) OR active <> trellis.active_slot(stem) + 1 THEN
+  IF NOT trellis.try_lock_slots(stem) OR trellis.is_abandoned(stem) THEN
     RETURN false;
   END IF;
+  active := trellis.active_slot(stem) + 1;
   PERFORM trellis.bound_log(stem);
   FOR slot IN 1..3 LOOP
     CONTINUE WHEN slot = active;
@@ -3503,10 +3575,6 @@ EXECUTE $file$
 -- plans that are kept. Those are made for a few rows and for the tables' sizes at
 -- the time, so a larger page plans each statement anew, and a table that grows is analyzed.
 
-CREATE OR REPLACE FUNCTION trellis.few() RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 100;
-
 -- Raises work_mem to four rounds of deltas for the rest of the transaction, as hashing a backlog into cells would spill at the default.
 CREATE OR REPLACE FUNCTION trellis.make_room(v trellis.view) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -3520,7 +3588,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.mind_fan_out(deltas integer) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF deltas > 4 * trellis.few() THEN
+  IF deltas > trellis.few() THEN
     SET LOCAL plan_cache_mode = force_custom_plan;
   END IF;
 END $$;
@@ -3540,12 +3608,22 @@ BEGIN
   END LOOP;
 END $$;
 
--- Has the caller use kept plans for a small batch. It is for a STABLE function, which cannot SET.
-CREATE OR REPLACE FUNCTION trellis.choose_plans(batch trellis.batch) RETURNS void
+-- glibc hands a backend's memory back after each transaction, and faulting it in again is a quarter of a small page's time.
+-- Once a block has been freed, it keeps up to twice that much. This frees one, and is marked IMMUTABLE to do so once per plan.
+CREATE OR REPLACE FUNCTION trellis.keep_memory() RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN repeat('        ', 131072) IS NOT NULL;
+
+-- Makes the settings for a batch that SET clauses should not: kept plans if it is small, and timezone_abbreviations,
+-- whose file PostgreSQL would read at every call. trellis.apply takes the latter back, as a live read's rollback does.
+CREATE OR REPLACE FUNCTION trellis.begin_batch(batch trellis.batch) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF batch.small THEN
+  IF batch.small AND trellis.keep_memory() THEN
     SET LOCAL plan_cache_mode = force_generic_plan;
+  END IF;
+  IF current_setting('timezone_abbreviations') <> 'Default' THEN
+    SET LOCAL timezone_abbreviations = 'Default';
   END IF;
 END $$;
 $file$;
@@ -3569,8 +3647,16 @@ END $$;
 
 CREATE OR REPLACE FUNCTION trellis.apply(v trellis.view, batch trellis.batch) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+  abbreviations constant text := current_setting('timezone_abbreviations');
 BEGIN
+  IF NOT batch.small AND v.state_fingerprint IS NOT NULL THEN
+    PERFORM trellis.weigh(batch);
+  END IF;
   EXECUTE format('SELECT %I.apply($1)', v.home) USING batch;
+  IF current_setting('timezone_abbreviations') <> abbreviations THEN
+    PERFORM set_config('timezone_abbreviations', abbreviations, true);
+  END IF;
 END $$;
 
 -- The batch of a view's logged changes between two snapshots.
@@ -3591,6 +3677,21 @@ BEGIN
   batch.finished := trellis.finished(since, until);
   batch.small := total <= trellis.few();
   RETURN batch;
+END $$;
+
+-- The batch of all that is pending, if the view's shortcut finds nothing else to do. Otherwise it is NULL, and no lock is kept.
+CREATE OR REPLACE FUNCTION trellis.quick_batch(v trellis.view) RETURNS trellis.batch
+LANGUAGE plpgsql AS $$
+DECLARE
+  answer record;
+BEGIN
+  EXECUTE format('SELECT %I.quick_batch() AS batch', v.home) INTO answer;
+  IF (answer.batch).view IS NULL THEN
+    RAISE SQLSTATE 'TR002';  -- only a rollback releases a lock
+  END IF;
+  RETURN answer.batch;
+EXCEPTION WHEN OTHERS THEN
+  RETURN NULL;
 END $$;
 $file$;
 
@@ -3678,7 +3779,7 @@ RETURN bytes <= 262144 OR bytes <= budget OR trellis.overrun(batch);
 
 -- Gives way if a batch has more than one image for every two rows of the sources, as reading the log then takes longer than reading them.
 CREATE OR REPLACE FUNCTION trellis.weigh(batch trellis.batch) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
   free constant integer := 20000;
   room bigint;
@@ -4090,7 +4191,7 @@ BEGIN
   batch.small := total <= trellis.few();
 END $$;
 
--- What a live view's generated SQL calls. It returns NULL where the query has to run.
+-- What a live view's generated SQL calls when its shortcut gives no small batch. It returns NULL where the query has to run.
 CREATE OR REPLACE FUNCTION trellis.unapplied_batch(view_home name) RETURNS trellis.batch
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -4109,6 +4210,19 @@ BEGIN
   END IF;
   answer := trellis.live_batch(v);
   RETURN CASE WHEN answer.obstacle IS NULL THEN answer.batch END;
+END $$;
+
+-- Sets one of 8,192 bits for each place. Testing a row's bit takes half as long as looking for it among the places, and spares most rows that.
+CREATE OR REPLACE FUNCTION trellis.sieve(places tid[]) RETURNS bytea
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+  bits bytea := decode(repeat('00', 1024), 'hex');
+  place tid;
+BEGIN
+  FOREACH place IN ARRAY places LOOP
+    bits := set_bit(bits, hashtid(place) & 8191, 1);
+  END LOOP;
+  RETURN bits;
 END $$;
 
 -- Why a read of a live view would run its query now, or NULL. It keeps no lock.
@@ -7723,6 +7837,32 @@ BEGIN
   END IF;
 END $$;
 
+-- The time to which a page advances the view's clock, or NULL if that is late enough.
+CREATE OR REPLACE FUNCTION trellis.next_clock(v trellis.view, clock timestamptz, as_of timestamptz) RETURNS timestamptz
+LANGUAGE sql
+RETURN CASE WHEN clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN greatest(clock_timestamp(), as_of) END;
+
+CREATE OR REPLACE FUNCTION trellis.apply_alone(v trellis.view, batch trellis.batch) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  started constant timestamptz := clock_timestamp();
+BEGIN
+  PERFORM trellis.apply_or_isolate(v, batch);
+  -- A quick page cannot have added much, and looking at every table would be a good part of its time. So one in eight does.
+  IF clock_timestamp() - started > interval '3 ms' OR hashtext(batch.until::text) % 8 = 0 THEN
+    PERFORM trellis.analyze_outgrown(v);
+  END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION trellis.note_applied(batch trellis.batch) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE trellis.progress
+  SET drained = batch.until, sealed = batch.until, clock = coalesce(batch.clock, clock),
+      shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
+  WHERE view = batch.view;
+END $$;
+
 -- A page that holds the lock row FOR UPDATE. It applies the oldest segment, or with
 -- none stored everything that until sees, so readers go from one snapshot to the next.
 CREATE OR REPLACE FUNCTION trellis.exclusive_page(v trellis.view, until pg_snapshot, as_of timestamptz) RETURNS trellis.outcome
@@ -7733,7 +7873,6 @@ DECLARE
   batch trellis.batch;
   marked boolean;
   lost text;
-  started constant timestamptz := clock_timestamp();
 BEGIN
   SELECT * INTO oldest FROM trellis.segment WHERE view = v.id ORDER BY drained, id LIMIT 1;
   IF oldest.drained THEN
@@ -7742,9 +7881,7 @@ BEGIN
   END IF;
   SELECT * INTO p FROM trellis.progress WHERE view = v.id;
   batch := trellis.changes_between(v, coalesce(oldest.since, p.drained), coalesce(oldest.until, until));
-  IF p.clock < coalesce(as_of, clock_timestamp() - v.clock_tick) THEN
-    batch.clock := greatest(clock_timestamp(), as_of);
-  END IF;
+  batch.clock := trellis.next_clock(v, p.clock, as_of);
 
   SELECT count(*) > 0, min(gap) INTO marked, lost FROM trellis.markers(v.id, batch.since, batch.until);
   IF lost IS NOT NULL THEN
@@ -7754,19 +7891,13 @@ BEGIN
   IF marked THEN
     batch := trellis.with_truncates(v, batch);
   END IF;
-  PERFORM trellis.apply_or_isolate(v, batch);
-  -- A quick page cannot have added much, and looking at every table would be a good part of its time. So one in eight does.
-  IF clock_timestamp() - started > interval '3 ms' OR hashtext(until::text) % 8 = 0 THEN
-    PERFORM trellis.analyze_outgrown(v);
-  END IF;
+  PERFORM trellis.apply_alone(v, batch);
 
   IF oldest.id IS NOT NULL THEN
     UPDATE trellis.segment SET drained = true WHERE view = v.id AND id = oldest.id;
     RETURN 'advanced';
   END IF;
-  UPDATE trellis.progress
-  SET drained = until, sealed = until, clock = coalesce(batch.clock, clock), shown = NULL, interrupted_at = NULL, interruption = NULL, outlasts = false
-  WHERE view = v.id;
+  PERFORM trellis.note_applied(batch);
   IF NOT trellis.has_repairs(v.id, batch.until, as_of) THEN
     RETURN 'applied';
   END IF;
@@ -7776,6 +7907,30 @@ BEGIN
   IF EXISTS (SELECT FROM trellis.request WHERE view = v.id) AND NOT trellis.serve_requests(v) THEN
     RETURN 'busy';
   END IF;
+  RETURN 'applied';
+END $$;
+
+-- Takes the lock row, and applies a batch that the shortcut found before. Returns NULL if someone else has been at the view in between.
+CREATE OR REPLACE FUNCTION trellis.quick_page(v trellis.view, batch trellis.batch, cut pg_snapshot, as_of timestamptz) RETURNS trellis.outcome
+LANGUAGE plpgsql AS $$
+DECLARE
+  covered constant boolean := pg_snapshot_xmax(cut) <= pg_snapshot_xmax(batch.since) AND trellis.covers(batch.since, cut);
+BEGIN
+  IF v.clock_tick IS NOT NULL THEN
+    SELECT trellis.next_clock(v, clock, as_of) INTO batch.clock FROM trellis.progress WHERE view = v.id;
+  END IF;
+  IF batch.clock IS NULL AND (batch.sources = '{}' OR covered) THEN
+    RETURN 'idle';
+  ELSIF NOT trellis.lock_view(v.id, exclusive => true, wait => cut IS NOT NULL) THEN
+    RETURN 'busy';
+  END IF;
+  IF NOT EXISTS (
+    SELECT FROM trellis.view AS seen JOIN trellis.progress AS p ON p.view = seen.id
+    WHERE seen.id = v.id AND seen IS NOT DISTINCT FROM v AND p.sealed::text = batch.since::text
+  ) THEN
+    RETURN NULL;
+  END IF;
+  PERFORM trellis.make_room(v), trellis.apply_alone(v, batch), trellis.note_applied(batch);
   RETURN 'applied';
 END $$;
 
@@ -8014,11 +8169,22 @@ DECLARE
   may_have_written constant boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
   stacked boolean;
   exclusive boolean;
+  quick trellis.batch;
+  outcome trellis.outcome;
 BEGIN
-  IF trellis.audit(v) OR trellis.audit_guard(v) THEN
+  IF v.built AND NOT may_have_written AND NOT trellis.is_parallel(v) THEN
+    quick := trellis.quick_batch(v);
+  END IF;
+  IF quick.view IS NULL AND (trellis.audit(v) OR trellis.audit_guard(v)) THEN
     RETURN 'audited';
   END IF;
   stacked := NOT trellis.is_parallel(v) AND trellis.is_stacked(v);
+  IF quick.view IS NOT NULL AND NOT stacked THEN
+    outcome := trellis.quick_page(v, quick, cut, as_of);
+    IF outcome IS NOT NULL THEN
+      RETURN outcome;
+    END IF;
+  END IF;
   IF NOT trellis.is_behind(v, coalesce(cut, pg_current_snapshot()), as_of) AND (NOT stacked OR (trellis.next_cut(v.id)).view IS NULL) THEN
     RETURN 'idle';
   ELSIF may_have_written AND (NOT v.built OR (stacked AND trellis.is_meeting(v))) AND trellis.has_written(v.id) THEN
@@ -8127,6 +8293,9 @@ BEGIN
   PERFORM trellis.adopt();
   IF view IS NOT NULL THEN
     top := (trellis.find_view(view)).id;
+  END IF;
+  IF NOT EXISTS (SELECT FROM trellis.view AS v WHERE EXISTS (SELECT FROM trellis.capture WHERE relation IN (v.target, v.successor))) THEN
+    RETURN ARRAY(SELECT id FROM trellis.view WHERE top IS NULL OR id = top ORDER BY id);
   END IF;
   RETURN ARRAY(
     SELECT s.id FROM trellis.view AS v, trellis.stack(v.id, in_step => false) AS s WHERE top IS NULL OR v.id = top
@@ -8531,10 +8700,19 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.warn(view_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-  v constant trellis.view := (SELECT v FROM trellis.view AS v WHERE id = view_id);
-  held constant bigint := trellis.held_count(view_id);
+  v trellis.view;
+  held bigint;
   waiting text;
 BEGIN
+  IF NOT EXISTS (
+    SELECT FROM trellis.view WHERE detached OR paused OR error IS NOT NULL
+    UNION ALL SELECT FROM trellis.source WHERE view = view_id AND source.held > 0
+    UNION ALL SELECT FROM trellis.quarantine WHERE view = view_id
+  ) THEN
+    RETURN;
+  END IF;
+  SELECT * INTO v FROM trellis.view WHERE id = view_id;
+  held := trellis.held_count(view_id);
   IF EXISTS (SELECT FROM trellis.view AS other WHERE trellis.hindrance(other) <> 'building') THEN
     waiting := trellis.waiting_note(v);
   END IF;
@@ -8874,7 +9052,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_post_scores', '691d29fd974ec5ad') THEN
+IF trellis.is_installed('trellis_post_scores', '2a15c62d139f5a3f') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_post_scores', 'public.post_scores', ARRAY['public.votes']::text[],
@@ -8943,7 +9121,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_post_scores');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_post_scores', 'public.post_scores', fingerprint => '691d29fd974ec5ad', state_fingerprint => 'f8119c297309b239',
+    'trellis_post_scores', 'public.post_scores', fingerprint => '2a15c62d139f5a3f', state_fingerprint => 'f8119c297309b239',
     key => '{post_id}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_post_scores', 'votes', declared => 'public.votes', key => '{}');
@@ -9236,20 +9414,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _votes_totals_cell trellis_post_scores.votes_totals_cells;
   _votes_totals_delta trellis_post_scores.votes_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'votes' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _votes_totals_cell IN SELECT * FROM trellis_post_scores.read_votes_totals(_batch) ORDER BY _n LOOP
@@ -9310,7 +9483,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.post_id, t.votes, t.score, t.upvotes), ROW(w.post_id, w.votes, w.score, w.upvotes)) THEN 'keep'
+      WHEN (t.votes, t.score, t.upvotes) IS NOT DISTINCT FROM (w.votes, w.score, w.upvotes) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_post_scores.target AS t FULL JOIN wanted AS w ON t.post_id = w.post_id
     WHERE NOT _empty

@@ -7,7 +7,7 @@ DO $view$
 DECLARE
   _settings jsonb;
 BEGIN
-IF trellis.is_installed('trellis_post_scores', '691d29fd974ec5ad') THEN
+IF trellis.is_installed('trellis_post_scores', '2a15c62d139f5a3f') THEN
   RETURN;
 END IF;
 _settings := trellis.begin_view('trellis_post_scores', 'public.post_scores', ARRAY['public.votes']::text[],
@@ -76,7 +76,7 @@ DECLARE
   _kept constant boolean := trellis.keeps_state('trellis_post_scores');
 BEGIN
   PERFORM trellis.add_view(
-    'trellis_post_scores', 'public.post_scores', fingerprint => '691d29fd974ec5ad', state_fingerprint => 'f8119c297309b239',
+    'trellis_post_scores', 'public.post_scores', fingerprint => '2a15c62d139f5a3f', state_fingerprint => 'f8119c297309b239',
     key => '{post_id}', concurrent => true, repeatable => true);
   IF NOT _kept THEN
     PERFORM trellis.add_source('trellis_post_scores', 'votes', declared => 'public.votes', key => '{}');
@@ -369,20 +369,15 @@ RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET row_security = off
 SET plan_cache_mode = force_custom_plan SET random_page_cost = 1.1 SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres' SET extra_float_digits = '1' SET bytea_output = 'hex'
-SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET timezone_abbreviations = 'Default' SET xmloption = 'content'
-SET xmlbinary = 'base64' SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on'
-SET transform_null_equals = 'off' SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0'
-SET default_text_search_config FROM CURRENT AS $$
+SET lc_monetary = 'C' SET lc_numeric = 'C' SET lc_time = 'C' SET xmloption = 'content' SET xmlbinary = 'base64'
+SET array_nulls = 'on' SET standard_conforming_strings = 'on' SET backslash_quote = 'on' SET transform_null_equals = 'off'
+SET quote_all_identifiers = 'off' SET gin_fuzzy_search_limit = '0' SET default_text_search_config FROM CURRENT AS $$
 DECLARE
   _bytes bigint;
   _votes_totals_cell trellis_post_scores.votes_totals_cells;
   _votes_totals_delta trellis_post_scores.votes_totals_cells[] := '{}';
 BEGIN
-  IF _batch.small THEN
-    SET LOCAL plan_cache_mode = force_generic_plan;
-  ELSE
-    PERFORM trellis.weigh(_batch);
-  END IF;
+  PERFORM trellis.begin_batch(_batch);
   IF 'votes' = ANY (_batch.sources) THEN
     _bytes := 0;
     FOR _votes_totals_cell IN SELECT * FROM trellis_post_scores.read_votes_totals(_batch) ORDER BY _n LOOP
@@ -443,7 +438,7 @@ BEGIN ATOMIC
   ), paired AS (
     SELECT t._row, w.*, CASE
       WHEN t._row IS NULL OR w._n IS DISTINCT FROM 1 THEN 'replace'
-      WHEN record_image_eq(ROW(t.post_id, t.votes, t.score, t.upvotes), ROW(w.post_id, w.votes, w.score, w.upvotes)) THEN 'keep'
+      WHEN (t.votes, t.score, t.upvotes) IS NOT DISTINCT FROM (w.votes, w.score, w.upvotes) THEN 'keep'
       WHEN _replacing THEN 'replace' ELSE 'update' END AS _fate
     FROM trellis_post_scores.target AS t FULL JOIN wanted AS w ON t.post_id = w.post_id
     WHERE NOT _empty

@@ -16,7 +16,7 @@ import (
 //	GROUP BY post_id
 var PostScores = runtime.View{
 	Name:        "public.post_scores",
-	Fingerprint: "691d29fd974ec5ad",
+	Fingerprint: "2a15c62d139f5a3f",
 	InstallSQL:  installSQL,
 	Columns: `{
 		"post_id": "bigint",

@@ -129,9 +129,6 @@ func TestDistrustUntilTheNextDrain(t *testing.T) {
 		}
 		for _, c := range changes {
 			wantVerdict(t, reader, "exact", "a drain")
-			if quick := pgtest.Value[bool](t, reader, "SELECT trellis_v.is_trusted(id) FROM trellis.view"); quick != plain {
-				t.Fatalf("the shortcut says %t before %s", quick, c.sql)
-			}
 			f.Exec(t, "INSERT INTO t VALUES (1, 1);"+c.sql)
 			wantVerdict(t, reader, c.words, c.sql)
 			f.Step(t, "INSERT INTO t VALUES (1, 1)")

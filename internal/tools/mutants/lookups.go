@@ -40,10 +40,10 @@ const (
 // liveMutants break the rules of live reads.
 var liveMutants = []mutant{
 	{"live_misses_own_writes", core,
-		"batch.finished := trellis.finished_or_own(read.drained);", "batch.finished := trellis.finished(read.drained, batch.until);",
+		"THEN array_append(finished, own) ELSE finished END", "THEN finished ELSE finished END",
 		liveSeeds},
 	{"live_keeps_removed_rows", sqlgen,
-		" AND t._row NOT IN (SELECT unnest(_removed) FROM pending)", "",
+		"t._row NOT IN (SELECT unnest(_removed) FROM pending)", "true",
 		liveSeeds},
 	{"live_trusts_any_source", core,
 		"coalesce(reason, trellis.distrust(v))", "reason",
