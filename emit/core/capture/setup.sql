@@ -43,7 +43,7 @@ BEGIN
   EXECUTE format('DROP FUNCTION IF EXISTS %s CASCADE', trellis.each('{begin,insert,update,delete}', trellis.log_object(c.stem, '%s()'), ', '));
   EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', anchor, items, c.relation);
   -- PostgreSQL stores this body with the table's OID and dumps it with its name. The anchor takes it along, as it does the triggers.
-  EXECUTE format('CREATE FUNCTION %s() RETURNS regclass LANGUAGE sql IMMUTABLE RETURN CASE WHEN NULL::%s[] IS NULL THEN %L::regclass END',
+  EXECUTE format('CREATE FUNCTION %s() RETURNS regclass LANGUAGE sql IMMUTABLE RETURN CASE WHEN %L::regclass IS NOT NULL THEN %L::regclass END',
     trellis.log_object(c.stem, 'table'), anchor, c.relation);
 END $$;
 

@@ -177,6 +177,7 @@ END$body$, trellis.count_write(c, 1)));
 END $$;
 
 -- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.
+-- A constant of the anchor's row type would do that too, but makes PostgreSQL refuse ALTER DOMAIN for a column that is read.
 CREATE OR REPLACE FUNCTION trellis.create_trigger(
   c trellis.capture, relation regclass, event text, timing text, options text, mode text,
   condition text DEFAULT '', argument text DEFAULT ''
@@ -185,7 +186,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   name constant name := 'trellis_' || c.stem || '_' || event;
 BEGIN
-  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (NULL::%s[] IS NULL%s%s) EXECUTE FUNCTION %s(%s)',
+  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (%L::regclass IS NOT NULL%s%s) EXECUTE FUNCTION %s(%s)',
     name, timing, relation, options, trellis.log_object(c.stem, 'anchor'), condition,
     CASE WHEN c.live AND trellis.is_captured_by_row(c.relation) THEN ' AND ' || trellis.count_write(c, 1) || ' IS NOT NULL' END,
     trellis.log_object(c.stem, event), argument);

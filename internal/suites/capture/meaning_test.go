@@ -96,3 +96,24 @@ func TestChangesOfMeaning(t *testing.T) {
 		}
 	}
 }
+
+// PostgreSQL refuses these if a stored expression has a constant whose row type contains the domain.
+func TestTheDomainOfAColumnCanBeAltered(t *testing.T) {
+	t.Parallel()
+	const schema = `
+		CREATE DOMAIN cents AS int;
+		CREATE TABLE shops (id cents PRIMARY KEY, rent cents);
+		CREATE TABLE sales (shop cents, price cents) PARTITION BY RANGE (shop);
+		CREATE TABLE all_sales PARTITION OF sales DEFAULT;
+		CREATE INDEX ON sales (shop);`
+	const views = `
+		CREATE VIEW joined AS SELECT s.id, s.rent, x.price FROM shops s LEFT JOIN sales x ON x.shop = s.id;
+		CREATE VIEW grouped AS SELECT price, max(shop) AS last, sum(100 / price) AS share FROM sales GROUP BY price;
+		CREATE VIEW ranked AS SELECT id, rent, rank() OVER (ORDER BY rent) FROM shops;`
+	for _, live := range []string{"off", "on"} {
+		f := viewtest.New(t, schema, "SET trellis.live = "+live+";"+views)
+		f.Drain(t)
+		f.Exec(t, "ALTER DOMAIN cents ADD CHECK (VALUE > 0); ALTER DOMAIN cents SET DEFAULT 1")
+		f.Step(t, "INSERT INTO shops VALUES (1, 2); INSERT INTO sales VALUES (1, 5)")
+	}
+}
