@@ -13,13 +13,13 @@ CREATE TABLE trellis_log.orders_log (
 );
 
 -- Enabled: A.
-CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.north FOR EACH ROW WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_row();
+CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.north FOR EACH ROW WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_row();
 
 -- Enabled: A.
-CREATE TRIGGER trellis_orders_truncate AFTER TRUNCATE ON public.north FOR EACH STATEMENT WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_truncate('leaf');
+CREATE TRIGGER trellis_orders_truncate AFTER TRUNCATE ON public.north FOR EACH STATEMENT WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_truncate('leaf');
 
 -- Enabled: A.
-CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.orders FOR EACH ROW WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_row();
+CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.orders FOR EACH ROW WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_row();
 
 CREATE OR REPLACE FUNCTION trellis_log.orders_probe(since pg_snapshot, until pg_snapshot, finished xid8[], enough integer)
  RETURNS bigint
@@ -116,7 +116,7 @@ CREATE OR REPLACE FUNCTION trellis_log.orders_table()
  RETURNS regclass
  LANGUAGE sql
  IMMUTABLE
-RETURN CASE WHEN (NULL::trellis_log.orders_anchor[] IS NULL) THEN 'orders'::regclass ELSE NULL::regclass END;
+RETURN CASE WHEN ('trellis_log.orders_anchor'::regclass IS NOT NULL) THEN 'orders'::regclass ELSE NULL::regclass END;
 
 CREATE OR REPLACE FUNCTION trellis_log.orders_truncate()
  RETURNS trigger

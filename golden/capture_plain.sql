@@ -11,19 +11,19 @@ CREATE TABLE trellis_log.orders_log (
 );
 
 -- Enabled: O.
-CREATE TRIGGER trellis_orders_delete AFTER DELETE ON public.orders REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_delete();
+CREATE TRIGGER trellis_orders_delete AFTER DELETE ON public.orders REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_delete();
 
 -- Enabled: O.
-CREATE TRIGGER trellis_orders_insert AFTER INSERT ON public.orders REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_insert();
+CREATE TRIGGER trellis_orders_insert AFTER INSERT ON public.orders REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_insert();
 
 -- Enabled: R.
-CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.orders FOR EACH ROW WHEN (((NULL::trellis_log.orders_anchor[] IS NULL) AND (current_setting('session_replication_role'::text) = 'replica'::text))) EXECUTE FUNCTION trellis_log.orders_row();
+CREATE TRIGGER trellis_orders_row AFTER INSERT OR DELETE OR UPDATE ON public.orders FOR EACH ROW WHEN ((('trellis_log.orders_anchor'::regclass IS NOT NULL) AND (current_setting('session_replication_role'::text) = 'replica'::text))) EXECUTE FUNCTION trellis_log.orders_row();
 
 -- Enabled: A.
-CREATE TRIGGER trellis_orders_truncate AFTER TRUNCATE ON public.orders FOR EACH STATEMENT WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_truncate();
+CREATE TRIGGER trellis_orders_truncate AFTER TRUNCATE ON public.orders FOR EACH STATEMENT WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_truncate();
 
 -- Enabled: O.
-CREATE TRIGGER trellis_orders_update AFTER UPDATE ON public.orders REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT WHEN ((NULL::trellis_log.orders_anchor[] IS NULL)) EXECUTE FUNCTION trellis_log.orders_update();
+CREATE TRIGGER trellis_orders_update AFTER UPDATE ON public.orders REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT WHEN (('trellis_log.orders_anchor'::regclass IS NOT NULL)) EXECUTE FUNCTION trellis_log.orders_update();
 
 CREATE OR REPLACE FUNCTION trellis_log.orders_delete()
  RETURNS trigger
@@ -276,7 +276,7 @@ CREATE OR REPLACE FUNCTION trellis_log.orders_table()
  RETURNS regclass
  LANGUAGE sql
  IMMUTABLE
-RETURN CASE WHEN (NULL::trellis_log.orders_anchor[] IS NULL) THEN 'orders'::regclass ELSE NULL::regclass END;
+RETURN CASE WHEN ('trellis_log.orders_anchor'::regclass IS NOT NULL) THEN 'orders'::regclass ELSE NULL::regclass END;
 
 CREATE OR REPLACE FUNCTION trellis_log.orders_truncate()
  RETURNS trigger

@@ -1810,6 +1810,7 @@ END$body$, trellis.count_write(c, 1)));
 END $$;
 
 -- Makes one trigger. Its WHEN clause ties it to the anchor, so that DROP … CASCADE takes it along.
+-- A constant of the anchor's row type would do that too, but makes PostgreSQL refuse ALTER DOMAIN for a column that is read.
 CREATE OR REPLACE FUNCTION trellis.create_trigger(
   c trellis.capture, relation regclass, event text, timing text, options text, mode text,
   condition text DEFAULT '', argument text DEFAULT ''
@@ -1818,7 +1819,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   name constant name := 'trellis_' || c.stem || '_' || event;
 BEGIN
-  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (NULL::%s[] IS NULL%s%s) EXECUTE FUNCTION %s(%s)',
+  EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s WHEN (%L::regclass IS NOT NULL%s%s) EXECUTE FUNCTION %s(%s)',
     name, timing, relation, options, trellis.log_object(c.stem, 'anchor'), condition,
     CASE WHEN c.live AND trellis.is_captured_by_row(c.relation) THEN ' AND ' || trellis.count_write(c, 1) || ' IS NOT NULL' END,
     trellis.log_object(c.stem, event), argument);
@@ -1904,6 +1905,7 @@ END $$;
 
 -- Whether the table may have gained a parent and lost it again. Writes through a parent fire none
 -- of a plain table's statement triggers, and the one trace is that every column's entry is rewritten.
+-- Recent servers do the same when the first column is retyped, which then costs a build.
 CREATE OR REPLACE FUNCTION trellis.may_have_had_parent(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -2112,7 +2114,8 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN coalesce((
     SELECT trellis.capture_stamp(c, reading => true) FROM trellis.capture AS c JOIN pg_class AS t ON t.oid = c.relation
-    WHERE stem = log_stem AND NOT (t.relhassubclass OR row_security OR unlogged OR trellis.is_target(relation))), 1);
+    WHERE stem = log_stem AND NOT (t.relhassubclass OR t.relrowsecurity OR t.relpersistence <> 'p')
+      AND NOT EXISTS (SELECT FROM trellis.view WHERE c.relation IN (target, successor))), 1);
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.planned_table(anchor regclass) RETURNS regclass
@@ -2218,6 +2221,8 @@ DECLARE
   possible constant boolean := (SELECT NOT bool_or(whole_row OR '_leaf' = ANY (columns)) FROM trellis.source WHERE view = v.id);
   routines regprocedure[];
 BEGIN
+  -- The audits of two of the view's sources share no other lock, and cannot both replace a function.
+  PERFORM FROM trellis.view WHERE id = v.id FOR NO KEY UPDATE;
   EXECUTE format('CREATE OR REPLACE FUNCTION %I.pass_gates() RETURNS boolean LANGUAGE plpgsql AS %L',
     v.home, format('BEGIN %s RETURN true; END', 'LOCK ' || trellis.each_source(v.id, 'ONLY %3$slog', ', ') || ' IN ROW SHARE MODE;'));
   EXECUTE format($sql$
@@ -2552,7 +2557,7 @@ BEGIN
   EXECUTE format('DROP FUNCTION IF EXISTS %s CASCADE', trellis.each('{begin,insert,update,delete}', trellis.log_object(c.stem, '%s()'), ', '));
   EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', anchor, items, c.relation);
   -- PostgreSQL stores this body with the table's OID and dumps it with its name. The anchor takes it along, as it does the triggers.
-  EXECUTE format('CREATE FUNCTION %s() RETURNS regclass LANGUAGE sql IMMUTABLE RETURN CASE WHEN NULL::%s[] IS NULL THEN %L::regclass END',
+  EXECUTE format('CREATE FUNCTION %s() RETURNS regclass LANGUAGE sql IMMUTABLE RETURN CASE WHEN %L::regclass IS NOT NULL THEN %L::regclass END',
     trellis.log_object(c.stem, 'table'), anchor, c.relation);
 END $$;
 

@@ -12,7 +12,8 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN coalesce((
     SELECT trellis.capture_stamp(c, reading => true) FROM trellis.capture AS c JOIN pg_class AS t ON t.oid = c.relation
-    WHERE stem = log_stem AND NOT (t.relhassubclass OR row_security OR unlogged OR trellis.is_target(relation))), 1);
+    WHERE stem = log_stem AND NOT (t.relhassubclass OR t.relrowsecurity OR t.relpersistence <> 'p')
+      AND NOT EXISTS (SELECT FROM trellis.view WHERE c.relation IN (target, successor))), 1);
 END $$;
 
 CREATE OR REPLACE FUNCTION trellis.planned_table(anchor regclass) RETURNS regclass
@@ -118,6 +119,8 @@ DECLARE
   possible constant boolean := (SELECT NOT bool_or(whole_row OR '_leaf' = ANY (columns)) FROM trellis.source WHERE view = v.id);
   routines regprocedure[];
 BEGIN
+  -- The audits of two of the view's sources share no other lock, and cannot both replace a function.
+  PERFORM FROM trellis.view WHERE id = v.id FOR NO KEY UPDATE;
   EXECUTE format('CREATE OR REPLACE FUNCTION %I.pass_gates() RETURNS boolean LANGUAGE plpgsql AS %L',
     v.home, format('BEGIN %s RETURN true; END', 'LOCK ' || trellis.each_source(v.id, 'ONLY %3$slog', ', ') || ' IN ROW SHARE MODE;'));
   EXECUTE format($sql$

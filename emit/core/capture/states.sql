@@ -44,6 +44,7 @@ END $$;
 
 -- Whether the table may have gained a parent and lost it again. Writes through a parent fire none
 -- of a plain table's statement triggers, and the one trace is that every column's entry is rewritten.
+-- Recent servers do the same when the first column is retyped, which then costs a build.
 CREATE OR REPLACE FUNCTION trellis.may_have_had_parent(c trellis.capture) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -49,3 +49,21 @@ func TestEditsBesideBuilds(t *testing.T) {
 		s.Check(t)
 	})
 }
+
+// Both audits write the shortcut of the view that reads both tables.
+func TestAuditsOfTwoSourcesTakeTurns(t *testing.T) {
+	t.Parallel()
+	s := bare(t, sumsSchema+"CREATE TABLE u (g int);", sumsView+`
+		CREATE VIEW w AS SELECT g, count(*) FROM u GROUP BY g;
+		CREATE VIEW joined AS SELECT g, sum(x) FROM t JOIN u USING (g) GROUP BY g;`)
+	s.exec(t, "ALTER TABLE t DISABLE TRIGGER USER; ALTER TABLE u DISABLE TRIGGER USER")
+	s.first.start("BEGIN;"+page).expect(t, "audited")
+	other := s.second.start("SELECT trellis.step(id) FROM trellis.view WHERE target = 'w'::regclass")
+	if !blocks(t, s.control, s.first, other) {
+		t.Fatal("the second audit did not wait for the first")
+	}
+	s.first.run(t, "COMMIT")
+	other.expect(t, "audited")
+	s.drain(t)
+	s.Check(t)
+}

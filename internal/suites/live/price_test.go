@@ -1,6 +1,10 @@
 package live
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/trellisc/trellisc/internal/testkit/viewtest"
+)
 
 func TestAReadOfOneKeyReadsLittle(t *testing.T) {
 	t.Parallel()
@@ -63,4 +67,26 @@ func TestSelectOnTheViewIsAllThatAReaderNeedsAndGets(t *testing.T) {
 		refused(t, conn, read, "permission denied")
 		run(t, conn, "ROLLBACK TO reader")
 	}
+}
+
+// Only the join tells an entry's owner, and a missing account gives the owner NULL.
+func TestTheFunctionSkipsKeysThatAJoinGives(t *testing.T) {
+	t.Parallel()
+	const query = "SELECT a.owner, sum(e.cents) AS cents FROM entries e LEFT JOIN accounts a ON a.id = e.account GROUP BY a.owner"
+	f := viewtest.New(t, bank+`;
+		INSERT INTO accounts SELECT i, i FROM generate_series(3, 3000) AS i;
+		INSERT INTO entries (account, cents) SELECT i, 1 FROM generate_series(2, 3001) AS i;`, liveOn+"CREATE VIEW v AS "+query+";")
+	f.Drain(t)
+	f.Exec(t, "ANALYZE")
+	conn := f.Connect(t)
+	run(t, conn, `
+		BEGIN;
+		INSERT INTO entries (account, cents) SELECT i, 10 FROM generate_series(1, 300) AS i;
+		UPDATE accounts SET owner = 'a' WHERE id = 3;
+		DELETE FROM accounts WHERE id = 4`)
+	expect(t, conn, "SELECT cents FROM v_get('a')", "(121)")
+	if read := rowsRead(t, conn, "v_stored"); read > 5 {
+		t.Errorf("it read %d rows of the table, want at most 5", read)
+	}
+	expect(t, conn, "SELECT one.* FROM unnest(ARRAY['3', '4', '5', NULL]) AS owner, v_get(owner) AS one", "(5,11) (,12)")
 }

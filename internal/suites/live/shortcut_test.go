@@ -116,3 +116,25 @@ func TestAbbreviationsAreTheViewsAndThenTheCallers(t *testing.T) {
 	expect(t, conn, offsets+"v_stored USING (id)", "(-05:00:00)")
 	expect(t, conn, "SELECT current_setting('timezone_abbreviations')", "(Australia)")
 }
+
+// The session plans the shortcut before the audit has heard of the policy, and ALTER ROLE need not end that plan.
+func TestShortcutLeavesRowSecurityToTheAudit(t *testing.T) {
+	t.Parallel()
+	f := newScales(t)
+	f.ExecSuper(t, "ALTER ROLE "+f.Name+" BYPASSRLS")
+	worker := warmed(t, f)
+	f.Exec(t, "ALTER TABLE entries ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON entries USING (account = 2)")
+	run(t, worker, "CALL trellis.drain()")
+	expect(t, worker, hasShortcut, "(f)")
+	f.ExecSuper(t, "ALTER ROLE "+f.Name+" NOBYPASSRLS")
+	expect(t, worker, "SELECT trellis.step(id) FROM trellis.view", "(stopped)")
+}
+
+func TestShortcutKnowsALowerViewThatAllowsEdits(t *testing.T) {
+	t.Parallel()
+	f := viewtest.New(t, bank, liveOn+"CREATE VIEW v AS "+balances+"; CREATE VIEW total AS SELECT sum(balance) FROM v;")
+	f.Exec(t, "DROP TRIGGER trellis_refuse_edit ON v_stored")
+	f.Drain(t)
+	f.Exec(t, deposit)
+	expect(t, f.Pool, "TABLE total", "(105)")
+}

@@ -15,8 +15,11 @@ func TestAnUnreadPrimaryKeyCanBeWidenedAndReplaced(t *testing.T) {
 	w.page(t)
 	w.wantHeld(t, 4, "division by zero")
 
+	// On recent servers, retyping the first column looks to the audit as if the table had had a parent.
+	w.allowBuilds(t)
 	w.write(t, "ALTER TABLE a ALTER id TYPE bigint; UPDATE a SET id = 5000000000 WHERE id = 8")
 	w.Drain(t)
+	w.forbidBuilds(t)
 	want(t, w, held, `{"id": 3}`, `{"id": 5000000000}`, `{"id": 6}`, `{"id": 7}`)
 	w.writeUncaptured(t, "UPDATE a SET g = 'r', d = 1, bad = false WHERE id = 5000000000")
 	w.Exec(t, `CALL trellis.release('v', 'a', '{"id": 5000000000}')`)

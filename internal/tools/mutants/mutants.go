@@ -32,4 +32,5 @@ var suites = []suite{
 	{name: "interleave", control: "TestOneAtATime", mutants: slices.Concat(captureMutants, workerMutants, recoveryMutants, generatedMutants)},
 	{name: "lookups", control: "TestOneAtATime", mutants: lookupMutants},
 	{name: "property", control: seeds + "core/^2$", flags: []string{"-shrunk=0"}, mutants: liveMutants},
+	{name: "live", control: "TestATransactionReadsItsOwnWrites", mutants: shortcutMutants},
 }

@@ -2,6 +2,9 @@ package main
 
 // workerMutants break the rules of pages, their locks and their order.
 var workerMutants = []mutant{
+	{"quick_batch_is_never_stale", core,
+		" AND p.sealed::text = batch.since::text", "",
+		"TestOneWorker"},
 	{"truncate_shares_lock_row", core,
 		"trellis.lock_view(v.id, exclusive, wait", "trellis.lock_view(v.id, exclusive AND v.workers = 1, wait",
 		left + "truncates/b_and_a"},
