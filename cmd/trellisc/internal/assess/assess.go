@@ -18,7 +18,7 @@ type Verdict string
 // The verdicts, from best to worst.
 const (
 	Adopt    Verdict = "adopt"
-	Doubtful Verdict = "doubtful" // it compiles, but would probably cost more than it saves
+	Doubtful Verdict = "doubtful" // it compiles, but would probably cost more than it saves, or something is in its way
 	Refused  Verdict = "refused"
 )
 
@@ -82,9 +82,9 @@ type Assessor struct {
 	catalog   *compiler.Server
 	estimator *estimate.Server
 	// views are the server's, by name and in its order.
-	views    []*serverView
-	settings []setting
-	usage    statements
+	views       []*serverView
+	environment environment
+	usage       statements
 }
 
 // New reads what all assessments share. Catalog is that of the session's database.
@@ -93,7 +93,7 @@ func New(ctx context.Context, session estimate.Session, catalog *compiler.Server
 	if a.views, err = listViews(ctx, session); err != nil {
 		return nil, err
 	}
-	if a.settings, err = readSettings(ctx, session); err != nil {
+	if a.environment, err = readEnvironment(ctx, session); err != nil {
 		return nil, err
 	}
 	a.usage = readStatements(ctx, session)
@@ -133,9 +133,9 @@ func (a *Assessor) View(ctx context.Context, name ir.Name) (Report, error) {
 			report.TakeOverWith = append(report.TakeOverWith, other.name().String())
 		}
 	}
-	for _, blocker := range blockers {
-		report.Notes = append(report.Notes, "the materialized view "+blocker.name().String()+
-			" reads it and cannot be maintained; drop that before the take-over, and make it again afterwards")
+	// The server prints a clause of the outermost query with this indent.
+	if strings.Contains(view.Query, "\n  ORDER BY ") {
+		report.Notes = append(report.Notes, "a maintained view has no order, so readers that rely on its ORDER BY need their own")
 	}
 	report.Notes = append(report.Notes, view.warnings...)
 	estimates := map[ir.Name]estimate.Estimate{}
@@ -143,6 +143,11 @@ func (a *Assessor) View(ctx context.Context, name ir.Name) (Report, error) {
 		a.measure(ctx, &Report{}, lower, estimates)
 	}
 	a.measure(ctx, &report, program.Views[len(program.Views)-1], estimates)
+	if found, ok := a.obstacle(ctx, view, program, blockers); ok && report.Verdict == Adopt {
+		report.Verdict, report.Reason, report.Remedy = Doubtful, found.reason, found.remedy
+	} else if ok {
+		report.Notes = append(report.Notes, found.reason+"; "+found.remedy)
+	}
 	return report, errors.Join(err, ctx.Err())
 }
 

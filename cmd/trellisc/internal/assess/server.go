@@ -3,6 +3,7 @@ package assess
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -15,7 +16,9 @@ import (
 // serverView is a plain or materialized view of the database, and what has been found out about it.
 type serverView struct {
 	viewRow
-	query string
+	printed
+	// path is the search path under which its query means what the view does.
+	path []string
 	// unread is why its definition could not be read.
 	unread error
 
@@ -35,6 +38,16 @@ type viewRow struct {
 	Materialized, Invoker, Writable bool
 	// Readers are the materialized views that read it directly.
 	Readers []uint32
+	// EqualitySchemas have the = operators that it uses and that are not built in. The printed query does not say which those are.
+	EqualitySchemas []string
+	// TypeUsers are the functions and columns that use its row type.
+	TypeUsers []string
+}
+
+type printed struct {
+	Query string
+	// Updatable is set if PostgreSQL passes writes through the view.
+	Updatable bool
 }
 
 // viewsSQL leaves out the views of PostgreSQL, of extensions and of trellisc, live views among them.
@@ -45,7 +58,14 @@ SELECT c.oid, n.nspname, c.relname, c.relkind = 'm',
   ARRAY(
     SELECT DISTINCT r.ev_class FROM pg_depend AS d JOIN pg_rewrite AS r ON r.oid = d.objid JOIN pg_class AS reader ON reader.oid = r.ev_class
     WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid
-      AND reader.relkind = 'm' AND reader.oid <> c.oid)
+      AND reader.relkind = 'm' AND reader.oid <> c.oid),
+  ARRAY(
+    SELECT DISTINCT s.nspname FROM pg_rewrite AS r CROSS JOIN regexp_matches(r.ev_action::text, ':opno (\d+)', 'g') AS used (number)
+      JOIN pg_operator AS o ON o.oid = used.number[1]::oid JOIN pg_namespace AS s ON s.oid = o.oprnamespace
+    WHERE r.ev_class = c.oid AND o.oprname = '=' AND s.nspname <> 'pg_catalog' ORDER BY 1),
+  ARRAY(
+    SELECT DISTINCT pg_describe_object(d.classid, d.objid, d.objsubid) FROM pg_type AS t JOIN pg_depend AS d ON d.refobjid IN (t.oid, t.typarray)
+    WHERE t.oid = c.reltype AND d.refclassid = 'pg_type'::regclass AND d.deptype = 'n' ORDER BY 1)
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('v', 'm') AND n.nspname !~ '^(pg_|information_schema$|trellis$|trellis_)'
   AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
@@ -72,12 +92,14 @@ func (v *serverView) kind() Kind {
 	return Plain
 }
 
-// read has the server print the definition for the search path of a view file, which locks the tables that it reads.
-// The pretty form has fewer parentheses, but PostgreSQL does not promise that it means the same.
-func (v *serverView) read(ctx context.Context, session estimate.Session) {
-	session.SearchPath = "public"
-	v.query, v.unread = estimate.AskOne(ctx, session, pgx.RowTo[string], "SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid)", v.OID)
-	v.query = strings.TrimSuffix(strings.TrimSpace(v.query), ";")
+// read has the server print the definition, which locks the tables that it reads. Functions in quotes find their names by the
+// readers' search path. The pretty form has fewer parentheses, but PostgreSQL does not promise that it means the same.
+func (v *serverView) read(ctx context.Context, session estimate.Session, readersPath []string) {
+	v.path = appendNew(slices.Clone(readersPath), v.EqualitySchemas...)
+	session.SearchPath = pathText(v.path)
+	v.printed, v.unread = estimate.AskOne(ctx, session, pgx.RowToStructByPos[printed],
+		"SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid), pg_catalog.pg_relation_is_updatable($1::pg_catalog.oid, false) <> 0", v.OID)
+	v.Query = strings.TrimSuffix(strings.TrimSpace(v.Query), ";")
 }
 
 // find returns the view of a qualified name, or nil.
@@ -108,19 +130,3 @@ func (a *Assessor) Resolve(ctx context.Context, name string) (ir.Name, error) {
 	}
 	return ir.Name{}, fmt.Errorf("%s is neither a file nor a view of this database", name)
 }
-
-// setting is a parameter that a view's file may have to declare.
-type setting struct{ Name, Value string }
-
-// rowSecurityOff accepts sources that have row security.
-var rowSecurityOff = setting{"row_security", "off"}
-
-// readSettings returns the values that the server's views have been read under.
-func readSettings(ctx context.Context, session estimate.Session) ([]setting, error) {
-	settings, err := estimate.Ask(ctx, session, pgx.RowToStructByPos[setting], `
-SELECT name, reset_val FROM pg_settings
-WHERE name IN ('TimeZone', 'lc_monetary', 'lc_numeric', 'lc_time', 'default_text_search_config') ORDER BY name`)
-	return append(settings, rowSecurityOff), err
-}
-
-func (s setting) set() string { return "SET " + s.Name + " = " + ir.QuoteLiteral(s.Value) + ";" }

@@ -22,9 +22,9 @@ const (
 func (v *serverView) definition() string {
 	var sets, resets string
 	for _, s := range v.settings {
-		sets, resets = sets+s.set()+"\n", resets+"RESET "+s.Name+";\n"
+		sets, resets = sets+s.set()+"\n", resets+"RESET "+s.name+";\n"
 	}
-	return fmt.Sprintf("\n%sCREATE %s %s AS\n%s;\n%s", sets, strings.ToUpper(string(v.kind())), v.name(), v.query, resets)
+	return fmt.Sprintf("\n%sCREATE %s %s AS\n%s;\n%s", sets, strings.ToUpper(string(v.kind())), v.name(), v.Query, resets)
 }
 
 func (a *Assessor) compileTogether(ctx context.Context, views []*serverView) (string, *compiler.Result, error) {
@@ -47,7 +47,7 @@ func (a *Assessor) compile(ctx context.Context, view *serverView) (*ir.Program, 
 		view.refusal = compiler.Diagnostic{Message: message, Remedy: remedy}
 		return nil, ctx.Err()
 	}
-	switch view.read(ctx, a.session); {
+	switch view.read(ctx, a.session, a.environment.path); {
 	case view.unread != nil:
 		return refuse("its definition cannot be read: "+describe(view.unread), "assess it again later")
 	case view.Invoker:
@@ -85,10 +85,11 @@ func (a *Assessor) compile(ctx context.Context, view *serverView) (*ir.Program, 
 	}
 }
 
-// compileWithSettings gives the view those of the server's settings that spare it a refusal or a warning.
+// compileWithSettings gives the view its standing settings, and those others that spare it a refusal or a warning.
 func (a *Assessor) compileWithSettings(ctx context.Context, view *serverView) (*compiler.Result, error) {
+	standing, demanded := a.environment.standing(view.path), a.environment.demanded
 	try := func(settings []setting) (*compiler.Result, error) {
-		view.settings = settings
+		view.settings = slices.Concat(standing, settings)
 		_, result, err := a.compileTogether(ctx, append(slices.Clone(view.lowers), view))
 		return result, err
 	}
@@ -96,15 +97,15 @@ func (a *Assessor) compileWithSettings(ctx context.Context, view *serverView) (*
 	if err != nil || len(bare.Diagnostics) == 0 {
 		return bare, err
 	}
-	best, err := try(a.settings)
+	best, err := try(demanded)
 	switch {
 	case err == nil && best.Program == nil && bare.Program != nil:
 		return try(nil)
 	case err != nil || best.Program == nil:
 		return best, err
 	}
-	needed := a.settings
-	for _, s := range a.settings {
+	needed := demanded
+	for _, s := range demanded {
 		fewer := slices.DeleteFunc(slices.Clone(needed), func(other setting) bool { return other == s })
 		if result, err := try(fewer); err != nil {
 			return nil, err
@@ -112,7 +113,7 @@ func (a *Assessor) compileWithSettings(ctx context.Context, view *serverView) (*
 			needed, best = fewer, result
 		}
 	}
-	view.settings = needed
+	view.settings = slices.Concat(standing, needed)
 	return best, nil
 }
 
@@ -163,10 +164,10 @@ func (a *Assessor) TakeOver(ctx context.Context, names []string) (text string, t
 	return text, taken, nil
 }
 
-func appendNew(list []*serverView, more ...*serverView) []*serverView {
-	for _, view := range more {
-		if !slices.Contains(list, view) {
-			list = append(list, view)
+func appendNew[T comparable](list []T, more ...T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
 		}
 	}
 	return list

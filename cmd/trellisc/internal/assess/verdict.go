@@ -62,10 +62,14 @@ func (a *Assessor) measure(ctx context.Context, report *Report, view *ir.View, e
 
 // gain is the reason for adopting a view, from the rows that a change touches and those that the query reads.
 func gain(touched, read float64) string {
-	if read <= touched && read < noticeableRows {
-		return fmt.Sprintf("a change touches about %.0f rows, which costs little, but its sources are still too small to show a gain", touched)
+	change := fmt.Sprintf("a change touches about %.0f rows", touched)
+	if touched < 1.5 {
+		change = "a change touches about 1 row"
 	}
-	return fmt.Sprintf("a change touches about %.0f rows, where the query reads %.0f", touched, read)
+	if read <= touched && read < noticeableRows {
+		return change + ", which costs little, but its sources are still too small to show a gain"
+	}
+	return fmt.Sprintf("%s, where the query reads %.0f", change, read)
 }
 
 // doubt says why a view would probably cost more than it saves. It is empty if it would not.

@@ -121,3 +121,43 @@ func TestAssessReadsNoTableAndWorksOnAStandby(t *testing.T) {
 		t.Errorf("it ran %q", found)
 	}
 }
+
+func TestTakeOverKeepsWhatTheViewsMeant(t *testing.T) {
+	db := pgtest.Database(t)
+	t.Setenv("DATABASE_URL", db.URL)
+	t.Chdir(t.TempDir())
+	db.Exec(t, `
+		CREATE SCHEMA app; CREATE SCHEMA extensions; CREATE EXTENSION citext SCHEMA extensions;
+		ALTER DATABASE `+db.Name+` SET search_path = app, public; ALTER DATABASE `+db.Name+` SET DateStyle = 'ISO, DMY';
+		SET LOCAL search_path = public, extensions;
+		CREATE TABLE rates AS SELECT 1 AS rate; CREATE TABLE app.rates AS SELECT 100 AS rate;
+		CREATE TABLE users (id int, email citext, born text); INSERT INTO users VALUES (1, 'Bob@x', '03/04/2000');
+		CREATE TABLE orders (email citext); INSERT INTO orders VALUES ('bob@x'), ('BOB@X');
+		CREATE FUNCTION rate() RETURNS int LANGUAGE sql STABLE AS 'SELECT max(rate) FROM rates';
+		CREATE VIEW joined AS SELECT u.id, count(o.email) * rate() AS n, u.born::date FROM users u LEFT JOIN orders o USING (email) GROUP BY 1, 3`)
+	trellisc(t, 0, "assess", "joined", "--write", "view.sql").prints("SET DateStyle = 'ISO, DMY';", "SET search_path = app, public, extensions;")
+	trellisc(t, 0, "compile", "view.sql", "--database-url", db.URL)
+	trellisc(t, 0, "install", "views")
+	trellisc(t, 0, "drain")
+	if got := pgtest.Value[string](t, db.Pool, "SELECT j::text FROM public.joined AS j"); got != "(1,200,2000-04-03)" {
+		t.Errorf("the view now has %s", got)
+	}
+}
+
+func TestAssessDoubtsWhatIsInTheWay(t *testing.T) {
+	db := pgtest.Database(t)
+	t.Setenv("DATABASE_URL", db.URL)
+	db.Exec(t, sales+`
+		CREATE MATERIALIZED VIEW lucky AS SELECT cents * random() AS n FROM totals;
+		CREATE VIEW few AS SELECT id, cents FROM sales WHERE shop = 3;
+		CREATE VIEW typed AS SELECT count(*) FROM sales; CREATE FUNCTION f() RETURNS SETOF typed LANGUAGE sql AS 'TABLE typed';
+		CREATE TABLE notes (id integer); ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+		CREATE MATERIALIZED VIEW forced AS SELECT count(*) FROM notes;
+		CREATE VIEW sorted AS SELECT shop, count(*) FROM sales GROUP BY 1 ORDER BY 2`)
+	reports := assessed(t)
+	wantVerdicts(t, reports, map[string]string{
+		"totals": "doubtful … public.lucky reads it", "lucky": "refused", "few": "doubtful … passes writes",
+		"typed": "doubtful … function public.f()", "forced": "doubtful … public.notes is forced", "sorted": "adopt",
+	})
+	contains(t, strings.Join(reports["sorted"].Notes, " "), "ORDER BY")
+}
