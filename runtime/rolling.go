@@ -15,7 +15,8 @@ const missingColumnsSQL = `
 SELECT format('%I %s', c.key, c.value)
 FROM trellis.view AS v, json_each_text($2) AS c
 WHERE v.id = $1 AND NOT EXISTS (
-  SELECT FROM pg_attribute WHERE attrelid = ` + readBySQL + ` AND attname = c.key AND atttypid = to_regtype(c.value))`
+  SELECT FROM pg_attribute WHERE attrelid = ` + readBySQL + ` AND attname = c.key AND atttypid = to_regtype(c.value))
+ORDER BY c.key`
 
 // checkColumns returns [ErrMismatch] unless the installed version of a view has the columns that the program reads.
 func (r *Runtime) checkColumns(ctx context.Context, view View, v installed) error {
