@@ -28,7 +28,7 @@ func (r *Replayer) createFunction(stmt *pg.CreateFunctionStmt) {
 		f.Kind = catalog.Procedure
 	}
 	r.setOptions(f, stmt.Options)
-	Define(f, r.statement, stmt, r.path)
+	Define(f, r.statement, stmt, r.pathOf(stmt))
 	f.Definition.Pin(r.cat)
 	r.addFunction(catalog.NameOf(stmt.Funcname), f)
 }

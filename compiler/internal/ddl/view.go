@@ -22,7 +22,7 @@ func NewQuery(statement source.Statement, query *pg.SelectStmt, aliases []*pg.No
 }
 
 func (r *Replayer) query(query *pg.SelectStmt, aliases []*pg.Node) *catalog.Query {
-	q := NewQuery(r.statement, query, aliases, r.path)
+	q := NewQuery(r.statement, query, aliases, r.pathOf(query))
 	q.Pin(r.cat)
 	return q
 }

@@ -20,6 +20,7 @@ type functionRow struct {
 	Support                    []oid
 	Language, Body, Definition string
 	Settings                   []string // each as name=value
+	EqualitySchemas            []string // as for a view
 
 	// defined has the parts of the function that come from parsing its definition.
 	defined catalog.Function
@@ -31,9 +32,9 @@ func (row *functionRow) parse() {
 	}
 	file := &source.File{Text: "CREATE FUNCTION f" + row.Definition}
 	statement := source.Statement{File: file, End: len(file.Text)}
-	// A function that does not parse is as opaque as one in C. The server has qualified every name that is not built in.
+	// A function that does not parse is as opaque as one in C.
 	if node, problem := statement.Parse(); problem == nil {
-		ddl.Define(&row.defined, statement, node.GetCreateFunctionStmt(), []string{})
+		ddl.Define(&row.defined, statement, node.GetCreateFunctionStmt(), ddl.PrintedPath(node, row.EqualitySchemas))
 	}
 }
 

@@ -15,6 +15,8 @@ type relationRow struct {
 	RowSecurity, Unlogged, IsPartition bool
 	Parents                            []oid
 	Query                              string
+	// EqualitySchemas have the = operators that it uses and that are not built in.
+	EqualitySchemas []string
 
 	// file and query are a plain view's text and what it parses to. Without a query, unknown says why.
 	file    *source.File
@@ -37,8 +39,7 @@ func (row *relationRow) parse() {
 		row.unknown = catalog.Unparsed + " (" + problem.Message + ")"
 		return
 	}
-	// The server has qualified every name that is not built in.
-	row.query = ddl.NewQuery(statement, node.GetSelectStmt(), nil, []string{})
+	row.query = ddl.NewQuery(statement, node.GetSelectStmt(), nil, ddl.PrintedPath(node, row.EqualitySchemas))
 	row.query.Text = strings.TrimSpace(row.file.Text)
 }
 

@@ -10,6 +10,7 @@ DECLARE
     'WHERE d.classid = ''pg_catalog.pg_rewrite''::regclass AND r.ev_class = %L::regclass AND refobjid <> r.ev_class';
   printed text[] := ARRAY[pg_get_viewdef(actual)];
   unsure boolean;
+  compares_alike boolean;
 BEGIN
   -- While a maintained view lends its name to its successor, that name means another table.
   EXECUTE format('SELECT EXISTS (SELECT FROM trellis.view, (%s) AS r WHERE successor IS NOT NULL AND target = refobjid)', format(reads, actual))
@@ -24,6 +25,7 @@ BEGIN
     -- A star takes in the columns that were added after the view was made.
     EXECUTE format('SELECT EXISTS (%s EXCEPT %s)', format(reads, 'trellis_compiled'), format(reads, actual)) INTO unsure;
     printed[2] := pg_get_viewdef('trellis_compiled'::text::regclass);
+    compares_alike := trellis.own_equalities('pg_class', actual) = trellis.own_equalities('pg_class', 'trellis_compiled'::text::regclass);
     FOR round IN 1..2 LOOP
       FOR i IN 1..2 LOOP
         EXECUTE 'DROP VIEW trellis_compiled; CREATE TEMPORARY VIEW trellis_compiled AS ' || printed[i];
@@ -34,7 +36,7 @@ BEGIN
   EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR invalid_schema_name THEN
     RETURN;
   END;
-  IF printed[1] <> printed[2] AND NOT (has_star AND unsure) THEN
+  IF (printed[1] <> printed[2] OR NOT compares_alike) AND NOT (has_star AND unsure) THEN
     RAISE invalid_object_definition USING
       MESSAGE = format('the plain view %s differs from the one that was compiled', actual),
       HINT = 'Compile again with the present schema, or with --database-url.';

@@ -152,7 +152,7 @@ DECLARE
 BEGIN
   FOR work IN
     WITH wanted AS (
-      SELECT 'trellis_copy_' || object AS name, kind, object, description FROM trellis.fates(v, former, heir)
+      SELECT 'trellis_copy_' || object AS name, kind, class, object, description FROM trellis.fates(v, former, heir)
       WHERE fate = 'copied' AND kind IN ('INDEX', 'CONSTRAINT')
     ), present AS (
       SELECT names[cardinality(names)] AS name, kind, object
@@ -166,9 +166,9 @@ BEGIN
     FROM pg_attribute AS old JOIN pg_attribute AS new ON new.attrelid = keeper AND new.attname = old.attname
     WHERE old.attrelid = former AND old.attnotnull AND NOT new.attnotnull AND trellis.keyword(keeper) = 'TABLE'
     UNION ALL
-    SELECT 3, description, CASE kind
+    SELECT 3, description, trellis.under_path(trellis.printed_path(class, object), CASE kind
       WHEN 'INDEX' THEN trellis.index_statement(object, name, keeper::text)
-      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', keeper, name, pg_get_constraintdef(object)) END
+      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', keeper, name, pg_get_constraintdef(object)) END)
     FROM wanted WHERE name NOT IN (SELECT name FROM present)
     ORDER BY turn
   LOOP

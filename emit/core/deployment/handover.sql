@@ -32,7 +32,7 @@ BEGIN
   SELECT CASE WHEN fate = 'rebound' THEN 1 WHEN kind = 'PUBLICATION' THEN 3 ELSE 5 END, CASE kind
     WHEN 'INDEX' THEN format('ALTER INDEX %I.%I RENAME TO %I', schema, 'trellis_copy_' || object, name)
     WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', former, 'trellis_copy_' || object, name)
-    ELSE trellis.rebinding(former, kind, object) END
+    ELSE trellis.under_path(trellis.printed_path(class, object), trellis.rebinding(former, kind, object)) END
   FROM dependent WHERE fate IN ('rebound', 'copied')
   UNION ALL
   SELECT 2, CASE WHEN still_read THEN format('ALTER TABLE %s RENAME TO %I', aside, trellis.set_aside_name(v.home))
@@ -127,23 +127,25 @@ LANGUAGE sql STABLE
 RETURN 'WITH (' || nullif(array_to_string(options, ', '), '') || ')';
 
 -- Gives a plain view another query where it stands, and says whether its columns allowed that.
-CREATE OR REPLACE FUNCTION trellis.redefine_view(view regclass, options text[], query text) RETURNS boolean
+CREATE OR REPLACE FUNCTION trellis.redefine_view(view regclass, options text[], query text, path text DEFAULT NULL) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-  EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s', view, trellis.with_options(options), query);
+  EXECUTE trellis.under_path(path, format('CREATE OR REPLACE VIEW %s %s AS %s', view, trellis.with_options(options), query));
   RETURN true;
 EXCEPTION WHEN invalid_table_definition THEN
   RETURN false;
 END $$;
 
 -- Makes a view that is to take an address, beside it. A materialized one is left empty.
-CREATE OR REPLACE FUNCTION trellis.create_heir(v trellis.view, address text[], materialized boolean, options text[], query text) RETURNS regclass
+CREATE OR REPLACE FUNCTION trellis.create_heir(
+  v trellis.view, address text[], materialized boolean, options text[], query text, path text DEFAULT NULL) RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
   heir constant text := format('%I.%I', address[1], 'trellis_heir_' || v.id);
 BEGIN
-  EXECUTE format(CASE WHEN materialized THEN 'CREATE MATERIALIZED VIEW %s %s AS %s WITH NO DATA' ELSE 'CREATE VIEW %s %s AS %s' END,
-    heir, trellis.with_options(options), query);
+  EXECUTE trellis.under_path(path, format(
+    CASE WHEN materialized THEN 'CREATE MATERIALIZED VIEW %s %s AS %s WITH NO DATA' ELSE 'CREATE VIEW %s %s AS %s' END,
+    heir, trellis.with_options(options), query));
   PERFORM trellis.strip(heir::regclass);  -- of what default privileges gave
   RETURN heir::regclass;
 END $$;

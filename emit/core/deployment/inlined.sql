@@ -7,7 +7,7 @@ RETURN format('(%s) RETURNS %s LANGUAGE sql %s', pg_get_function_arguments(routi
   coalesce(pg_get_function_sqlbody(routine), 'AS '''''));
 
 -- Makes a function in a view's schema under a search path, reads it back and drops it.
-CREATE OR REPLACE FUNCTION trellis.try_function(home name, name name, definition text, path text, OUT printed text, OUT body text)
+CREATE OR REPLACE FUNCTION trellis.try_function(home name, name name, definition text, path text, OUT printed text, OUT body text, OUT equalities oid[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off SET client_min_messages = warning AS $$
 DECLARE
   statement constant text := format('CREATE FUNCTION %I.%I %s', home, name, definition);
@@ -16,7 +16,7 @@ BEGIN
   PERFORM set_config('search_path', path, true);
   EXECUTE statement;
   PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-  SELECT oid, trellis.printed_function(oid), prosrc INTO STRICT made, printed, body
+  SELECT oid, trellis.printed_function(oid), prosrc, trellis.own_equalities('pg_proc', oid) INTO STRICT made, printed, body, equalities
   FROM pg_proc WHERE proname = try_function.name AND pronamespace = to_regnamespace(quote_ident(home));
   EXECUTE format('DROP FUNCTION %s', made);
 END $$;
@@ -41,10 +41,11 @@ DECLARE
     WHERE schema NOT IN ('$user', 'pg_temp') GROUP BY schema ORDER BY min(place));
   both_printed text[] := ARRAY[trellis.printed_function(routine)];
   compiled_body text;
+  compiled_equalities oid[];
   failure text;
 BEGIN
   BEGIN
-    SELECT both_printed || compiled.printed, compiled.body INTO both_printed, compiled_body
+    SELECT both_printed || compiled.printed, compiled.body, compiled.equalities INTO both_printed, compiled_body, compiled_equalities
     FROM trellis.try_function(home, actual.proname, definition, path) AS compiled;
     FOR round IN 1..2 LOOP
       EXIT WHEN both_printed[1] = both_printed[2];
@@ -57,6 +58,7 @@ BEGIN
   END;
   IF failure IS NOT NULL OR both_printed[1] <> both_printed[2] OR trellis.body_words(compiled_body) <> trellis.body_words(actual.prosrc)
     OR actual.proisstrict <> is_strict OR NOT (actual_settings <@ settings AND actual_settings @> settings) OR actual_path <> own_path
+    OR compiled_equalities <> trellis.own_equalities('pg_proc', routine)
   THEN
     RAISE invalid_object_definition USING
       MESSAGE = format('function %s differs from the one that was compiled', routine) || coalesce(': ' || failure, ''),

@@ -58,8 +58,9 @@ BEGIN
   CREATE SCHEMA IF NOT EXISTS trellis__detached;
   PERFORM trellis.revoke_all('SCHEMA', 'trellis__detached', nspacl, nspowner) FROM pg_namespace WHERE nspname = 'trellis__detached';
   before := trellis.swap_settings(settings || '{"check_function_bodies": "off"}');
-  EXECUTE format('CREATE FUNCTION %s RETURNS SETOF record LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp %s AS %L',
-    stand_in, (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM jsonb_object_keys(settings) AS name),
+  EXECUTE format('CREATE FUNCTION %s RETURNS SETOF record LANGUAGE sql STABLE SECURITY DEFINER SET search_path = %s %s AS %L',
+    stand_in, coalesce(trellis.printed_path('pg_class', to_regclass(query)), 'pg_catalog, pg_temp'),
+    (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM jsonb_object_keys(settings) AS name),
     coalesce(pg_get_viewdef(to_regclass(query)), 'TABLE ' || query));  -- if that was dropped, reads fail
   PERFORM trellis.swap_settings(before);
   EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', stand_in);

@@ -61,7 +61,7 @@ BEGIN
   IF reasons IS NOT NULL THEN
     RAISE dependent_objects_still_exist USING
       MESSAGE = format('cannot replace %s: %s', former, reasons),
-      HINT = 'Drop or change each of these first, and make it again after the switch. '
+      HINT = 'Drop or change each of these first, and make it again after the switch. What another role owns needs ALTER … OWNER TO. '
         'A maintained view can be detached, or changed in the same install.sql.';
   END IF;
 END $$;

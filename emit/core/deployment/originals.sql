@@ -30,8 +30,9 @@ BEGIN
   END LOOP;
   DELETE FROM trellis.original WHERE home = view_home;
   INSERT INTO trellis.original
-  SELECT view_home, trellis.address(original), relkind = 'm', reloptions, printed,
-    ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = original ORDER BY indexrelid)
+  SELECT view_home, trellis.address(original), relkind = 'm', reloptions, printed, trellis.printed_path('pg_class', original),
+    ARRAY(SELECT trellis.under_path(trellis.printed_path('pg_class', indexrelid), pg_get_indexdef(indexrelid))
+          FROM pg_index WHERE indrelid = original ORDER BY indexrelid)
       || ARRAY(SELECT trellis.grants_and_comments(original, original))
   FROM pg_class WHERE oid = original;
 END $$;

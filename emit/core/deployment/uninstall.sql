@@ -5,7 +5,7 @@
 CREATE OR REPLACE FUNCTION trellis.remake_original(v trellis.view, o trellis.original, path text, avoid regclass[]) RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
-  heir constant regclass := coalesce(trellis.set_aside(v.home), trellis.create_heir(v, o.address, o.materialized, o.options, o.query));
+  heir constant regclass := coalesce(trellis.set_aside(v.home), trellis.create_heir(v, o.address, o.materialized, o.options, o.query, o.query_path));
   refresh constant text := format('REFRESH MATERIALIZED VIEW %s', heir);
   before jsonb;
 BEGIN
@@ -34,7 +34,7 @@ BEGIN
   v.live_view := trellis.live_view(v.home);
   PERFORM trellis.move_relation(coalesce(v.live_view, v.target), o.address);
   IF (CASE WHEN v.live_view IS NOT NULL AND NOT o.materialized AND trellis.set_aside(v.home) IS NULL
-      THEN trellis.redefine_view(v.live_view, o.options, o.query) END) THEN
+      THEN trellis.redefine_view(v.live_view, o.options, o.query, o.query_path) END) THEN
     EXECUTE format('DROP TABLE %s', v.target);
     PERFORM trellis.drop_stand_in(v.home);
   ELSE

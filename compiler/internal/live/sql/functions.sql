@@ -11,6 +11,10 @@ SELECT p.oid, n.nspname AS schema, p.proname AS name,
     CASE WHEN l.lanname IN ('sql', 'plpgsql') AND p.prokind = 'f' THEN format('(%s) RETURNS %s LANGUAGE %s %s',
         pg_get_function_arguments(p.oid), pg_get_function_result(p.oid), l.lanname,
         coalesce(pg_get_function_sqlbody(p.oid), 'AS ' || quote_literal(p.prosrc))) ELSE '' END AS definition,
+    ARRAY(
+        SELECT DISTINCT s.nspname FROM regexp_matches(concat(p.prosqlbody, p.proargdefaults), ':opno (\d+)', 'g') AS used (number)
+        JOIN pg_operator o ON o.oid = used.number[1]::oid JOIN pg_namespace s ON s.oid = o.oprnamespace
+        WHERE o.oprname = '=' AND s.nspname <> 'pg_catalog' ORDER BY 1) AS equality_schemas,
     coalesce(p.proconfig, '{}') AS settings
 FROM pg_proc p
 JOIN pg_namespace n ON n.oid = p.pronamespace

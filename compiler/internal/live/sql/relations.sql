@@ -12,7 +12,11 @@ SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind::text AS kind, c
             WHERE r.ev_class = c.oid
         ) THEN ''
         ELSE coalesce(pg_get_viewdef(c.oid), '')
-    END AS query
+    END AS query,
+    ARRAY(
+        SELECT DISTINCT s.nspname FROM pg_rewrite r CROSS JOIN regexp_matches(r.ev_action::text, ':opno (\d+)', 'g') AS used (number)
+        JOIN pg_operator o ON o.oid = used.number[1]::oid JOIN pg_namespace s ON s.oid = o.oprnamespace
+        WHERE o.oprname = '=' AND s.nspname <> 'pg_catalog' AND r.ev_class = c.oid AND c.relkind = 'v' ORDER BY 1) AS equality_schemas
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE n.nspname = ANY ($1::text[]) AND c.relkind IN ('r', 'p', 'f', 'm', 'v', 'S', 'c')

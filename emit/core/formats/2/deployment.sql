@@ -50,5 +50,6 @@ CREATE TABLE trellis.original (
   materialized boolean NOT NULL,
   options text[],
   query text NOT NULL,
+  query_path text,                                -- the search path that the query needs, if any
   belongings text[] NOT NULL                      -- the statements that make its indexes, grants and comments
 );
