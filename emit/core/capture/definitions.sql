@@ -162,20 +162,30 @@ BEGIN
   INTO read_through, definitions;
 END $$;
 
--- A composite value's hash changes when its type gains or loses an attribute, and a build leaves alone the rows that are
--- still right. So the indexes of hashes, by which pages find rows, are made again for a view that has such a type.
-CREATE OR REPLACE FUNCTION trellis.rehash(v trellis.view) RETURNS void
-LANGUAGE plpgsql AS $$
+-- A composite value's hash, order and equality change when its type gains or loses an attribute, and a build mends no index.
+-- So those that may hold such values are made again, without the rows that have become equal. The view is about to be built.
+CREATE OR REPLACE FUNCTION trellis.reindex_composites(v trellis.view) RETURNS void
+LANGUAGE plpgsql SET enable_indexscan = off SET enable_indexonlyscan = off AS $$
 DECLARE
-  stale regclass;
+  stale record;
 BEGIN
   FOR stale IN
-    SELECT i.indexrelid FROM pg_index AS i JOIN pg_class AS t ON t.oid = i.indrelid
+    SELECT i.indexrelid::regclass AS index, i.indrelid::regclass AS relation,
+      (SELECT string_agg(pg_get_indexdef(i.indexrelid, place, false), ', ') FROM generate_series(1, i.indnkeyatts) AS place WHERE i.indisunique) AS key
+    FROM pg_index AS i JOIN pg_class AS t ON t.oid = i.indrelid
     WHERE (t.oid = v.target OR t.relnamespace = to_regnamespace(quote_ident(v.home)))
-      AND strpos(i.indexprs::text, format(':funcid %s ', 'hash_record_extended'::regproc::oid)) > 0
       AND EXISTS (SELECT FROM trellis.watch WHERE view = v.id AND catalog = 'pg_attribute')
+      AND (strpos(i.indexprs::text, format(':funcid %s ', 'hash_record_extended'::regproc::oid)) > 0 OR EXISTS (
+        SELECT FROM pg_attribute AS a JOIN pg_type AS y ON y.oid = a.atttypid
+        WHERE a.attrelid = i.indexrelid AND y.typnamespace <> 'pg_catalog'::regnamespace AND y.typcategory IN ('C', 'A', 'R')))
   LOOP
-    EXECUTE format('REINDEX INDEX %s', stale);
+    IF stale.key IS NOT NULL THEN
+      EXECUTE format($sql$
+        DELETE FROM %1$s WHERE ctid = ANY (ARRAY(
+          SELECT place FROM (SELECT ctid, row_number() OVER (PARTITION BY %2$s) FROM %1$s) AS r (place, copy) WHERE copy > 1))$sql$,
+        stale.relation, stale.key);
+    END IF;
+    EXECUTE format('REINDEX INDEX %s', stale.index);
   END LOOP;
 END $$;
 
@@ -194,7 +204,7 @@ BEGIN
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
     PERFORM trellis.require_build(v.id, 'a function, a generated column or a type that it uses has changed');
-    PERFORM trellis.rehash(v);
+    PERFORM trellis.reindex_composites(v);
     -- A kept plan may hold the old function's result as a constant. Altering a routine ends its plans in every session.
     FOR routine IN SELECT * FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(v.home)) AND prokind = 'f' LOOP
       EXECUTE format('ALTER FUNCTION %s COST %s', routine.oid::regprocedure, routine.procost);

@@ -52,13 +52,13 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.quick_batch(v trellis.view) RETURNS trellis.batch
 LANGUAGE plpgsql AS $$
 DECLARE
-  answer record;
+  batch trellis.batch;
 BEGIN
-  EXECUTE format('SELECT %I.quick_batch() AS batch', v.home) INTO answer;
-  IF (answer.batch).view IS NULL THEN
+  EXECUTE format('SELECT * FROM %I.quick_batch()', v.home) INTO batch;
+  IF batch.view IS NULL THEN
     RAISE SQLSTATE 'TR002';  -- only a rollback releases a lock
   END IF;
-  RETURN answer.batch;
+  RETURN batch;
 EXCEPTION WHEN OTHERS THEN
   RETURN NULL;
 END $$;

@@ -590,6 +590,7 @@ CREATE TABLE trellis.original (
   materialized boolean NOT NULL,
   options text[],
   query text NOT NULL,
+  query_path text,                                -- the search path that the query needs, if any
   belongings text[] NOT NULL                      -- the statements that make its indexes, grants and comments
 );
 $file$;
@@ -3107,20 +3108,30 @@ BEGIN
   INTO read_through, definitions;
 END $$;
 
--- A composite value's hash changes when its type gains or loses an attribute, and a build leaves alone the rows that are
--- still right. So the indexes of hashes, by which pages find rows, are made again for a view that has such a type.
-CREATE OR REPLACE FUNCTION trellis.rehash(v trellis.view) RETURNS void
-LANGUAGE plpgsql AS $$
+-- A composite value's hash, order and equality change when its type gains or loses an attribute, and a build mends no index.
+-- So those that may hold such values are made again, without the rows that have become equal. The view is about to be built.
+CREATE OR REPLACE FUNCTION trellis.reindex_composites(v trellis.view) RETURNS void
+LANGUAGE plpgsql SET enable_indexscan = off SET enable_indexonlyscan = off AS $$
 DECLARE
-  stale regclass;
+  stale record;
 BEGIN
   FOR stale IN
-    SELECT i.indexrelid FROM pg_index AS i JOIN pg_class AS t ON t.oid = i.indrelid
+    SELECT i.indexrelid::regclass AS index, i.indrelid::regclass AS relation,
+      (SELECT string_agg(pg_get_indexdef(i.indexrelid, place, false), ', ') FROM generate_series(1, i.indnkeyatts) AS place WHERE i.indisunique) AS key
+    FROM pg_index AS i JOIN pg_class AS t ON t.oid = i.indrelid
     WHERE (t.oid = v.target OR t.relnamespace = to_regnamespace(quote_ident(v.home)))
-      AND strpos(i.indexprs::text, format(':funcid %s ', 'hash_record_extended'::regproc::oid)) > 0
       AND EXISTS (SELECT FROM trellis.watch WHERE view = v.id AND catalog = 'pg_attribute')
+      AND (strpos(i.indexprs::text, format(':funcid %s ', 'hash_record_extended'::regproc::oid)) > 0 OR EXISTS (
+        SELECT FROM pg_attribute AS a JOIN pg_type AS y ON y.oid = a.atttypid
+        WHERE a.attrelid = i.indexrelid AND y.typnamespace <> 'pg_catalog'::regnamespace AND y.typcategory IN ('C', 'A', 'R')))
   LOOP
-    EXECUTE format('REINDEX INDEX %s', stale);
+    IF stale.key IS NOT NULL THEN
+      EXECUTE format($sql$
+        DELETE FROM %1$s WHERE ctid = ANY (ARRAY(
+          SELECT place FROM (SELECT ctid, row_number() OVER (PARTITION BY %2$s) FROM %1$s) AS r (place, copy) WHERE copy > 1))$sql$,
+        stale.relation, stale.key);
+    END IF;
+    EXECUTE format('REINDEX INDEX %s', stale.index);
   END LOOP;
 END $$;
 
@@ -3139,7 +3150,7 @@ BEGIN
   END IF;
   IF present.definitions IS DISTINCT FROM v.definitions THEN
     PERFORM trellis.require_build(v.id, 'a function, a generated column or a type that it uses has changed');
-    PERFORM trellis.rehash(v);
+    PERFORM trellis.reindex_composites(v);
     -- A kept plan may hold the old function's result as a constant. Altering a routine ends its plans in every session.
     FOR routine IN SELECT * FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(v.home)) AND prokind = 'f' LOOP
       EXECUTE format('ALTER FUNCTION %s COST %s', routine.oid::regprocedure, routine.procost);
@@ -3688,13 +3699,13 @@ END $$;
 CREATE OR REPLACE FUNCTION trellis.quick_batch(v trellis.view) RETURNS trellis.batch
 LANGUAGE plpgsql AS $$
 DECLARE
-  answer record;
+  batch trellis.batch;
 BEGIN
-  EXECUTE format('SELECT %I.quick_batch() AS batch', v.home) INTO answer;
-  IF (answer.batch).view IS NULL THEN
+  EXECUTE format('SELECT * FROM %I.quick_batch()', v.home) INTO batch;
+  IF batch.view IS NULL THEN
     RAISE SQLSTATE 'TR002';  -- only a rollback releases a lock
   END IF;
-  RETURN answer.batch;
+  RETURN batch;
 EXCEPTION WHEN OTHERS THEN
   RETURN NULL;
 END $$;
@@ -5593,6 +5604,47 @@ END $$;
 $file$;
 
 EXECUTE $file$
+-- Making an object again from the text that the server prints for it. That text names no schema for the = of
+-- USING, NULLIF, IS DISTINCT FROM or CASE x WHEN. Off the search path, the = of citext would quietly become that of text.
+
+-- Each use that an object's expressions make of an = that is not built in.
+CREATE OR REPLACE FUNCTION trellis.own_equalities(class regclass, object oid) RETURNS oid[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  tree constant text := CASE class
+    WHEN 'pg_rewrite'::regclass THEN (SELECT ev_action::text FROM pg_rewrite WHERE oid = object)
+    WHEN 'pg_proc'::regclass THEN (SELECT concat(prosqlbody, proargdefaults) FROM pg_proc WHERE oid = object)
+    WHEN 'pg_policy'::regclass THEN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = object)
+    WHEN 'pg_trigger'::regclass THEN (SELECT tgqual::text FROM pg_trigger WHERE oid = object)
+    WHEN 'pg_constraint'::regclass THEN (SELECT conbin::text FROM pg_constraint WHERE oid = object)
+    WHEN 'pg_statistic_ext'::regclass THEN (SELECT stxexprs::text FROM pg_statistic_ext WHERE oid = object)
+    WHEN 'pg_class'::regclass THEN (
+      SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = object
+      UNION ALL SELECT ev_action::text FROM pg_rewrite WHERE ev_class = object AND rulename = '_RETURN')
+  END;
+BEGIN
+  RETURN ARRAY(
+    SELECT o.oid FROM regexp_matches(tree, ':opno (\d+)', 'g') AS used (number) JOIN pg_operator AS o ON o.oid = used.number[1]::oid
+    WHERE o.oprname = '=' AND o.oprnamespace <> 'pg_catalog'::regnamespace ORDER BY o.oid);
+END $$;
+
+-- The search path under which an object's printed text finds those, or NULL if it needs none.
+CREATE OR REPLACE FUNCTION trellis.printed_path(class regclass, object oid) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  equalities constant oid[] := trellis.own_equalities(class, object);
+BEGIN
+  RETURN (SELECT 'pg_catalog, ' || string_agg(DISTINCT oprnamespace::regnamespace::text, ', ') || ', pg_temp' FROM pg_operator WHERE oid = ANY (equalities));
+END $$;
+
+-- A statement, between those that set a search path and put the present one back.
+CREATE OR REPLACE FUNCTION trellis.under_path(path text, statement text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN path IS NULL THEN statement ELSE format(
+  'SET LOCAL search_path = %s; %s; SELECT pg_catalog.set_config(''search_path'', %L, true)', path, statement, current_setting('search_path')) END;
+$file$;
+
+EXECUTE $file$
 -- The target. Install makes a table inside the view's home. If the view's name is free, the
 -- table takes it at once. If a target of the same shape has the name, that one is kept and
 -- built again. Otherwise the new table is the successor, and waits for the switch.
@@ -6091,7 +6143,7 @@ DECLARE
 BEGIN
   FOR work IN
     WITH wanted AS (
-      SELECT 'trellis_copy_' || object AS name, kind, object, description FROM trellis.fates(v, former, heir)
+      SELECT 'trellis_copy_' || object AS name, kind, class, object, description FROM trellis.fates(v, former, heir)
       WHERE fate = 'copied' AND kind IN ('INDEX', 'CONSTRAINT')
     ), present AS (
       SELECT names[cardinality(names)] AS name, kind, object
@@ -6105,9 +6157,9 @@ BEGIN
     FROM pg_attribute AS old JOIN pg_attribute AS new ON new.attrelid = keeper AND new.attname = old.attname
     WHERE old.attrelid = former AND old.attnotnull AND NOT new.attnotnull AND trellis.keyword(keeper) = 'TABLE'
     UNION ALL
-    SELECT 3, description, CASE kind
+    SELECT 3, description, trellis.under_path(trellis.printed_path(class, object), CASE kind
       WHEN 'INDEX' THEN trellis.index_statement(object, name, keeper::text)
-      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', keeper, name, pg_get_constraintdef(object)) END
+      ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', keeper, name, pg_get_constraintdef(object)) END)
     FROM wanted WHERE name NOT IN (SELECT name FROM present)
     ORDER BY turn
   LOOP
@@ -6186,7 +6238,7 @@ BEGIN
   IF reasons IS NOT NULL THEN
     RAISE dependent_objects_still_exist USING
       MESSAGE = format('cannot replace %s: %s', former, reasons),
-      HINT = 'Drop or change each of these first, and make it again after the switch. '
+      HINT = 'Drop or change each of these first, and make it again after the switch. What another role owns needs ALTER … OWNER TO. '
         'A maintained view can be detached, or changed in the same install.sql.';
   END IF;
 END $$;
@@ -6225,8 +6277,9 @@ BEGIN
   END LOOP;
   DELETE FROM trellis.original WHERE home = view_home;
   INSERT INTO trellis.original
-  SELECT view_home, trellis.address(original), relkind = 'm', reloptions, printed,
-    ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = original ORDER BY indexrelid)
+  SELECT view_home, trellis.address(original), relkind = 'm', reloptions, printed, trellis.printed_path('pg_class', original),
+    ARRAY(SELECT trellis.under_path(trellis.printed_path('pg_class', indexrelid), pg_get_indexdef(indexrelid))
+          FROM pg_index WHERE indrelid = original ORDER BY indexrelid)
       || ARRAY(SELECT trellis.grants_and_comments(original, original))
   FROM pg_class WHERE oid = original;
 END $$;
@@ -6290,7 +6343,7 @@ BEGIN
   SELECT CASE WHEN fate = 'rebound' THEN 1 WHEN kind = 'PUBLICATION' THEN 3 ELSE 5 END, CASE kind
     WHEN 'INDEX' THEN format('ALTER INDEX %I.%I RENAME TO %I', schema, 'trellis_copy_' || object, name)
     WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', former, 'trellis_copy_' || object, name)
-    ELSE trellis.rebinding(former, kind, object) END
+    ELSE trellis.under_path(trellis.printed_path(class, object), trellis.rebinding(former, kind, object)) END
   FROM dependent WHERE fate IN ('rebound', 'copied')
   UNION ALL
   SELECT 2, CASE WHEN still_read THEN format('ALTER TABLE %s RENAME TO %I', aside, trellis.set_aside_name(v.home))
@@ -6385,23 +6438,25 @@ LANGUAGE sql STABLE
 RETURN 'WITH (' || nullif(array_to_string(options, ', '), '') || ')';
 
 -- Gives a plain view another query where it stands, and says whether its columns allowed that.
-CREATE OR REPLACE FUNCTION trellis.redefine_view(view regclass, options text[], query text) RETURNS boolean
+CREATE OR REPLACE FUNCTION trellis.redefine_view(view regclass, options text[], query text, path text DEFAULT NULL) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-  EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s', view, trellis.with_options(options), query);
+  EXECUTE trellis.under_path(path, format('CREATE OR REPLACE VIEW %s %s AS %s', view, trellis.with_options(options), query));
   RETURN true;
 EXCEPTION WHEN invalid_table_definition THEN
   RETURN false;
 END $$;
 
 -- Makes a view that is to take an address, beside it. A materialized one is left empty.
-CREATE OR REPLACE FUNCTION trellis.create_heir(v trellis.view, address text[], materialized boolean, options text[], query text) RETURNS regclass
+CREATE OR REPLACE FUNCTION trellis.create_heir(
+  v trellis.view, address text[], materialized boolean, options text[], query text, path text DEFAULT NULL) RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
   heir constant text := format('%I.%I', address[1], 'trellis_heir_' || v.id);
 BEGIN
-  EXECUTE format(CASE WHEN materialized THEN 'CREATE MATERIALIZED VIEW %s %s AS %s WITH NO DATA' ELSE 'CREATE VIEW %s %s AS %s' END,
-    heir, trellis.with_options(options), query);
+  EXECUTE trellis.under_path(path, format(
+    CASE WHEN materialized THEN 'CREATE MATERIALIZED VIEW %s %s AS %s WITH NO DATA' ELSE 'CREATE VIEW %s %s AS %s' END,
+    heir, trellis.with_options(options), query));
   PERFORM trellis.strip(heir::regclass);  -- of what default privileges gave
   RETURN heir::regclass;
 END $$;
@@ -6468,8 +6523,9 @@ BEGIN
   CREATE SCHEMA IF NOT EXISTS trellis__detached;
   PERFORM trellis.revoke_all('SCHEMA', 'trellis__detached', nspacl, nspowner) FROM pg_namespace WHERE nspname = 'trellis__detached';
   before := trellis.swap_settings(settings || '{"check_function_bodies": "off"}');
-  EXECUTE format('CREATE FUNCTION %s RETURNS SETOF record LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp %s AS %L',
-    stand_in, (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM jsonb_object_keys(settings) AS name),
+  EXECUTE format('CREATE FUNCTION %s RETURNS SETOF record LANGUAGE sql STABLE SECURITY DEFINER SET search_path = %s %s AS %L',
+    stand_in, coalesce(trellis.printed_path('pg_class', to_regclass(query)), 'pg_catalog, pg_temp'),
+    (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM jsonb_object_keys(settings) AS name),
     coalesce(pg_get_viewdef(to_regclass(query)), 'TABLE ' || query));  -- if that was dropped, reads fail
   PERFORM trellis.swap_settings(before);
   EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', stand_in);
@@ -6883,6 +6939,7 @@ DECLARE
     'WHERE d.classid = ''pg_catalog.pg_rewrite''::regclass AND r.ev_class = %L::regclass AND refobjid <> r.ev_class';
   printed text[] := ARRAY[pg_get_viewdef(actual)];
   unsure boolean;
+  compares_alike boolean;
 BEGIN
   -- While a maintained view lends its name to its successor, that name means another table.
   EXECUTE format('SELECT EXISTS (SELECT FROM trellis.view, (%s) AS r WHERE successor IS NOT NULL AND target = refobjid)', format(reads, actual))
@@ -6897,6 +6954,7 @@ BEGIN
     -- A star takes in the columns that were added after the view was made.
     EXECUTE format('SELECT EXISTS (%s EXCEPT %s)', format(reads, 'trellis_compiled'), format(reads, actual)) INTO unsure;
     printed[2] := pg_get_viewdef('trellis_compiled'::text::regclass);
+    compares_alike := trellis.own_equalities('pg_class', actual) = trellis.own_equalities('pg_class', 'trellis_compiled'::text::regclass);
     FOR round IN 1..2 LOOP
       FOR i IN 1..2 LOOP
         EXECUTE 'DROP VIEW trellis_compiled; CREATE TEMPORARY VIEW trellis_compiled AS ' || printed[i];
@@ -6907,7 +6965,7 @@ BEGIN
   EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR invalid_schema_name THEN
     RETURN;
   END;
-  IF printed[1] <> printed[2] AND NOT (has_star AND unsure) THEN
+  IF (printed[1] <> printed[2] OR NOT compares_alike) AND NOT (has_star AND unsure) THEN
     RAISE invalid_object_definition USING
       MESSAGE = format('the plain view %s differs from the one that was compiled', actual),
       HINT = 'Compile again with the present schema, or with --database-url.';
@@ -6943,7 +7001,7 @@ RETURN format('(%s) RETURNS %s LANGUAGE sql %s', pg_get_function_arguments(routi
   coalesce(pg_get_function_sqlbody(routine), 'AS '''''));
 
 -- Makes a function in a view's schema under a search path, reads it back and drops it.
-CREATE OR REPLACE FUNCTION trellis.try_function(home name, name name, definition text, path text, OUT printed text, OUT body text)
+CREATE OR REPLACE FUNCTION trellis.try_function(home name, name name, definition text, path text, OUT printed text, OUT body text, OUT equalities oid[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off SET client_min_messages = warning AS $$
 DECLARE
   statement constant text := format('CREATE FUNCTION %I.%I %s', home, name, definition);
@@ -6952,7 +7010,7 @@ BEGIN
   PERFORM set_config('search_path', path, true);
   EXECUTE statement;
   PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-  SELECT oid, trellis.printed_function(oid), prosrc INTO STRICT made, printed, body
+  SELECT oid, trellis.printed_function(oid), prosrc, trellis.own_equalities('pg_proc', oid) INTO STRICT made, printed, body, equalities
   FROM pg_proc WHERE proname = try_function.name AND pronamespace = to_regnamespace(quote_ident(home));
   EXECUTE format('DROP FUNCTION %s', made);
 END $$;
@@ -6977,10 +7035,11 @@ DECLARE
     WHERE schema NOT IN ('$user', 'pg_temp') GROUP BY schema ORDER BY min(place));
   both_printed text[] := ARRAY[trellis.printed_function(routine)];
   compiled_body text;
+  compiled_equalities oid[];
   failure text;
 BEGIN
   BEGIN
-    SELECT both_printed || compiled.printed, compiled.body INTO both_printed, compiled_body
+    SELECT both_printed || compiled.printed, compiled.body, compiled.equalities INTO both_printed, compiled_body, compiled_equalities
     FROM trellis.try_function(home, actual.proname, definition, path) AS compiled;
     FOR round IN 1..2 LOOP
       EXIT WHEN both_printed[1] = both_printed[2];
@@ -6993,6 +7052,7 @@ BEGIN
   END;
   IF failure IS NOT NULL OR both_printed[1] <> both_printed[2] OR trellis.body_words(compiled_body) <> trellis.body_words(actual.prosrc)
     OR actual.proisstrict <> is_strict OR NOT (actual_settings <@ settings AND actual_settings @> settings) OR actual_path <> own_path
+    OR compiled_equalities <> trellis.own_equalities('pg_proc', routine)
   THEN
     RAISE invalid_object_definition USING
       MESSAGE = format('function %s differs from the one that was compiled', routine) || coalesce(': ' || failure, ''),
@@ -7548,7 +7608,7 @@ EXECUTE $file$
 CREATE OR REPLACE FUNCTION trellis.remake_original(v trellis.view, o trellis.original, path text, avoid regclass[]) RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
-  heir constant regclass := coalesce(trellis.set_aside(v.home), trellis.create_heir(v, o.address, o.materialized, o.options, o.query));
+  heir constant regclass := coalesce(trellis.set_aside(v.home), trellis.create_heir(v, o.address, o.materialized, o.options, o.query, o.query_path));
   refresh constant text := format('REFRESH MATERIALIZED VIEW %s', heir);
   before jsonb;
 BEGIN
@@ -7577,7 +7637,7 @@ BEGIN
   v.live_view := trellis.live_view(v.home);
   PERFORM trellis.move_relation(coalesce(v.live_view, v.target), o.address);
   IF (CASE WHEN v.live_view IS NOT NULL AND NOT o.materialized AND trellis.set_aside(v.home) IS NULL
-      THEN trellis.redefine_view(v.live_view, o.options, o.query) END) THEN
+      THEN trellis.redefine_view(v.live_view, o.options, o.query, o.query_path) END) THEN
     EXECUTE format('DROP TABLE %s', v.target);
     PERFORM trellis.drop_stand_in(v.home);
   ELSE

@@ -117,3 +117,36 @@ func TestTheDomainOfAColumnCanBeAltered(t *testing.T) {
 		f.Step(t, "INSERT INTO shops VALUES (1, 2); INSERT INTO sales VALUES (1, 5)")
 	}
 }
+
+func TestKeysThatLoseAnAttribute(t *testing.T) {
+	t.Parallel()
+	const schema = "CREATE TYPE place AS (zip int, town text); CREATE TABLE t (id int PRIMARY KEY, place place);"
+	for _, live := range []string{"off", "on"} {
+		f := viewtest.New(t, schema, "SET trellis.live = "+live+`;
+			CREATE VIEW v AS SELECT place, count(*), max(id) FROM t GROUP BY place;
+			CREATE VIEW routes AS SELECT ARRAY[place] AS route, count(*) FROM t GROUP BY 1;
+			CREATE VIEW pairs AS SELECT a.id, count(*) FROM t a JOIN t b USING (place) GROUP BY 1;`)
+		f.Step(t, "INSERT INTO t SELECT i, ROW(i, md5((i % 500)::text))::place FROM generate_series(1, 1000) AS i")
+		f.Step(t, "ALTER TYPE place DROP ATTRIBUTE zip")
+		f.Step(t, "INSERT INTO t SELECT -id, place FROM t WHERE id % 20 = 0")
+		if live == "on" && pgtest.Value[int](t, f.Pool, "SELECT count(*) FROM t, v_get(t.place)") != 1050 {
+			t.Error("the key's index does not find every row")
+		}
+	}
+}
+
+func TestKeysThatLoseAnAttributeWhileDetached(t *testing.T) {
+	t.Parallel()
+	const (
+		schema = "CREATE TYPE place AS (zip int, town text); CREATE TABLE t (id int PRIMARY KEY, place place);"
+		drop   = "ALTER TYPE place DROP ATTRIBUTE zip;"
+		view   = "CREATE VIEW v AS SELECT place, count(*) FROM t GROUP BY place;"
+	)
+	f := viewtest.New(t, schema, view)
+	f.Step(t, "INSERT INTO t SELECT i, ROW(i, md5((i % 500)::text))::place FROM generate_series(1, 1000) AS i")
+	f.Exec(t, "SELECT trellis.detach('v');"+drop)
+	f = viewtest.Install(t, f.DB, schema+drop, view)
+	f.Drain(t)
+	f.Check(t)
+	f.Step(t, "INSERT INTO t SELECT -id, place FROM t WHERE id % 20 = 0")
+}
