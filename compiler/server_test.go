@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"fmt"
+	"net/url"
 	"testing"
 
 	"github.com/trellisc/trellisc/internal/testkit/pgtest"
@@ -10,7 +11,14 @@ import (
 func TestCompilesShareAServerAndChangeNothingInIt(t *testing.T) {
 	db := pgtest.Database(t)
 	db.Exec(t, shop+"CREATE MATERIALIZED VIEW totals AS SELECT region, sum(amount) AS total FROM orders GROUP BY 1")
-	server, err := ReadServer(t.Context(), db.URL+"&pool_max_conns=2")
+	pooled, err := url.Parse(db.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	query := pooled.Query()
+	query.Set("pool_max_conns", "2")
+	pooled.RawQuery = query.Encode()
+	server, err := ReadServer(t.Context(), pooled.String())
 	if err != nil {
 		t.Fatal(err)
 	}
