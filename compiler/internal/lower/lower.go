@@ -31,6 +31,8 @@ type lowerer struct {
 	span     ir.Span
 	problems *diag.List
 	refused  bool
+	// refusedRecords is set once a recursion is refused for its records, which the nodes above would only report again.
+	refusedRecords bool
 
 	labels, sourceLabels *naming.Set
 	tables               []*table
@@ -169,7 +171,7 @@ func (l *lowerer) values(v *plan.Values, d demand) []ir.Feed {
 }
 
 func (l *lowerer) checkStorable(column *ir.Column) {
-	if !column.Result.Storable() {
+	if !column.Result.Storable() && !l.refusedRecords {
 		l.refuse(l.span, fmt.Sprintf("%q is an anonymous record, which cannot be stored between a subquery or aggregate and its use", column.Name),
 			"convert it with to_jsonb, or cast it to a composite type")
 	}

@@ -49,6 +49,7 @@ func (l *lowerer) recursive(r *plan.Recursive, d demand) []ir.Feed {
 	seed := newCells()
 	seed.where, d.where = g.filterSeed(d.where)
 	g.keepColumns(d)
+	g.checkRecords()
 	g.checkSpellings()
 	g.addClock()
 

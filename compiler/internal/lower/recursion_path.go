@@ -36,6 +36,21 @@ func (g *recursing) spellPaths(d demand) demand {
 	return d.mapped(spelled.uses)
 }
 
+// checkRecords refuses a column of records that is still needed as such. Neither its text nor its JSON would sort as it does.
+func (g *recursing) checkRecords() {
+	for _, column := range g.columns {
+		if column.Result.Storable() {
+			continue
+		}
+		what, remedy := "an anonymous record", "keep its fields as columns; for SEARCH BREADTH FIRST BY id, count a depth in the step and order by depth, id"
+		if isPath(column.Result) {
+			what, remedy = "an array of anonymous records", "build the path as an array, with ARRAY[id] in the seed and path || id in the step, and use that"
+		}
+		g.l.refuse(g.plan.Span, "column "+ir.QuoteIdent(column.Name)+" of recursive query "+ir.QuoteIdent(g.Query)+" is "+what+", which cannot be stored for this use", remedy)
+		g.l.refusedRecords = true
+	}
+}
+
 // speller leads from each path to the column of its text.
 type speller map[*ir.Column]*ir.Column
 

@@ -152,3 +152,24 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestOrderBySearchSequence(t *testing.T) {
+	t.Parallel()
+	const walk = `CREATE VIEW v AS WITH RECURSIVE walk AS (
+SELECT id, ARRAY[id] AS path, 0 AS depth FROM chain WHERE parent IS NULL
+UNION ALL SELECT c.id, path || c.id, depth + 1 FROM walk w JOIN chain c ON c.parent = w.id) `
+	for _, use := range []string{
+		"SELECT id, row_number() OVER (ORDER BY $) FROM walk", "SELECT id FROM walk ORDER BY $ LIMIT 5", "SELECT string_agg(id::text, ',' ORDER BY $) FROM walk",
+	} {
+		for search, remedy := range map[string]struct{ says, order string }{"DEPTH": {"path || id", "path"}, "BREADTH": {"depth, id", "depth, id"}} {
+			output, err := viewtest.TryCompile(t.Context(), chainSchema, walk+"SEARCH "+search+" FIRST BY id SET o "+strings.ReplaceAll(use, "$", "o"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if said := output.Diagnostics; !strings.Contains(said, remedy.says) || strings.Contains(said, "sort_key") || strings.Contains(said, "to_jsonb") {
+				t.Errorf("%s, %s: the refusal should advise only %q:\n%s", search, use, remedy.says, said)
+			}
+			viewtest.Compile(t, chainSchema, walk+strings.ReplaceAll(use, "$", remedy.order))
+		}
+	}
+}
