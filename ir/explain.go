@@ -121,6 +121,9 @@ func (o *outline) node(n Node) {
 
 func (o *outline) group(n *Group) {
 	var p Printer
+	for _, key := range n.Spelled {
+		o.item(2, key, "a spelling that the group's cells have")
+	}
 	for _, item := range n.Finished {
 		o.item(2, item.Column, p.Expr(item.Expr))
 	}

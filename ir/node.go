@@ -142,12 +142,17 @@ type Group struct {
 	Labelled
 	// Totals has a cell per group: T in docs/architecture.md. With no keys there is always one row.
 	Totals *Side
+	// Spelled lists keys in which Totals keeps 1.0 apart from 1.00. The group adds up the cells that
+	// are equal in them, and gives the keys of one such cell, so that some row always has that spelling.
+	Spelled []*Column
+	// SpelledBy, if set, is a partial that counts the rows whose spelling is preferred.
+	SpelledBy *Column
 	// Finished are the aggregates that follow from the partials of Totals, and from Count, its n.
 	Count    *Column
 	Finished []Item
 	// Pools hold what the other aggregates read, partitioned by group.
 	Pools []*Pool
-	// Results stores the rows given so far. It is nil without Pools, when the old row follows from Totals.
+	// Results stores the rows given so far. It is nil without Pools and Spelled, when the old row follows from Totals.
 	Results *Side
 }
 

@@ -58,7 +58,10 @@ func (l *lowerer) aggregate(a *plan.Aggregate, d demand) []ir.Feed {
 }
 
 func (g *grouping) addKeys(read scalar.Set) {
-	essential := rewrite.Essential(g.plan)
+	essential, spelled := rewrite.Essential(g.plan), false
+	for i, key := range g.plan.Keys {
+		spelled = spelled || (essential[i] && read[key.Column] && !key.Column.Result.EqualMeansIdentical())
+	}
 	for i, key := range g.plan.Keys {
 		t := key.Column.Result
 		if !essential[i] && !read[key.Column] {
@@ -72,8 +75,22 @@ func (g *grouping) addKeys(read scalar.Set) {
 		if byEquality {
 			g.l.view.Repeatable = false // which of two equal spellings stands for the group is anyone's choice
 		}
+		if byEquality && spelled {
+			g.results[key.Column] = g.totals.addSpelled(key.Column, key.Expr)
+			continue
+		}
 		g.results[key.Column] = g.totals.addKey(scalar.Copy(key.Column), key.Expr, byEquality || (t.Narrow() && len(g.totals.keys) < maxIndexed))
 	}
+}
+
+// addSpelled adds a key with a cell for each spelling. One cell for them all would keep its first spelling after the last such row.
+func (r *reader) addSpelled(column *ir.Column, e ir.Expr) *ir.Column {
+	if !column.Result.Hashable {
+		// No hash leads to the group's cells, so a copy in the index must.
+		r.addKey(scalar.Copy(column), e, true)
+	}
+	r.spelled = append(r.spelled, len(r.keys))
+	return r.addKey(scalar.Copy(column), e, false)
 }
 
 func (g *grouping) checkGroupable(column *ir.Column, span ir.Span) {
@@ -103,6 +120,9 @@ func (g *grouping) addCall(item plan.AggregateItem, result *ir.Column) {
 		sums := measures{cells: g.totals.cells, count: g.Count, filter: filter, view: g.l.view}
 		g.totals.counts = g.totals.counts || !result.Result.Is("bool") // bool_and and bool_or are blind to repeats
 		g.Finished = append(g.Finished, ir.Item{Column: result, Expr: sums.finish(call, result.Result)})
+		if item.Spells && len(g.totals.spelled) > 0 {
+			g.SpelledBy = ir.Plain(g.Finished[len(g.Finished)-1].Expr)
+		}
 	case builtin && call.Distinct && isLinear(call) && (call.Func.Name == "count" || call.Args[0].Type().EqualMeansIdentical()):
 		g.addDistinct(item, filter, result)
 	default:
@@ -239,8 +259,12 @@ func (g *grouping) addDistinct(item plan.AggregateItem, filter []ir.Expr, result
 			every[i] = i
 		}
 		d := &distinct{reader: reader{cells: g.byGroup(every)}, values: values, sums: newCells()}
-		d.where = filter
+		d.where, d.spelled = filter, slices.Clone(g.totals.spelled)
 		for _, value := range values {
+			if len(d.spelled) > 0 && !value.Type().EqualMeansIdentical() {
+				g.checkGroupable(d.addSpelled(columnFor(value), value), item.Span)
+				continue
+			}
 			g.checkGroupable(d.addKey(columnFor(value), value, value.Type().Narrow() || !value.Type().EqualMeansIdentical()), item.Span)
 		}
 		at, g.distincts = len(g.distincts), append(g.distincts, d)

@@ -14,6 +14,8 @@ type reader struct {
 	// counts is set when it matters how often a row occurs, and not just whether it does.
 	counts bool
 	feeds  []ir.Feed
+	// spelled lists the keys that have a cell for each spelling, though their equal values make one group.
+	spelled []int
 }
 
 // connect lowers the input, and gives each side of the group its share of the answer.
@@ -43,8 +45,8 @@ func (g *grouping) connect(name string) {
 	}
 	g.Totals = g.l.connect(g.totals.side, totals, name+"_totals")
 	g.Labelled = g.Totals.Labelled
-	if len(g.Pools) > 0 {
-		g.addResults(name)
+	if len(g.Pools)+len(g.totals.spelled) > 0 {
+		g.l.addResults(g.Group, g.declared, g.totals.spelled, name)
 	}
 	g.l.add(g.Group)
 }
@@ -116,9 +118,19 @@ func (c *cells) asked() []ir.Expr {
 func (g *grouping) withDistinct(totals []ir.Feed, d *distinct, name string) []ir.Feed {
 	side := g.l.connect(d.side, d.feeds, name+"_distinct_"+d.side.Keys[len(d.keys)-1].Name)
 	inner := &ir.Group{Labelled: side.Labelled, Totals: side}
+	keys, _ := side.Gives()
+	if len(d.spelled) > 0 {
+		// A value counts once for the whole group, under a spelling that has a cell in the totals.
+		partition := slices.Clone(g.declared)
+		for i := len(g.totals.keys); i < len(keys); i++ {
+			if keys[i].Result.Hashable || !slices.Contains(d.spelled, i) {
+				partition = append(partition, i)
+			}
+		}
+		g.l.addResults(inner, partition, d.spelled, side.Label())
+	}
 	g.l.add(inner)
 
-	keys, _ := side.Gives()
 	feed := d.sums.feeds(inner)[0]
 	feed.Keys, feed.Uncounted = scalar.Exprs(keys[:len(g.totals.keys)]), true
 	none := func(count int) []ir.Partial {
@@ -132,12 +144,15 @@ func (g *grouping) withDistinct(totals []ir.Feed, d *distinct, name string) []ir
 	return append(totals, feed)
 }
 
-// addResults stores the group's rows, as they can no longer be told from T alone.
-func (g *grouping) addResults(name string) {
+// addResults has a group evaluated by the partitions of some keys, as its row no longer follows from one cell of T.
+func (l *lowerer) addResults(g *ir.Group, partition, spelled []int, name string) {
 	columns, _ := g.Totals.Gives()
 	g.Totals.Partitioned = true
-	for _, i := range g.declared {
+	for _, i := range partition {
 		g.Totals.Partition = append(g.Totals.Partition, columns[i])
+	}
+	for _, i := range spelled {
+		g.Spelled = append(g.Spelled, columns[i])
 	}
 	for _, item := range g.Finished {
 		columns = append(columns, item.Column)
@@ -148,5 +163,5 @@ func (g *grouping) addResults(name string) {
 			columns = append(columns, call.Column)
 		}
 	}
-	g.Results = g.l.results(slices.DeleteFunc(columns, func(c *ir.Column) bool { return c == nil }), g.Totals.Partition, name+"_groups")
+	g.Results = l.results(slices.DeleteFunc(columns, func(c *ir.Column) bool { return c == nil }), g.Totals.Partition, name+"_groups")
 }

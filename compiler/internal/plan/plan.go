@@ -142,6 +142,8 @@ type GroupKey struct {
 
 // AggregateItem is an aggregate call and the column of its result.
 type AggregateItem struct {
+	// Spells marks a filtered count whose rows, if there are any, decide how the group's keys are spelled.
+	Spells bool
 	Column *ir.Column
 	Call   ir.AggregateCall
 	Span   ir.Span

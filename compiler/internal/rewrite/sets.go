@@ -29,6 +29,7 @@ func (w *rewriter) setOp(s *plan.SetOp) plan.Rel {
 	left.exprs, right.exprs = append(left.exprs, scalar.True), append(right.exprs, scalar.False)
 	distinct.Input = unionAll(append(rows, isLeft), []branch{left, right})
 	distinct.Calls = []plan.AggregateItem{countRows("lefts", isLeft), countRows("rights", scalar.Not(isLeft))}
+	distinct.Calls[0].Spells = true // the result's rows are the left input's
 	lefts, rights := distinct.Calls[0].Column, distinct.Calls[1].Column
 	switch {
 	case s.Kind == plan.Intersect && s.All:

@@ -186,10 +186,14 @@ func (c *chooser) repeats(side *ir.Side, keys []*ir.Column) bool {
 
 // isCertain reports whether evaluating a group again is sure to give the very row that it gave before.
 func isCertain(n *ir.Group) bool {
-	if slices.ContainsFunc(ir.Sides(n), hasLooseKey) {
+	// Where cells are kept by spelling, a loose key is only the copy of an exact one.
+	if len(n.Spelled) == 0 && hasLooseKey(n.Totals) {
 		return false
 	}
 	for _, pool := range n.Pools {
+		if hasLooseKey(pool.Cells) {
+			return false
+		}
 		for _, collected := range pool.Collected {
 			// These take their values in an order that cannot be given a tie-breaker.
 			picks := collected.Call.Distinct || collected.Call.WithinGroup

@@ -7,7 +7,7 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// evaluation gives the rows of a window, a top or a group with pools, for any number of whole partitions at once.
+// evaluation gives the rows of a window, a top or a group with pools or spellings, for any number of whole partitions at once.
 func (g *generator) evaluation(n ir.Node, cells state) branch {
 	var query sql.Select
 	switch n := n.(type) {

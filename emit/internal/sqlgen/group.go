@@ -11,6 +11,9 @@ import (
 // condition for those that have rows. Without keys there is always exactly one.
 func (g *generator) groups(n *ir.Group, cells relation) (from sql.Text, where []sql.Text) {
 	s := g.shape(n.Totals)
+	if len(n.Spelled) > 0 {
+		return g.mergedSpellings(n, cells) + " AS t", []sql.Text{"t._place = 1", "t._n > 0"}
+	}
 	if len(s.keys) > 0 {
 		return cells.text + " AS t", []sql.Text{"t._n > 0"}
 	}
@@ -19,6 +22,33 @@ func (g *generator) groups(n *ir.Group, cells relation) (from sql.Text, where []
 		items = append(items, "coalesce(sum(t."+s.name(partial)+"), 0)::"+typeName(partial.Result)+" AS "+s.name(partial))
 	}
 	return sql.Block(sql.Select{Items: items, From: cells.text + " AS t"}.Text()) + " AS t", nil
+}
+
+// mergedSpellings gives each cell of T the sums of its whole group, and its _place there.
+// The first stands for the group in all keys, as a mix of several cells' spellings may be no row's.
+func (g *generator) mergedSpellings(n *ir.Group, cells relation) sql.Text {
+	s := g.shape(n.Totals)
+	equal := s.of("c", s.keysWhere(func(key ir.Key) bool { return key.Result.Sortable }))
+	exact := s.keysWhere(func(key ir.Key) bool {
+		return !key.Indexed && !key.Result.EqualMeansIdentical() && !slices.Contains(n.Spelled, key.Column)
+	})
+	if len(exact) > 0 {
+		equal = append(equal, rowText(s.of("c", exact)))
+	}
+	items := append(s.of("c", s.keyColumns()), "row_number() OVER spellings AS _place", "(sum(c._n) OVER spellings)::bigint AS _n")
+	for _, partial := range s.partials {
+		items = append(items, "(sum(c."+s.name(partial)+") OVER spellings)::"+typeName(partial.Result)+" AS "+s.name(partial))
+	}
+	count := sql.Text("_n")
+	if n.SpelledBy != nil {
+		count = s.name(n.SpelledBy)
+	}
+	// OFFSET 0 keeps the planner from testing a condition on a key below the window, where it would drop some spellings.
+	return sql.Block(sql.Lines(sql.Select{Items: items, From: cells.text + " AS c"}.Text(), sql.Fill(`
+WINDOW spellings AS (
+  PARTITION BY {equal} ORDER BY c.{count} <= 0, {spelling} COLLATE "C"
+  ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
+OFFSET 0`, sql.Args{"equal": sql.Commas(equal), "count": count, "spelling": rowText(s.of("c", n.Spelled))})))
 }
 
 // totalsScope sees a cell of T under the alias t.

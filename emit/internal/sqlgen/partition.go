@@ -7,7 +7,7 @@ import (
 	"github.com/trellisc/trellisc/ir"
 )
 
-// Windows, tops and groups with pools evaluate each touched partition again: they read its cells,
+// Windows, tops and groups with pools or spellings evaluate each touched partition again: they read its cells,
 // add the deltas, and compare the rows that those give with the rows that the old cells gave.
 // The partitions are the rows of a relation p, whose columns are named after the node's first side.
 
