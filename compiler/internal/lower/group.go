@@ -3,6 +3,7 @@ package lower
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/rewrite"
@@ -60,7 +61,7 @@ func (l *lowerer) aggregate(a *plan.Aggregate, d demand) []ir.Feed {
 func (g *grouping) addKeys(read scalar.Set) {
 	essential, spelled := rewrite.Essential(g.plan), false
 	for i, key := range g.plan.Keys {
-		spelled = spelled || (essential[i] && read[key.Column] && !key.Column.Result.EqualMeansIdentical())
+		spelled = spelled || (essential[i] && read[key.Column] && !key.Column.Result.EqualMeansIdentical() && !hasOneSpelling(key.Expr))
 	}
 	for i, key := range g.plan.Keys {
 		t := key.Column.Result
@@ -81,6 +82,23 @@ func (g *grouping) addKeys(read scalar.Set) {
 		}
 		g.results[key.Column] = g.totals.addKey(scalar.Copy(key.Column), key.Expr, byEquality || (t.Narrow() && len(g.totals.keys) < maxIndexed))
 	}
+}
+
+// hasOneSpelling reports whether equal values of an expression are identical, though its type does not promise that.
+func hasOneSpelling(e ir.Expr) bool {
+	call, ok := e.(*ir.Call)
+	if !ok || call.Func.Schema != ir.CatalogSchema {
+		return false
+	}
+	switch call.Func.Name {
+	case "extract", "date_part":
+		field, fixed := call.Args[0].(*ir.Const)
+		return fixed && slices.Contains([]string{"year", "isoyear", "quarter", "month", "week", "day", "dow", "isodow", "doy", "hour", "minute"}, strings.ToLower(field.Value))
+	case "round", "trunc", "floor", "ceil", "ceiling":
+		_, fixed := call.Args[len(call.Args)-1].(*ir.Const)
+		return call.Result.Is("numeric") && (len(call.Args) == 1 || fixed)
+	}
+	return false
 }
 
 // addSpelled adds a key with a cell for each spelling. One cell for them all would keep its first spelling after the last such row.

@@ -31,6 +31,8 @@ var spellingViews = []string{
 	"SELECT email, x, count(*) FROM a GROUP BY ROLLUP (email, x)",
 	"SELECT x, count(*) FROM a GROUP BY x HAVING x::text <> '1.5' OR count(*) > 1",
 	"SELECT b.id, g.x, g.n FROM b JOIN (SELECT x, count(*) AS n FROM a GROUP BY x) g ON g.x = b.x",
+	"SELECT round(x, 1), floor(x), extract(day FROM term), count(*) FROM a GROUP BY 1, 2, 3",
+	"SELECT round(x, scale(x)), ceil(f), count(*) FROM a GROUP BY 1, 2",
 	"SELECT DISTINCT email, x FROM a",
 	"SELECT x FROM a UNION SELECT x FROM b WHERE id = 1",
 	"SELECT x FROM a EXCEPT SELECT x FROM b",
