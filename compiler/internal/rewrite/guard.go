@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/trellisc/trellisc/compiler/internal/plan"
 	"github.com/trellisc/trellisc/compiler/internal/scalar"
@@ -11,11 +12,11 @@ import (
 // uses holds, for each place that reads a column, the conditions under which its value matters there.
 type uses map[*ir.Column][][]ir.Expr
 
-// guardSubqueries keeps a subquery from failing for rows that CASE, AND or OR would not run it for, as in
+// guardSubqueries keeps a subquery from failing for rows that CASE, COALESCE, FILTER, AND or OR would not run it for, as in
 // jsonb_typeof(x) = 'array' AND EXISTS (SELECT FROM jsonb_array_elements(x)). A join runs it for all, so those rows give it NULLs.
 func (w *rewriter) guardSubqueries(root plan.Rel) plan.Rel {
 	found := uses{}
-	deep(root, func(e ir.Expr) ir.Expr { found.add(e, nil); return e }, nil)
+	found.addAll(root)
 	for column, readers := range found {
 		w.reread[column] = len(readers) > 1
 	}
@@ -36,6 +37,18 @@ func (w *rewriter) guardSubqueries(root plan.Rel) plan.Rel {
 	return m.Input(root)
 }
 
+func (u uses) addAll(r plan.Rel) plan.Rel {
+	filters := map[ir.Expr][]ir.Expr{}
+	if a, ok := r.(*plan.Aggregate); ok {
+		for _, item := range a.Calls {
+			for _, arg := range item.Call.Args {
+				filters[arg] = scalar.Conjuncts(item.Call.Filter)
+			}
+		}
+	}
+	return plan.Mapper{Input: u.addAll, Expr: func(e ir.Expr) ir.Expr { u.add(e, filters[e]); return e }}.Node(r)
+}
+
 func (u uses) add(e ir.Expr, conditions []ir.Expr) {
 	conditions = slices.Clip(conditions)
 	form, _ := e.(*ir.Form)
@@ -53,7 +66,7 @@ func (u uses) add(e ir.Expr, conditions []ir.Expr) {
 		return
 	}
 	for i, arg := range ir.Args(e) {
-		if form != nil && (form.Kind == ir.And || form.Kind == ir.Or) && len(form.Args) <= maxGuards {
+		if form != nil && len(form.Args) <= maxGuards {
 			u.add(arg, slices.Concat(conditions, undecided(form, i)))
 		} else {
 			u.add(arg, conditions)
@@ -64,24 +77,28 @@ func (u uses) add(e ir.Expr, conditions []ir.Expr) {
 // maxGuards keeps the work on a long AND or OR from growing with its square.
 const maxGuards = 50
 
-// undecided returns the conditions for the other operands of AND or OR leaving the result to this one.
+// undecided returns the conditions for the other operands of a form leaving the result to this one.
 func undecided(form *ir.Form, operand int) []ir.Expr {
-	test := ir.IsNotFalse
-	if form.Kind == ir.Or {
-		test = ir.IsNotTrue
-	}
 	var conditions []ir.Expr
 	for i, other := range form.Args {
-		if i != operand {
-			conditions = append(conditions, scalar.Form(test, ir.Boolean, other))
+		switch {
+		case form.Kind == ir.And && i != operand:
+			conditions = append(conditions, scalar.Form(ir.IsNotFalse, ir.Boolean, other))
+		case form.Kind == ir.Or && i != operand:
+			conditions = append(conditions, scalar.Form(ir.IsNotTrue, ir.Boolean, other))
+		case form.Kind == ir.Coalesce && i < operand:
+			conditions = append(conditions, scalar.Not(scalar.Present(other)))
 		}
 	}
 	return conditions
 }
 
 func (w *rewriter) guard(s *plan.WithSubquery, conditions []ir.Expr) {
-	outer := Made(s.Input)
-	if len(conditions) == 0 || !failsOn(s.Query, outer) {
+	outer, tested := Made(s.Input), s.Query
+	if s.Test != nil {
+		tested = &plan.Filter{Input: s.Query, Where: s.Test}
+	}
+	if len(conditions) == 0 || !failsOn(tested, outer) {
 		return
 	}
 	// A condition that cannot be evaluated here may be what keeps a later one from failing.
@@ -95,15 +112,39 @@ func (w *rewriter) guard(s *plan.WithSubquery, conditions []ir.Expr) {
 		return
 	}
 	guarded, values := &plan.Project{Input: s.Input}, scalar.Bindings{}
-	for _, read := range outerReads(s.Query, outer) {
-		value := scalar.Guarded(usable, read)
-		column := &ir.Column{Name: read.Name, Of: read.Of, Result: value.Type()}
-		guarded.Items, values[read] = append(guarded.Items, plan.Item{Column: column, Expr: value}), column
+	pass := func(named ir.Column, e ir.Expr) *ir.Column {
+		value := scalar.Guarded(usable, e)
+		column := &ir.Column{Name: named.Name, Of: named.Of, Result: value.Type()}
+		guarded.Items = append(guarded.Items, plan.Item{Column: column, Expr: value})
 		if !scalar.CanFail(value) {
-			w.unguarded[column] = read
+			w.unguarded[column] = e
 		}
+		return column
 	}
-	s.Input, s.Query = guarded, deep(s.Query, values.Apply, nil)
+	for _, read := range outerReads(tested, outer) {
+		values[read] = pass(*read, read)
+	}
+	// NULLs do not spare 1 / coalesce(x, 0), so such a part asks whether the subquery is wanted.
+	wanted := sync.OnceValue(func() ir.Expr { return pass(ir.Column{Name: "wanted"}, scalar.True) })
+	spare := func(e ir.Expr) ir.Expr {
+		return values.Apply(ir.Rewrite(e, func(part ir.Expr) ir.Expr {
+			if scalar.FailsItself(part) && replacesNull(part, outer) {
+				return scalar.Guarded([]ir.Expr{wanted()}, part)
+			}
+			return nil
+		}))
+	}
+	s.Input, s.Query = guarded, deep(s.Query, spare, nil)
+	if s.Test != nil {
+		s.Test = spare(s.Test)
+	}
+}
+
+// replacesNull reports whether an operand of e reads these columns, and may have a value when they are all NULL.
+func replacesNull(e ir.Expr, outer scalar.Set) bool {
+	return slices.ContainsFunc(ir.Args(e), func(arg ir.Expr) bool {
+		return outer.ReadBy(arg) && !scalar.IsNullWhen(arg, outer)
+	}) && !scalar.IsNullWhen(e, outer)
 }
 
 // sink applies conditions of WHERE to the rows that a subquery reads, so that it is

@@ -2,6 +2,7 @@ package scalar
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/trellisc/trellisc/ir"
 )
@@ -21,10 +22,13 @@ func ParsesText(e ir.Expr) bool {
 }
 
 var totalFunctions = []string{
-	"date_trunc", "extract", "date_part", "timezone", "date", "to_char", "lower", "upper", "length", "btrim", "concat",
+	"date", "to_char", "lower", "upper", "length", "btrim", "concat",
 	"round", "floor", "ceil", "trunc", "isfinite", "num_nonnulls", "cardinality", "jsonb_typeof", "json_typeof", "array_length",
 	"string_to_array",
 }
+
+// takeUnits are total unless a unit or a time zone, which they take as text, comes from a row.
+var takeUnits = []string{"date_trunc", "extract", "date_part", "timezone"}
 
 // FailsItself is CanFail for the outermost step of e alone.
 func FailsItself(e ir.Expr) bool {
@@ -37,11 +41,19 @@ func FailsItself(e ir.Expr) bool {
 			return e.Func.Name == "only_value" || e.Func.Name == "interval_sum"
 		}
 		total := slices.Contains(totalFunctions, e.Func.Name) || (e.Func.Name == "abs" && !IsInteger(e.Result))
+		if slices.Contains(takeUnits, e.Func.Name) {
+			total = !slices.ContainsFunc(e.Args, func(arg ir.Expr) bool { return IsText(arg.Type()) && Has[*ir.Column](arg) })
+		}
 		return e.Func.Schema != ir.CatalogSchema || !total
 	case *ir.Op:
 		return !totalOperator(e)
 	case *ir.Quantified:
-		return e.Operator.Schema != ir.CatalogSchema && e.Operator != equalityOf(e.Args[0].Type().Bare())
+		if e.Operator.Schema == ir.CatalogSchema {
+			return strings.Contains(e.Operator.Name, "~") && Has[*ir.Column](e.Args[1]) // a pattern can be invalid
+		}
+		return e.Operator != equalityOf(e.Args[0].Type().Bare())
+	case *ir.Form:
+		return e.Kind == ir.Array && len(e.Args) > 1 && e.Args[0].Type().Base().Kind == ir.ArrayType // their lengths can differ
 	case *ir.Cast:
 		return !widens(e.Args[0].Type(), e.Result)
 	}
