@@ -3400,7 +3400,14 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   retired constant xid8 := trellis.log_sequence(stem, 'retired')::text::xid8;
 BEGIN
-  RETURN retired >= pg_snapshot_xmax(drained) OR retired >= ANY (trellis.finished(drained, pg_current_snapshot()));
+  IF (retired >= pg_snapshot_xmax(drained) OR retired >= ANY (trellis.finished(drained, pg_current_snapshot()))) IS NOT TRUE THEN
+    RETURN false;
+  END IF;
+  -- A snapshot that sees each slot's present file also sees the pages that had drained the former ones.
+  RETURN (
+    SELECT count(*) < 3 FROM pg_class
+    WHERE oid = ANY (ARRAY(SELECT trellis.log_object(stem, 'log_' || slot)::regclass::oid FROM generate_series(0, 2) AS slot))
+      AND relfilenode = pg_relation_filenode(oid));
 END $$;
 
 -- Says why one of a view's captures cannot be trusted, if one cannot.

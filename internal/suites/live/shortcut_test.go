@@ -101,6 +101,18 @@ func TestShortcutKnowsThatASlotWasEmptied(t *testing.T) {
 	exact(t, reader, "v", weighed)
 }
 
+// An unrelated transaction that was open at the last page could have had images in the slot, for all that its number says.
+func TestAnEmptiedSlotDoesNotKeepLaterReadersFromTheTable(t *testing.T) {
+	t.Parallel()
+	f := newScales(t)
+	other := f.Connect(t)
+	run(t, other, "BEGIN; SELECT pg_current_xact_id()")
+	f.Step(t, bigDeposit)
+	expect(t, f.Pool, "SELECT pg_relation_size('trellis_log.entries_log_0')", "(0)")
+	run(t, other, "COMMIT")
+	expect(t, f.Pool, "SELECT query_reason FROM trellis.status", "()")
+}
+
 // A step in the caller's transaction runs under the view's abbreviations, and leaves the caller its own.
 func TestAbbreviationsAreTheViewsAndThenTheCallers(t *testing.T) {
 	t.Parallel()
