@@ -33,6 +33,7 @@ var intended = regexp.MustCompile(strings.Join([]string{
 	`cast "text(\[\])?" value to`, // a literal without a type, or text that is meant to be parsed
 	`^trellis\.(commit_refusal|begin_command|settle):\d+ error .*(termination|cannot commit)`, // they try a COMMIT to learn how it fails
 	`^trellis_log\.\w+:\d* ?warning unused variable`,                                          // one declaration serves every kind of trigger
+	`^trellis\.quick_batch:\d+ warning cannot determinate`,                                    // each view has its own function to call
 }, "|"))
 
 func check(t *testing.T, conn *pgx.Conn, schemas string) {
