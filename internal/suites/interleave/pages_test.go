@@ -112,7 +112,8 @@ func TestOneWorker(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, pgtest.Database(t), kinds[0].view())
 	s.setWorkers(t, 1)
-	s.takeTurns(t, fact+"; "+move, unmatch)
+	play(t, "shortcut", func(t *testing.T) { s.takeTurns(t, fact+"; "+move, unmatch) })
+	play(t, "truncate", func(t *testing.T) { s.takeTurns(t, "TRUNCATE b; "+dimension, fact) })
 }
 
 // takeTurns checks that a page of the view excludes every other, and that readers see nothing of it before it commits.

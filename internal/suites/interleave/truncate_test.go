@@ -25,6 +25,8 @@ func (s *stage) raceTruncates(t *testing.T, truncations []truncation) {
 			s.atEachPoint(t, func(at point) *frozen {
 				s.seal(t, c.truncate, c.write)
 				f := s.freeze(t, at, page)
+				// A wait for the uncommitted floor looks like one for the lock row, but a worker can skip only the lock row.
+				s.beside(t, s.first, s.second, workerPage, nothing).expect(t, "busy")
 				other := s.beside(t, s.first, s.second, page, lockRow)
 				f.commit(t, "advanced")
 				other.wait(t)
