@@ -15,7 +15,13 @@ type yard struct {
 
 func newYard(t *testing.T, schema, views string) *yard {
 	t.Helper()
-	f := viewtest.New(t, schema, views)
+	return newYardIn(t, viewtest.Database(t), schema, views)
+}
+
+func newYardIn(t *testing.T, db *pgtest.DB, schema, views string) *yard {
+	t.Helper()
+	db.Exec(t, schema)
+	f := viewtest.Install(t, db, schema, views)
 	f.Drain(t)
 	// Whoever queues must still be there when the test looks, however slow the machine.
 	f.Exec(t, `

@@ -65,7 +65,8 @@ func TestLargeSlot(t *testing.T) {
 // PostgreSQL shows an old snapshot neither what a TRUNCATE took away nor the DDL that its own statements obey.
 func TestOldSnapshotOfALiveRead(t *testing.T) {
 	t.Parallel()
-	y := newYard(t, documents, documentCount)
+	// A transaction in another database that ends between the page and a reader's snapshot would put the slot in doubt too.
+	y := newYardIn(t, pgtest.Cluster(t).Database(t), documents, documentCount)
 	y.Exec(t, "UPDATE trellis.view SET live = true")
 	y.settle(t)
 	const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"
