@@ -43,6 +43,10 @@ func (e *entrant) recordPeak(ctx context.Context, label string, w write) error {
 		return err
 	}
 	drainer := conns[len(conns)-1]
+	// A backlog of several times the sources would give way to a build, and this measure is about pages.
+	if _, err := drainer.Exec(ctx, "SET trellis.force_incremental = on"); err != nil {
+		return err
+	}
 	pid, began, drained := drainer.PgConn().PID(), time.Now(), make(chan error, 1)
 	go func() {
 		_, err := drainer.Exec(ctx, e.catchUp)
