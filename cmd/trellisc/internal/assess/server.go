@@ -96,7 +96,7 @@ func (v *serverView) kind() Kind {
 // readers' search path. The pretty form has fewer parentheses, but PostgreSQL does not promise that it means the same.
 func (v *serverView) read(ctx context.Context, session estimate.Session, readersPath []string) {
 	v.path = appendNew(slices.Clone(readersPath), v.EqualitySchemas...)
-	session.SearchPath = pathText(v.path)
+	session.SearchPath = v.path
 	v.printed, v.unread = estimate.AskOne(ctx, session, pgx.RowToStructByPos[printed],
 		"SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid), pg_catalog.pg_relation_is_updatable($1::pg_catalog.oid, false) <> 0", v.OID)
 	v.Query = strings.TrimSuffix(strings.TrimSpace(v.Query), ";")

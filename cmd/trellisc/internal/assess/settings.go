@@ -3,7 +3,6 @@ package assess
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -60,13 +59,5 @@ func (e environment) standing(path []string) []setting {
 	if len(path) == 0 || slices.Equal(path, []string{"public"}) {
 		return e.unusual
 	}
-	return append(slices.Clone(e.unusual), setting{"search_path", pathText(path)})
-}
-
-func pathText(path []string) string {
-	quoted := make([]string, len(path))
-	for i, schema := range path {
-		quoted[i] = ir.QuoteIdent(schema)
-	}
-	return strings.Join(quoted, ", ")
+	return append(slices.Clone(e.unusual), setting{"search_path", estimate.PathText(path)})
 }

@@ -5,8 +5,6 @@ package estimate
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/trellisc/trellisc/ir"
 )
@@ -167,11 +165,8 @@ func (e *estimator) matchesBytes(view *ir.View) (bytes float64) {
 
 // querySeconds asks the planner, which cannot answer for a query that reads a view that does not exist yet.
 func (e *estimator) querySeconds(view *ir.View, sourceRows float64) float64 {
-	session, path := e.session, slices.Clone(view.SearchPath)
-	for i, schema := range path {
-		path[i] = ir.QuoteIdent(schema)
-	}
-	session.SearchPath = strings.Join(path, ", ")
+	session := e.session
+	session.SearchPath = view.SearchPath
 	planned, err := explain(e.ctx, session, view.Query)
 	if err != nil {
 		return sourceRows * perRowRead

@@ -3,9 +3,12 @@ package estimate
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/trellisc/trellisc/ir"
 )
 
 // prologue keeps a look at a production server short, and makes it print and read values the same way for everyone.
@@ -26,14 +29,23 @@ SET LOCAL extra_float_digits = 3`
 type Session struct {
 	Pool *pgxpool.Pool
 	// SearchPath is where a question's names are looked up, after pg_catalog.
-	SearchPath string
+	SearchPath []string
+}
+
+// PathText returns a search path as the value of a SET.
+func PathText(path []string) string {
+	quoted := make([]string, len(path))
+	for i, schema := range path {
+		quoted[i] = ir.QuoteIdent(schema)
+	}
+	return strings.Join(quoted, ", ")
 }
 
 // Ask returns the rows of a query.
 func Ask[Row any](ctx context.Context, s Session, scan pgx.RowToFunc[Row], query string, args ...any) (rows []Row, err error) {
 	begin := prologue
-	if s.SearchPath != "" {
-		begin += ";\nSET LOCAL search_path = " + s.SearchPath
+	if len(s.SearchPath) > 0 {
+		begin += ";\nSET LOCAL search_path = " + PathText(s.SearchPath)
 	}
 	err = pgx.BeginTxFunc(ctx, s.Pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error {
 		// No statement is prepared by name, so a transaction-mode pooler will do.
