@@ -122,18 +122,18 @@ WHERE {differing}`, sql.Args{
 
 // unchanged compares two rows with equal keys. It goes by their bytes only where equal values can differ, as that is slower.
 func (t targetWriter) unchanged(old, fresh []sql.Text) sql.Text {
-	var byValue, byBytes [2][]sql.Text
+	var oldValues, freshValues, oldBytes, freshBytes []sql.Text
 	for i, column := range t.Columns {
 		switch {
 		case !column.Type.EqualMeansIdentical():
-			byBytes = [2][]sql.Text{append(byBytes[0], old[i]), append(byBytes[1], fresh[i])}
+			oldBytes, freshBytes = append(oldBytes, old[i]), append(freshBytes, fresh[i])
 		case !slices.Contains(t.Key, i):
-			byValue = [2][]sql.Text{append(byValue[0], old[i]), append(byValue[1], fresh[i])}
+			oldValues, freshValues = append(oldValues, old[i]), append(freshValues, fresh[i])
 		}
 	}
 	return cmp.Or(sql.And([]sql.Text{
-		sql.If(byValue[0] != nil, sql.Parens(byValue[0])+" IS NOT DISTINCT FROM "+sql.Parens(byValue[1])),
-		sql.If(byBytes[0] != nil, "record_image_eq(ROW"+sql.Parens(byBytes[0])+", ROW"+sql.Parens(byBytes[1])+")"),
+		sql.If(oldValues != nil, sql.Parens(oldValues)+" IS NOT DISTINCT FROM "+sql.Parens(freshValues)),
+		sql.If(oldBytes != nil, "record_image_eq(ROW"+sql.Parens(oldBytes)+", ROW"+sql.Parens(freshBytes)+")"),
 	}), "true")
 }
 
